@@ -8,7 +8,8 @@ The product reaches CuPy through one function, which `installation` replaces. Wh
 is built by `module` from strict arrays (`arrays`, `creation`, `allowed`), a device (`cuda_api`,
 `card`, `memory`) and a compiler (`nvrtc`, `toolchain`). That compiler is g++, with the headers in
 `include/` for CUDA's built-ins. `kernels` launches the result on the C++ runtime in `runtime/`,
-where every CUDA thread is a fiber. `docs/testing.md` says what this can and cannot see.
+where every CUDA thread is a fiber. `tallies` makes the kernels count their work.
+`docs/testing.md` says what this can and cannot see.
 """
 
 from tests.emulator.arrays import DeviceArray

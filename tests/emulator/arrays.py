@@ -3,7 +3,7 @@
 It refuses what CuPy refuses, and also what CuPy lets pass with an undefined or slow result.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 
@@ -42,7 +42,7 @@ class DeviceArray:
         return _Flags(self._values.flags.c_contiguous, self._values.flags.f_contiguous)
 
     def reshape(self, *shape: Any, order: Any = "C") -> "DeviceArray":
-        return to_device(self._card, self._values.reshape(*shape, order=order))
+        return _computed(self._card, "copy", [self], self._values.reshape(*shape, order=order))
 
     def transpose(self, *axes: Any) -> "DeviceArray":
         return DeviceArray(self._card, self._values.transpose(*axes))
@@ -57,7 +57,8 @@ class DeviceArray:
         return f"DeviceArray({self._values!r})"
 
     def __getitem__(self, index: Any) -> "DeviceArray":
-        return to_device(self._card, self._values[self._host_index(index)])
+        index = self._host_index(index)
+        return _computed(self._card, "gather", [self, *index], self._values[index])
 
     def __setitem__(self, index: Any, value: Any) -> None:
         index = self._host_index(index)
@@ -68,6 +69,10 @@ class DeviceArray:
             self._refuse_duplicates(index)
         with np.errstate(all="ignore"):
             self._values[index] = value
+        if any(isinstance(part, np.ndarray | list) for part in index):
+            _count(self._card, "scatter", [self, *index])
+        else:
+            _count_assignment(self._card, self._values[index], value)
 
     def _host_index(self, index: Any) -> tuple[Any, ...]:
         parts = unwrap(index if isinstance(index, tuple) else (index,))
@@ -91,6 +96,8 @@ class DeviceArray:
         blocking: bool = True,
     ) -> np.ndarray:
         self._card.counters.bytes_to_host += self.nbytes
+        if not self._values.flags.forc:
+            _count(self._card, "copy", [self])
         if blocking:
             self._card.synchronize()
         if out is None:
@@ -195,6 +202,31 @@ def to_device(card: Card, result: Any, order: str = "C") -> Any:
     return DeviceArray(card, values)
 
 
+def _count(card: Card, name: str, operands: Iterable[Any]) -> None:
+    dtypes = [part.dtype.name for part in operands if isinstance(part, DeviceArray | np.ndarray)]
+    card.counters.operations[name, *dtypes] += 1
+
+
+def _count_assignment(card: Card, target: np.ndarray, value: Any) -> None:
+    """CuPy needs no kernel to zero contiguous memory, or to copy it unchanged."""
+    if not isinstance(value, np.ndarray):
+        plain = target.flags.c_contiguous and value == 0
+        _count(card, *(("memset", []) if plain else ("fill", [target])))
+    elif (value.dtype, value.shape) == (target.dtype, target.shape) and (
+        target.flags.c_contiguous and value.flags.c_contiguous
+    ):
+        _count(card, "memcpy", [])
+    else:
+        _count(card, "copy", [value, target])
+
+
+def _computed(card: Card, name: str, operands: Sequence[Any], result: Any, order: str = "C") -> Any:
+    """Wrap a result, and count an operation unless it is a view."""
+    if not memory.is_on_device(result):
+        _count(card, name, [*operands, result])
+    return to_device(card, result, order)
+
+
 def unwrap(value: Any) -> Any:
     """Replace device arrays by their values, and refuse host arrays."""
     if isinstance(value, DeviceArray):
@@ -213,12 +245,17 @@ def compute(card: Card, function: Callable[..., Any], *args: Any, **kwargs: Any)
             operand._card.require_current()
     with np.errstate(all="ignore"):
         result = function(*unwrap(args), **{name: unwrap(v) for name, v in kwargs.items()})
+    name = function.__name__.strip("_")
+    if name == "fill":
+        _count_assignment(card, *unwrap(args))
+        return None
     for operand in (*args, kwargs.get("out")):
         if isinstance(operand, DeviceArray) and operand._values is result:
+            if operand is kwargs.get("out") or function.__name__.startswith("__i"):
+                _count(card, name, args)
             return operand
-    return to_device(
-        card, result, "F" if isinstance(result, np.ndarray) and result.flags.fnc else "C"
-    )
+    order = "F" if isinstance(result, np.ndarray) and result.flags.fnc else "C"
+    return _computed(card, name, args, result, order)
 
 
 def call_allowed(

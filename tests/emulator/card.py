@@ -37,16 +37,33 @@ class Counters:
     """Work done since the last `reset`. `launches` is keyed by entry name, such as "run_Pack".
 
     `streams` counts launches by the `ptr` of their stream, and `side_bytes` the bytes that were
-    copied to the device on another stream than the current one.
+    copied to the device on another stream than the current one. `replayed` launches came from one
+    of the `replays` of a graph, and not from the host.
+
+    `operations` are CuPy's own, each at least one launch, keyed by name and dtypes: CuPy compiles
+    for each key, unless the name is "memset" or "memcpy". `tallies` defines `tiles` and `rechecks`,
+    and `longest_chain` is the most rechecks that one thread has made in one launch.
     """
 
     launches: Counter[str] = field(default_factory=Counter)
     streams: Counter[int] = field(default_factory=Counter)
+    replays: int = 0
+    replayed: int = 0
+    operations: Counter[tuple[str, ...]] = field(default_factory=Counter)
+    memory_queries: int = 0
+    tiles: int = 0
+    rechecks: int = 0
+    longest_chain: int = 0
     side_bytes: int = 0
     synchronizations: int = 0
     bytes_to_device: int = 0
     bytes_to_host: int = 0
     peak_bytes: int = 0
+
+    @property
+    def host_launches(self) -> int:
+        """The launches of our kernels that the host made, where a graph counts once."""
+        return self.launches.total() - self.replayed + self.replays
 
     def reset(self) -> None:
         """Start counting again."""

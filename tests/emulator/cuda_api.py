@@ -54,6 +54,7 @@ class DeviceHandle:
 
     @property
     def mem_info(self) -> tuple[int, int]:
+        self._card.counters.memory_queries += 1
         return max(self._card.memory - self._card.used_bytes, 0), self._card.memory
 
     def use(self) -> None:
@@ -113,6 +114,8 @@ class Stream:
         launches, self.queue.captured = self.queue.captured or [], None
 
         def replay() -> None:
+            self.card.counters.replays += 1
+            self.card.counters.replayed += len(launches)
             for launch in launches:
                 launch()
 

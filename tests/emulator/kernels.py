@@ -33,6 +33,7 @@ class _Launch(ctypes.Structure):
         *((name, ctypes.c_int64) for name in ("code_offset", "code_bytes")),
         *((name, ctypes.c_int64) for name in ("static_offset", "static_bytes", "dynamic_bytes")),
         *((name, ctypes.c_int64) for name in ("capability", "order", "seed", "patience_ms")),
+        *((name, ctypes.c_int64) for name in ("tiles", "rechecks", "longest_chain")),
         ("fault_offset", ctypes.c_int64),
         ("message", ctypes.c_char * 512),
     )
@@ -111,6 +112,9 @@ class RawKernel:
         toolchain.runtime().emulator_launch(ctypes.byref(launch))
         if launch.message:
             raise KernelError(self._describe_fault(launch))
+        card.counters.tiles += launch.tiles
+        card.counters.rechecks += launch.rechecks
+        card.counters.longest_chain = max(card.counters.longest_chain, launch.longest_chain)
 
     def _describe_fault(self, launch: _Launch) -> str:
         offset = launch.fault_offset

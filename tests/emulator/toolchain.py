@@ -12,6 +12,8 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from tests.emulator import tallies
+
 _HERE = Path(__file__).parent
 _ENTRY = re.compile(r'extern "C" __global__ void\s+(?:__launch_bounds__\(.*\)\s+)?(\w+)\(')
 _COMMON_FLAGS = (
@@ -57,7 +59,7 @@ def fingerprint() -> str:
     """Return a hash of all that decides a compiled kernel, apart from its source."""
     headers = [path.read_text() for path in sorted(_HERE.glob("include/*"))]
     flags = (_COMMON_FLAGS, _KERNEL_FLAGS, _HOOK_FLAGS, _machine_flags())
-    return _digest(headers, flags, _gxx(["--version"]))
+    return _digest(headers, flags, tallies.STATEMENTS, _gxx(["--version"]))
 
 
 @cache
@@ -76,7 +78,7 @@ def runtime() -> ctypes.PyDLL:
 def compile_kernels(source: str, capability: int, hook_stores: bool) -> bytes:
     """Return a shared library with the `extern "C" __global__` functions of a CUDA source."""
     exports = "".join(f"\nEMULATOR_EXPORT({entry})" for entry in _ENTRY.findall(source))
-    source = source.replace("static __shared__", "__shared__") + exports
+    source = tallies.added_to(source).replace("static __shared__", "__shared__") + exports
     # Keyed after preprocessing, so that cards share a variant unless it asks for the architecture.
     header = _HERE / "include" / "cuda_language.h"
     options = ["-std=c++17", f"-D__CUDA_ARCH__={capability}0", "-include", str(header)]

@@ -15,6 +15,10 @@ extern Index thread_index, block_index, block_size, grid_size;
 [[noreturn]] void fail(const char* format, ...);
 void require_capability(int lowest, int highest, const char* instruction);
 
+// Called by the statements of tallies.py.
+void count_tile();
+void count_recheck();
+
 // Lets another thread of the block run.
 void preempt();
 

@@ -8,6 +8,8 @@
 namespace emulator {
 namespace {
 
+int64_t rechecks_of[kMaxThreads];
+
 std::vector<unsigned> block_order() {
   std::vector<unsigned> blocks(launch->blocks);
   for (size_t i = 0; i < blocks.size(); ++i) {
@@ -35,6 +37,7 @@ void run_grid() {
     block_index.x = block;
     poison(static_shared.start, static_shared.bytes);
     poison(dynamic_shared.start, dynamic_shared.bytes);
+    std::fill_n(rechecks_of, launch->threads, 0);
     reset_copies();
     reset_warpgroups();
     if (!run_block()) return;
@@ -47,6 +50,13 @@ void run_grid() {
 }
 
 }  // namespace
+
+void count_tile() { ++launch->tiles; }
+
+void count_recheck() {
+  ++launch->rechecks;
+  launch->longest_chain = std::max(launch->longest_chain, ++rechecks_of[thread_index.x]);
+}
 
 void require_capability(int lowest, int highest, const char* instruction) {
   if (launch->capability < lowest || launch->capability > highest) {
