@@ -221,3 +221,55 @@ struct FullMoments {
     }
   }
 };
+
+// Ends a pass. `report`, in the host's memory, gets the sum over the spans of their `span_size`
+// values, and then `subtotals` partial sums of the log-likelihoods. The records are left at 0 for
+// the next pass. A block makes one sum for each lane, and its warps take turns at the terms.
+struct FoldMoments {
+  static constexpr int kThreads = 512;
+  static constexpr int kWarps = kThreads / kWarp;
+  const double* log_likelihoods;
+  int rows;
+  int subtotals;
+  int spans;
+  long long span_size;
+  double* records;
+  double* report;
+
+  __device__ void run() const {
+    const long long left = (long long)blockIdx.x * kWarp;
+    const long long past = left - (span_size + kWarp - 1) / kWarp * kWarp;
+    if (past >= 0) {
+      sum_columns(log_likelihoods, rows, subtotals, past, report + span_size);
+      return;
+    }
+    const long long size = spans * span_size;
+    sum_columns(records, size, span_size, left, report);
+    // Each thread clears what it read itself.
+    for (long long at = first_term(size, span_size, left); at < size; at += kWarps * span_size) {
+      records[at] = 0;
+    }
+  }
+
+  // Takes `size` values as rows of `width`, and sums the block's columns, which begin at `left`.
+  __device__ static void sum_columns(const double* values, long long size, long long width,
+                                     long long left, double* sums) {
+    __shared__ double of_warps[kWarps][kWarp];
+    double sum = 0;
+#pragma unroll 8
+    for (long long at = first_term(size, width, left); at < size; at += kWarps * width) {
+      sum += values[at];
+    }
+    of_warps[threadIdx.x / kWarp][lane_number()] = sum;
+    __syncthreads();
+    if (threadIdx.x >= kWarp || left + lane_number() >= width) return;
+    for (int warp = 1; warp < kWarps; ++warp) sum += of_warps[warp][lane_number()];
+    sums[left + lane_number()] = sum;
+  }
+
+  // A thread without a column starts at the end.
+  __device__ static long long first_term(long long size, long long width, long long left) {
+    const long long column = left + lane_number();
+    return column < width ? threadIdx.x / kWarp * width + column : size;
+  }
+};

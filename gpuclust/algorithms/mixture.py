@@ -17,14 +17,11 @@ import numpy as np
 from scipy.linalg.lapack import dtrtri
 
 from gpuclust.backend import progress
-from gpuclust.backend.gaussians import Anchors, Densities, Gaussians, Moments, Quadratics
+from gpuclust.backend.gaussians import Anchors, Densities, Gaussians, Moments, Quadratics, Source
 from gpuclust.backend.interface import Array, Backend
 
 MATRIX_KINDS = ("full", "tied")
 KINDS = (*MATRIX_KINDS, "diag", "spherical")
-
-Source = Callable[[Densities, Anchors], Moments]
-"""Returns the moments of all rows: `Backend.moments`, summed over the blocks."""
 
 _MAX_CANCELLATION = 2.0**26
 _MAX_PASSES = 16

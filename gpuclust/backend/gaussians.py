@@ -10,6 +10,7 @@ Responsibilities
 """
 
 import operator
+from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -67,3 +68,7 @@ class Moments(NamedTuple):
     def plus(self, other: "Moments") -> "Moments":
         """Return the moments of two sets of rows together. They must share their anchors."""
         return Moments._make(map(operator.add, self, other))
+
+
+Source: TypeAlias = Callable[[Densities, Anchors], Moments]
+"""Returns the moments of fixed rows, under the responsibilities that the densities give."""

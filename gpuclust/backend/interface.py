@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from gpuclust.backend.gaussians import Anchors, Densities, Moments
+from gpuclust.backend.gaussians import Anchors, Densities, Moments, Source
 from gpuclust.backend.norms import Grouped
 from gpuclust.backend.pairs import Form, Merging, Method, Pairs, Partners, Spans
 
@@ -365,6 +365,9 @@ class Backend(Protocol):
 
         `members` gives the responsibilities, or is their (n, k) matrix: then the likelihood is 0.
         """
+
+    def moment_source(self, X: Array, weights: Array | None) -> Source:
+        """Prepare repeated `moments` of these points. The result may hold scratch memory."""
 
     def greedy_seeds(self, X: Array, weights: Array | None, first: int, uniforms: Array) -> Array:
         """Return the rows of greedy k-means++: `first`, then one for each row of `uniforms`.

@@ -8,7 +8,6 @@ import numpy as np
 
 import gpuclust
 from gpuclust.algorithms.blockwise.mixture import BlockMixtures, log_likelihood
-from gpuclust.algorithms.mixture import EM
 from gpuclust.backend.interface import Array
 from gpuclust.dask._arrays import read_sample_weight
 from gpuclust.dask._base import OnDask
@@ -39,7 +38,7 @@ class GaussianMixture(OnDask, gpuclust.GaussianMixture):
         with spread_out(X, weights, Metric(), self.device, self._fit_work(X)) as blocks:
             rows = BlockMixtures(blocks, int(self.n_components), self.covariance_type, reg_covar)
             start = partial(rows.draw, self.init_params)
-            fit = self._best(EM(rows.moments, reg_covar), X.shape[1], start)
+            fit = self._best(lambda: rows.moments, X.shape[1], start)
         self._keep(Job(blocks.backend, None), fit)
         self.device_ = blocks.device_name
         return self

@@ -27,6 +27,7 @@ from gpuclust.algorithms.mixture import (
     invert_precisions,
     posteriors,
 )
+from gpuclust.backend.gaussians import Source
 from gpuclust.backend.interface import Array
 from gpuclust.estimators._base import Estimator
 from gpuclust.inputs import footprint
@@ -180,13 +181,13 @@ class GaussianMixture(DensityMixin, Estimator):
 
         def whole() -> Fit:
             backend, points, weights = plan.job.backend, plan.points(), weights_on(plan.job)
-            em = EM(partial(backend.moments, points, weights), reg_covar)
+            source = partial(backend.moment_source, points, weights)
             starts = mixture_starts.Starts(backend, points, weights, *model)
-            return self._best(em, d, partial(starts.draw, self.init_params))
+            return self._best(source, d, partial(starts.draw, self.init_params))
 
         def streamed(blocks: StreamedBlocks) -> Fit:
             rows = StreamedMixtures(blocks, *model)
-            return self._best(EM(rows.moments, reg_covar), d, partial(rows.draw, self.init_params))
+            return self._best(lambda: rows.moments, d, partial(rows.draw, self.init_params))
 
         with self._planned(matrix, self._fit_work(matrix)) as plan:
             self._keep(plan.job, plan.run(whole, streamed, weights_on, self.random_state))
@@ -235,20 +236,28 @@ class GaussianMixture(DensityMixin, Estimator):
         by_hand = "precisions_cholesky_" in vars(self) and "n_features_in_" not in vars(self)
         return by_hand or super().__sklearn_is_fitted__()
 
-    def _best(self, em: EM, d: int, start: Callable[[np.random.RandomState], Mixture]) -> Fit:
-        """Run from each start, or from the former result, and return the most likely fit."""
+    def _best(
+        self,
+        source: Callable[[], Source],
+        d: int,
+        start: Callable[[np.random.RandomState], Mixture],
+    ) -> Fit:
+        """Run from each start, or from the former result, and return the most likely fit.
+
+        Each run has a source of its own, whose scratch memory is free again for the next start.
+        """
         if self.warm_start and hasattr(self, "converged_"):
-            return self._run(em, 0, self._mixture(d), self.lower_bound_)
+            return self._run(source(), 0, self._mixture(d), self.lower_bound_)
         given, rng = self._given(d), check_random_state(self.random_state)
 
         def next_start() -> Mixture:
             parts = given if len(given) == len(Mixture._fields) else start(rng)._asdict() | given
             return Mixture(**parts)
 
-        runs = (self._run(em, i, next_start(), -math.inf) for i in range(self.n_init))
+        runs = (self._run(source(), i, next_start(), -math.inf) for i in range(self.n_init))
         return reduce(_likelier, runs)
 
-    def _run(self, em: EM, number: int, start: Mixture, bound: float) -> Fit:
+    def _run(self, source: Source, number: int, start: Mixture, bound: float) -> Fit:
         began = last = time.perf_counter()
 
         def observe(iteration: int, change: float) -> None:
@@ -259,6 +268,7 @@ class GaussianMixture(DensityMixin, Estimator):
                 self._say(f"  Iteration {iteration}", f"{lapse:.5f} s, change {change:.5f}")
 
         self._say(f"Initialization {number}")
+        em = EM(source, float(self.reg_covar))
         fit = em.run(start, int(self.max_iter), float(self.tol), bound, observe)
         self._say(
             f"Initialization {'converged' if fit.converged else 'did not converge'}.",

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 
 from gpuclust.backend.cpu import mixtures as cpu_mixtures
+from gpuclust.backend.cuda import discovery
 from gpuclust.backend.cuda import mixtures as cuda_mixtures
 from gpuclust.backend.gaussians import Anchors, Gaussians, Quadratics
 
@@ -79,9 +80,69 @@ def test_moments_of_given_responsibilities_add_over_blocks(backend, monkeypatch,
     assert_moments(one.plus(other), X, shares, anchors)
 
 
-def test_the_order_of_threads_changes_no_bit(emulator):
-    from gpuclust.backend.cuda import discovery
+def test_a_source_follows_changes_of_values_and_of_form(backend):
+    X, quadratics, shared, _ = problem("quadratic", 5, 3, np.float64)
+    _, diagonals, own, _ = problem("diagonal", 5, 3, np.float64)
+    moved = quadratics._replace(constants=-quadratics.constants, origin=quadratics.origin + 1)
+    passes = [
+        (quadratics, shared),
+        (moved, Anchors(moved.origin, False)),
+        (moved, own),
+        (diagonals, own),
+        (diagonals, own._replace(full=True)),
+    ]
+    weights = np.random.default_rng(1).uniform(size=len(X))
+    source = backend.moment_source(backend.asarray(X), backend.asarray(weights))
+    # All are made before any is checked: a later pass must not write to an earlier result.
+    for found, arguments in [(source(*arguments), arguments) for arguments in passes]:
+        for got, expected in zip(found, cpu_mixtures.moments(X, weights, *arguments), strict=True):
+            assert_allclose(got, expected, 1e-11, 1e-11)
 
+
+def test_more_spans_and_subtotals_than_a_block_adds_at_once(cuda_backend, monkeypatch):
+    monkeypatch.undo()  # one tile
+    monkeypatch.setattr(cuda_mixtures, "_MIN_SPAN_ROWS", 4)
+    monkeypatch.setattr(cuda_mixtures, "_MAX_SUBTOTALS", 33)
+    X, densities, anchors, logs = problem(*SHAPES[0], n=601)
+    source = cuda_backend.moment_source(cuda_backend.asarray(X), None)
+    for _ in range(2):
+        found = source(densities, anchors)
+        assert found.log_likelihood == pytest.approx(logs.sum(), rel=1e-12)
+        assert_moments(found, X, np.ones_like(logs), anchors)
+
+
+def test_a_repeated_pass_is_one_upload_its_launches_and_one_wait(emulator, monkeypatch):
+    monkeypatch.undo()  # one tile
+    counters, backend = emulator("sm_89").counters, discovery.open_backend(0)
+    X, densities, anchors, _ = problem(*SHAPES[0])
+    source = backend.moment_source(backend.asarray(X), None)
+    source(densities, anchors)
+    counters.reset()
+    monkeypatch.setattr(cuda_mixtures, "pack", None)
+    source(densities, anchors)
+    assert (counters.launches.total(), counters.synchronizations) == (3, 1)
+    assert counters.bytes_to_host == counters.peak_bytes == 0
+
+
+def test_an_interrupted_pass_leaves_nothing_in_the_next(emulator, monkeypatch):
+    emulator("sm_89")
+    backend = discovery.open_backend(0)
+    X, densities, anchors, logs = problem(*SHAPES[0])
+    source, cover = backend.moment_source(backend.asarray(X), None), backend.device.cover
+    source(densities, anchors)
+
+    def until_the_fold(kernel, threads):
+        if kernel.type == "FoldMoments":
+            raise KeyboardInterrupt
+        cover(kernel, threads)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(backend.device, "cover", until_the_fold)
+        source(densities, anchors)
+    assert_moments(source(densities, anchors), X, np.ones_like(logs), anchors)
+
+
+def test_the_order_of_threads_changes_no_bit(emulator):
     X, densities, anchors, _ = problem(*SHAPES[4])
     results = []
     for schedule in ("forward", 3):

@@ -27,7 +27,7 @@ from gpuclust.backend.cpu.index import CpuIndex
 from gpuclust.backend.cpu.reader import CpuReader
 from gpuclust.backend.cpu.sparse import CpuSparseLoops
 from gpuclust.backend.cpu.tiles import Matrix
-from gpuclust.backend.gaussians import Anchors, Densities, Moments
+from gpuclust.backend.gaussians import Anchors, Densities, Moments, Source
 from gpuclust.backend.interface import (
     CenterSearch,
     ForeignEdges,
@@ -170,6 +170,9 @@ class CpuBackend:
         anchors: Anchors,
     ) -> Moments:
         return mixtures.moments(X, weights, members, anchors)
+
+    def moment_source(self, X: np.ndarray, weights: np.ndarray | None) -> Source:
+        return lambda densities, anchors: mixtures.moments(X, weights, densities, anchors)
 
     def greedy_seeds(
         self, X: np.ndarray, weights: np.ndarray | None, first: int, uniforms: np.ndarray

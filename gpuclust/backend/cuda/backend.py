@@ -31,7 +31,7 @@ from gpuclust.backend.cuda.reader import CudaReader
 from gpuclust.backend.cuda.sparse import CudaSparseLoops
 from gpuclust.backend.cuda.tiles import TILE, DifferenceTiles, Matrix
 from gpuclust.backend.cuda.traversal import sample_rows
-from gpuclust.backend.gaussians import Anchors, Densities, Moments
+from gpuclust.backend.gaussians import Anchors, Densities, Moments, Source
 from gpuclust.backend.interface import (
     Array,
     ForeignEdges,
@@ -208,7 +208,10 @@ class CudaBackend:
     def moments(
         self, X: Array, weights: Array | None, members: Densities | Array, anchors: Anchors
     ) -> Moments:
-        return mixtures.moments(self.device, X, weights, members, anchors)
+        return mixtures.CudaMoments(self.device, X, weights)(members, anchors)
+
+    def moment_source(self, X: Array, weights: Array | None) -> Source:
+        return mixtures.CudaMoments(self.device, X, weights)
 
     def greedy_seeds(self, X: Array, weights: Array | None, first: int, uniforms: Array) -> Array:
         return seeding.greedy_seeds(self.device, X, weights, first, uniforms)

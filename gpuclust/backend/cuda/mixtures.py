@@ -1,12 +1,17 @@
-"""Responsibilities and moments, through `kernels/densities.cu` and `kernels/moments.cu`."""
+"""Responsibilities and moments, through `kernels/densities.cu` and `kernels/moments.cu`.
+
+The GPU is idle from the end of one pass to the start of the next. So `CudaMoments` keeps its
+buffers and packed kernels, and a repeated pass is one upload, its launches and one wait.
+"""
 
 import math
-from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuclust.backend.cuda.device import Device
-from gpuclust.backend.cuda.structs import pack
+from gpuclust.backend.cuda.structs import HostBuffer, Struct, pack
 from gpuclust.backend.gaussians import NEGLIGIBLE, Anchors, Densities, Moments, Quadratics
 from gpuclust.backend.interface import Array
 
@@ -25,156 +30,255 @@ _RESIDENT_THREADS = 512
 
 _MIN_SPAN_ROWS = 128
 _TRIANGULAR_ROWS, _TRIANGULAR_COMPONENTS = 128, 4
-"""What one block of TriangularDensities takes."""
+"""What one block of TriangularDensities takes. It has a thread for each row."""
+
+_FOLD_WARPS = 16
+"""In a block of FoldMoments, which makes one sum for each lane."""
+
+_MAX_SUBTOTALS = 4096
+"""Of the log-likelihoods: about a block of FoldMoments for each multiprocessor of a large card."""
+
+_Shapes = dict[str, tuple[int, ...]]
+
+
+class _Launch(NamedTuple):
+    kernel: Struct
+    threads: int
 
 
 def posteriors(device: Device, X: Array, densities: Densities) -> tuple[Array, Array]:
     """See `Backend.posteriors`."""
-    k = len(densities.constants)
-    tile, log_likelihoods = device.xp.empty((len(X), k + k % 2)), device.xp.empty(len(X))
-    _Evaluator(device, densities, _UNDERFLOW).fill(X, None, tile, log_likelihoods)
+    xp, k, arrays = device.xp, len(densities.constants), _arranged(densities)
+    tile, log_likelihoods = xp.empty((len(X), k + k % 2)), xp.empty(len(X))
+    joined = xp.asarray(np.concatenate(list(arrays.values()), axis=None))
+    evaluator = _Evaluator(_pieces(joined, _shapes(arrays)), k, _UNDERFLOW)
+    for launch in evaluator.launches(X, None, tile, log_likelihoods):
+        device.cover(*launch)
     return log_likelihoods, tile[:, :k]
 
 
-def moments(
-    device: Device, X: Array, weights: Array | None, members: Densities | Array, anchors: Anchors
-) -> Moments:
-    """See `Backend.moments`."""
-    xp, (n, d) = device.xp, X.shape
-    evaluator = _Evaluator(device, members, NEGLIGIBLE) if isinstance(members, Densities) else None
-    k = len(members.constants) if isinstance(members, Densities) else members.shape[1]
-    stride, terms = k + k % 2, k * d * (d if anchors.full else 1)
-    # A power of two, so that the order of the sums does not follow each change in free memory.
-    budget = min(SCRATCH_BYTES, 2 ** max(device.scratch_bytes().bit_length() - 2, 0))
-    step = min(n, max(min(budget // (8 * stride), _TILE_TERMS // terms), _MIN_SPAN_ROWS))
-    tile, log_likelihoods, records = xp.empty((step, stride)), xp.empty(n), None
-    for start in range(0, n, step):
-        rows = slice(start, start + step)
-        block, weighed = X[rows], None if weights is None else weights[rows]
-        if evaluator:
-            evaluator.fill(block, weighed, tile, log_likelihoods[rows])
+class CudaMoments:
+    """See `Backend.moment_source`."""
+
+    def __init__(self, device: Device, X: Array, weights: Array | None) -> None:
+        self._prepare = partial(_Pass, device, X, weights)
+        self._kept: _Pass | None = None
+
+    def __call__(self, members: Densities | Array, anchors: Anchors) -> Moments:
+        if isinstance(members, Densities):
+            k, arrays, given = len(members.constants), _arranged(members), None
         else:
-            given = members[rows]
-            tile[: len(block), :k] = given if weighed is None else given * weighed[:, None]
-        # Prepared only now, while the GPU is busy.
-        records = records or _Records(device, anchors, k, step, budget)
-        records.add(block, tile)
-        if start and start * terms % _TILE_TERMS < step * terms:
-            device.synchronize()  # a short queue lets Ctrl-C through
-    assert records is not None
-    total = log_likelihoods.sum(keepdims=True) if evaluator else xp.zeros(1)
-    host = xp.concatenate([records.sums.sum(axis=0), total]).get()
-    counts, first, second = np.split(host[:-1].reshape(k, -1), [1, 1 + d], axis=1)
-    return Moments(
-        counts[:, 0], first, second.reshape(k, d, d) if anchors.full else second, float(host[-1])
-    )
+            k, arrays, given = members.shape[1], {}, members
+        arrays["anchors"] = anchors.points
+        layout = _Layout(k, anchors.full, _shapes(arrays))
+        # Only a pass that ends is kept, because one that is interrupted leaves sums behind.
+        current, self._kept = self._kept, None
+        if current is None or current.layout != layout:
+            del current  # which makes room for the next
+            current = self._prepare(layout)
+        found, self._kept = current.run(list(arrays.values()), given), current
+        return found
 
 
-class _Evaluator:
-    """Densities on the device, laid out for their kernel."""
+class _Layout(NamedTuple):
+    """All that decides a pass's kernels and buffers, beside its rows."""
 
-    def __init__(self, device: Device, densities: Densities, negligible: float) -> None:
-        self._device, self._negligible = device, negligible
-        k = self._k = len(densities.constants)
-        # Not a bound method, whose cycle would keep the device's memory until a collection.
-        self._evaluate: Callable[..., None]
-        self._panels = 0
-        if isinstance(densities, Quadratics):
-            self._groups = 2 if k <= 16 else 8
-            self._panels = -(-k // (8 * self._groups))
-            arrays = _in_fragments(densities, self._panels, self._groups)
-            self._evaluate = _Evaluator._quadratic
-        elif densities.factors.ndim == 3:
-            d = densities.means.shape[1]
-            self._groups = 2 if d <= 16 else 4
-            self._width = d + -d % (8 * self._groups)
-            factors = _padded(densities.factors, (k, self._width, self._width))
-            arrays = densities._replace(factors=factors)._asdict()
-            self._evaluate = _Evaluator._triangular
-        else:
-            arrays = {name: array.T for name, array in densities._asdict().items()}
-            self._evaluate = _Evaluator._diagonal
-        self._arrays = _upload(device, arrays)
+    k: int
+    full: bool
+    parameters: _Shapes
 
-    def fill(self, X: Array, weights: Array | None, tile: Array, log_likelihoods: Array) -> None:
-        """Write the responsibilities and the log-likelihoods, both times the weights."""
-        layout = {"rows": len(X), "stride": tile.shape[1], "tile": tile}
+
+class _Pass:
+    """Kernels and buffers that take fixed rows to their moments, a tile at a time."""
+
+    def __init__(self, device: Device, X: Array, weights: Array | None, layout: _Layout) -> None:
+        xp, (n, d), k = device.xp, X.shape, layout.k
+        self._device, self._X, self._weights, self.layout = device, X, weights, layout
+        size = sum(map(math.prod, layout.parameters.values()))
+        self._staged, self._parameters = HostBuffer(xp, size, np.float64).values, xp.empty(size)
+        arrays = _pieces(self._parameters, layout.parameters)
+        anchors = arrays.pop("anchors")
+        self._evaluator = _Evaluator(arrays, k, NEGLIGIBLE) if arrays else None
+        stride, terms = k + k % 2, k * d * (d if layout.full else 1)
+        # A power of two, so that the order of the sums does not follow each change in free memory.
+        budget = min(SCRATCH_BYTES, 2 ** max(device.scratch_bytes().bit_length() - 2, 0))
+        step = min(n, max(min(budget // (8 * stride), _TILE_TERMS // terms), _MIN_SPAN_ROWS))
+        self._step, self._tiles_between_waits = step, max(_TILE_TERMS // (step * terms), 1)
+        self._tile, self._log_likelihoods = xp.empty((step, stride)), xp.empty(n if arrays else 0)
+        self._records = _Records(device, anchors, layout, step, budget, self._log_likelihoods)
+        self._launches: list[list[_Launch]] = []
+
+    def run(self, parameters: list[np.ndarray], given: Array | None) -> Moments:
+        """Make the pass. Without densities among the parameters, responsibilities are `given`."""
+        stream = self._device.xp.cuda.get_current_stream()
+        np.concatenate(parameters, axis=None, out=self._staged)
+        try:
+            self._parameters.set(self._staged, stream)
+            for number, start in enumerate(range(0, len(self._X), self._step)):
+                self._add_tile(number, slice(start, start + self._step), given)
+                if number and number % self._tiles_between_waits == 0:
+                    stream.synchronize()  # a short queue lets Ctrl-C through
+            self._device.cover(*self._records.fold)
+        finally:
+            # Pinned memory must not go back to CuPy's pool while the GPU may still use it.
+            stream.synchronize()
+        return self._records.folded()
+
+    def _add_tile(self, number: int, rows: slice, given: Array | None) -> None:
+        if given is not None:
+            shares = given[rows]
+            weighed = shares if self._weights is None else shares * self._weights[rows, None]
+            self._tile[: len(shares), : self.layout.k] = weighed
+        if number == len(self._launches):  # packed only now, while the GPU is busy
+            self._launches.append(self._pack(rows))
+        for launch in self._launches[number]:
+            self._device.cover(*launch)
+
+    def _pack(self, rows: slice) -> list[_Launch]:
+        X, tile, launches = self._X[rows], self._tile, []
+        if self._evaluator:
+            weights = None if self._weights is None else self._weights[rows]
+            launches = self._evaluator.launches(X, weights, tile, self._log_likelihoods[rows])
+        return [*launches, self._records.adding(X, tile)]
+
+
+class _Evaluator(NamedTuple):
+    """The result of `_arranged` on the device, for `k` components."""
+
+    arrays: dict[str, Array]
+    k: int
+    negligible: float
+
+    def launches(
+        self, X: Array, weights: Array | None, tile: Array, log_likelihoods: Array
+    ) -> list[_Launch]:
+        """Return what writes responsibilities and log-likelihoods, both times the weights."""
+        (n, d), k, arrays = X.shape, self.k, self.arrays
+        layout = {"rows": n, "stride": tile.shape[1], "tile": tile}
         normal = {
             "weights": weights,
-            "negligible": self._negligible,
+            "negligible": self.negligible,
             "log_likelihoods": log_likelihoods,
         }
-        more = normal if self._panels else {"components": self._k}
-        self._evaluate(self, len(X), X=X, columns=X.shape[1], **layout, **self._arrays, **more)
-        if self._panels != 1:
-            self._device.each("Normalize", 4 * len(X), components=self._k, **layout, **normal)
-
-    def _quadratic(self, n: int, **members: object) -> None:
-        threads = -(-n // 16) * self._panels * _WARP
-        self._device.each(
-            "QuadraticDensities", threads, panels=self._panels, kGroups=self._groups, **members
-        )
-
-    def _triangular(self, n: int, **members: object) -> None:
-        kernel = pack("TriangularDensities", width=self._width, kGroups=self._groups, **members)
-        self._device.launch(
-            kernel, -(-n // _TRIANGULAR_ROWS) * -(-self._k // _TRIANGULAR_COMPONENTS)
-        )
-
-    def _diagonal(self, n: int, **members: object) -> None:
-        self._device.each("DiagonalDensities", n * self._k, **members)
+        densities = partial(pack, X=X, columns=d, **layout, **arrays)
+        if "coefficients" in arrays:
+            panels, groups = _quadratic_panels(k)
+            kernel = densities("QuadraticDensities", panels=panels, kGroups=groups, **normal)
+            threads = -(-n // 16) * panels * _WARP
+            if panels == 1:
+                return [_Launch(kernel, threads)]
+        elif arrays["factors"].ndim == 3:
+            width, groups = _triangular_width(d)
+            kernel = densities("TriangularDensities", width=width, components=k, kGroups=groups)
+            threads = (n + -n % _TRIANGULAR_ROWS) * -(-k // _TRIANGULAR_COMPONENTS)
+        else:
+            kernel, threads = densities("DiagonalDensities", components=k), n * k
+        normalize = pack("Normalize", components=k, **layout, **normal)
+        return [_Launch(kernel, threads), _Launch(normalize, 4 * n)]
 
 
 class _Records:
-    """The running moments of each span of a tile's rows."""
+    """The running moments of each span of a tile's rows. `fold` adds them up, and clears them."""
 
-    def __init__(self, device: Device, anchors: Anchors, k: int, rows: int, budget: int) -> None:
-        d = anchors.points.shape[-1]
+    def __init__(
+        self,
+        device: Device,
+        anchors: Array,
+        layout: _Layout,
+        rows: int,
+        budget: int,
+        log_likelihoods: Array,
+    ) -> None:
+        k, d = layout.k, anchors.shape[-1]
         self._variant: dict[str, int] = {}
-        if anchors.full:
+        if layout.full:
             halves = self._variant["kHalves"] = 1 if d <= 16 else 2
             panels = -(-d // (16 * halves))
             # Components weigh unequal numbers of rows, and several waves even that out.
             self._name, threads, waves = "FullMoments", k * math.comb(panels + 1, 2) * _WARP, 4
-        elif anchors.points.ndim == 1:
+        elif anchors.ndim == 1:
             self._name, threads, waves = "SharedAnchorMoments", -(-k // 32) * -(-d // 16) * _WARP, 1
         else:
             self._name, threads, waves = "DiagonalMoments", k * d, 4
-        size = 1 + d + (d * d if anchors.full else d)
+        self._second_shape = (k, d, d) if layout.full else (k, d)
+        size = 1 + d + math.prod(self._second_shape[1:])
         wanted = waves * device.multiprocessors * _RESIDENT_THREADS // threads
         spans = max(min(wanted, rows // _MIN_SPAN_ROWS, budget // (8 * k * size)), 1)
-        self.sums = device.xp.zeros((spans, k * size))
-        self._device, self._threads = device, spans * threads
-        self._members = {"columns": d, "components": k, "record_size": size, "records": self.sums}
-        self._members |= _upload(device, {"anchors": anchors.points})
+        self._spans, self._threads = spans, spans * threads
+        records = device.xp.zeros(spans * k * size)
+        record = {"columns": d, "components": k, "record_size": size}
+        self._spans_of = partial(pack, "Spans", anchors=anchors, records=records, **record)
+        n = len(log_likelihoods)
+        subtotals = min(-(-n // _MIN_SPAN_ROWS), _MAX_SUBTOTALS)
+        report = HostBuffer(device.xp, k * size + subtotals, np.float64)
+        self._sums = report.values[: k * size].reshape(k, size)
+        self._subtotals = report.values[k * size :]
+        sizes = {"spans": spans, "span_size": k * size, "rows": n, "subtotals": subtotals}
+        fold = pack(
+            "FoldMoments", log_likelihoods=log_likelihoods, records=records, report=report, **sizes
+        )
+        blocks = -(-k * size // _WARP) + -(-subtotals // _WARP)
+        self.fold = _Launch(fold, blocks * _FOLD_WARPS * _WARP)
 
-    def add(self, X: Array, tile: Array) -> None:
-        layout = {"rows": len(X), "span_rows": -(-len(X) // len(self.sums))}
-        spans = pack("Spans", X=X, tile=tile, stride=tile.shape[1], **layout, **self._members)
-        self._device.each(self._name, self._threads, spans=spans, **self._variant)
+    def adding(self, X: Array, tile: Array) -> _Launch:
+        """Return what adds the moments of these rows, whose responsibilities are in the tile."""
+        layout = {"rows": len(X), "span_rows": -(-len(X) // self._spans), "stride": tile.shape[1]}
+        spans = self._spans_of(X=X, tile=tile, **layout)
+        return _Launch(pack(self._name, spans=spans, **self._variant), self._threads)
+
+    def folded(self) -> Moments:
+        """Return a copy of what `fold` wrote, once it has finished."""
+        sums, end = self._sums, 1 + self._second_shape[1]
+        first, second = sums[:, 1:end].copy(), sums[:, end:].copy().reshape(self._second_shape)
+        return Moments(sums[:, 0].copy(), first, second, float(self._subtotals.sum()))
 
 
-def _in_fragments(densities: Quadratics, panels: int, groups: int) -> dict[str, np.ndarray]:
+def _quadratic_panels(k: int) -> tuple[int, int]:
+    """Return the `panels` and kGroups of QuadraticDensities."""
+    groups = 2 if k <= 16 else 8
+    return -(-k // (8 * groups)), groups
+
+
+def _triangular_width(d: int) -> tuple[int, int]:
+    """Return the `width` and kGroups of TriangularDensities."""
+    groups = 2 if d <= 16 else 4
+    return d + -d % (8 * groups), groups
+
+
+def _arranged(densities: Densities) -> dict[str, np.ndarray]:
+    """Return the arrays of the densities' kernel. Only the first needs more than its alignment."""
+    if isinstance(densities, Quadratics):
+        return _in_fragments(densities)
+    if densities.factors.ndim == 2:
+        return {name: array.T for name, array in densities._asdict().items()}
+    k, d = densities.means.shape
+    width, _ = _triangular_width(d)
+    factors = densities.factors
+    if width > d:
+        factors = np.zeros((k, width, width))
+        factors[:, :d, :d] = densities.factors
+    return densities._replace(factors=factors)._asdict()
+
+
+def _in_fragments(densities: Quadratics) -> dict[str, np.ndarray]:
     """Return the arrays of QuadraticDensities, the coefficients in the order that lanes read."""
-    (k, d), slots = densities.linear.shape, 8 * groups * panels
-    pairs = _padded(np.dstack([densities.linear, densities.squares]), (slots, d + -d % 4, 2))
-    return {
-        "coefficients": pairs.reshape(panels, 8 * groups, -1, 8).transpose(0, 2, 1, 3),
-        "constants": np.concatenate([densities.constants, np.full(slots - k, -np.inf)]),
-        "origin": densities.origin,
-    }
+    k, d = densities.linear.shape
+    panels, groups = _quadratic_panels(k)
+    slots = 8 * groups * panels
+    pairs, constants = np.zeros((slots, d + -d % 4, 2)), np.full(slots, -np.inf)
+    pairs[:k, :d, 0], pairs[:k, :d, 1] = densities.linear, densities.squares
+    constants[:k] = densities.constants
+    coefficients = pairs.reshape(panels, 8 * groups, -1, 8).transpose(0, 2, 1, 3)
+    return {"coefficients": coefficients, "constants": constants, "origin": densities.origin}
 
 
-def _padded(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    if array.shape == shape:
-        return array
-    return np.pad(array, [(0, size - has) for size, has in zip(shape, array.shape, strict=True)])
+def _shapes(arrays: dict[str, np.ndarray]) -> _Shapes:
+    return {name: array.shape for name, array in arrays.items()}
 
 
-def _upload(device: Device, arrays: dict[str, np.ndarray]) -> dict[str, Array]:
-    """Copy arrays to the device in one transfer. The first is aligned for any load."""
-    joined = device.xp.asarray(np.concatenate(list(arrays.values()), axis=None))
+def _pieces(joined: Array, shapes: _Shapes) -> dict[str, Array]:
+    """Return views of the arrays that lie one after another in `joined`."""
     start, pieces = 0, {}
-    for name, array in arrays.items():
-        pieces[name] = joined[start : (start := start + array.size)]
+    for name, shape in shapes.items():
+        pieces[name] = joined[start : (start := start + math.prod(shape))].reshape(shape)
     return pieces
