@@ -97,7 +97,7 @@ class CellTable:
             found_instead = listing([f"{name} ({reason})" for name, reason in left_out])
             self._refuse(
                 f"{self._path} has no column of coordinates, only {found_instead}",
-                "Name columns of numbers with --columns.",
+                "Name columns of numbers with --columns, or one of texts with --text.",
             )
         for i in used:
             self._check(i, found[i])
@@ -149,25 +149,29 @@ class CellTable:
         padded = np.full(self._length, _BLANK)
         padded[self._rows] = labels
         with database.explained(f"Cannot write {path.name}"):
-            self._connection.register("result", {"label": padded})
-            label = f"nullif(label, {_BLANK})"
+            self._connection.register("padded", {"label": padded})
+            self._connection.execute(
+                "CREATE OR REPLACE VIEW result AS "
+                f"SELECT nullif(label, {_BLANK}) AS label FROM padded"
+            )
             if writers.is_delimited(path):
                 self._note_formulas()
-                self._write_delimited(path, label, name)
+                self._write_delimited(path, name)
             else:
-                writers.write(self._labelled(label, name, self._typed), path)
+                self._write_typed(path, name)
 
-    def _write_delimited(self, path: Path, label: str, name: str) -> None:
-        writers.write(self._labelled(label, name, lambda i: f"c{i}"), path)
+    def _write_delimited(self, path: Path, name: str) -> None:
+        writers.write(self._labelled(name, lambda i: f"c{i}"), path)
 
-    def _labelled(
-        self, label: str, name: str, expression: Callable[[int], str]
-    ) -> duckdb.DuckDBPyRelation:
+    def _write_typed(self, path: Path, name: str) -> None:
+        writers.write(self._labelled(name, self._typed), path)
+
+    def _labelled(self, name: str, expression: Callable[[int], str]) -> duckdb.DuckDBPyRelation:
         """Return the data with its labels, under names that differ from each other."""
         names: list[str] = []
         for i, given in enumerate([*self.names, name]):
             names.append(unused_name(given or f"column{i}", names))
-        values = [*map(expression, range(len(self.names))), label]
+        values = [*map(expression, range(len(self.names))), "label"]
         select = ", ".join(
             f"{v} AS {database.quoted(n)}" for v, n in zip(values, names, strict=True)
         )

@@ -38,7 +38,7 @@ def read_delimited(path: Path, options: ReadOptions) -> "CsvTable":
             if _is_regular(connection, source, options, found):
                 dialect.load(connection, source, options, found)
                 if not _is_lone_cell(connection.execute("FROM cells LIMIT 1").fetchone() or ()):
-                    return CsvTable(path, connection, options, found)
+                    return CsvTable(path, connection, found, options)
         source = as_utf8(source, "utf-8-sig", Path(folder, "plain.csv"), path)
         with database.explained(f"Cannot read {path} as CSV", dialect.REMEDY):
             delimiter = dialect.sniff(connection, source, options, lenient=True).delimiter
@@ -46,16 +46,18 @@ def read_delimited(path: Path, options: ReadOptions) -> "CsvTable":
             source.open(encoding="utf-8", newline="") as file,
             _lines_of(path, file, delimiter) as rows,
         ):
-            return read_rows(path, rows, options._replace(delimiter=delimiter))
+            return CsvTable(path, *load_rows(path, rows, delimiter, options), options)
 
 
-def read_rows(path: Path, rows: Iterable[Sequence[str]], options: ReadOptions) -> "CsvTable":
-    """Read rows of text as if the file `path` held them, in the order and number of its lines."""
-    options = options._replace(delimiter=options.delimiter or ",")
+def load_rows(
+    path: Path, rows: Iterable[Sequence[str]], delimiter: str, options: ReadOptions
+) -> tuple[duckdb.DuckDBPyConnection, dialect.Dialect]:
+    """Load rows of text as if the file `path` held them, in the order and number of its lines."""
+    options = options._replace(delimiter=delimiter)
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "regular.csv")
         with source.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file, delimiter=options.delimiter or ",", lineterminator="\r\n")
+            writer = csv.writer(file, delimiter=delimiter, lineterminator="\r\n")
             writer.writerows(_unpadded(rows) if options.skip is None else rows)
         connection = database.connect()
         with database.explained(f"Cannot read {path} as a table", dialect.REMEDY):
@@ -67,7 +69,7 @@ def read_rows(path: Path, rows: Iterable[Sequence[str]], options: ReadOptions) -
             if found is None or (found.skip and not found.header and options.skip is None):
                 misfit = dialect.first_misfit(connection, source, options)
                 raise InputError(f"Cannot read {path} as a table. {misfit}{dialect.REMEDY}")
-        return CsvTable(path, connection, options, found)
+        return connection, found
 
 
 def as_utf8(
@@ -136,8 +138,8 @@ class CsvTable(CellTable):
         self,
         path: Path,
         connection: duckdb.DuckDBPyConnection,
-        options: ReadOptions,
         found: dialect.Dialect,
+        options: ReadOptions,
     ) -> None:
         self._delimiter, self._guessed_header = found.delimiter, options.header is None
         row = connection.execute("FROM cells LIMIT 1").fetchone() or ()
@@ -149,11 +151,10 @@ class CsvTable(CellTable):
         if found.skip:
             self.notes.insert(0, f"The {found.skip} line(s) above the table are left out.")
 
-    def _write_delimited(self, path: Path, label: str, name: str) -> None:
+    def _write_delimited(self, path: Path, name: str) -> None:
         heading = f"CASE WHEN cells.rowid < {int(self._header)} THEN '{name}' END"
         rows = self._connection.sql(
-            f"SELECT cells.*, coalesce({label}::VARCHAR, {heading}) "
-            "FROM cells POSITIONAL JOIN result"
+            f"SELECT cells.*, coalesce(label::VARCHAR, {heading}) FROM cells POSITIONAL JOIN result"
         )
         writers.write(rows, path, self._delimiter, header=False)
 

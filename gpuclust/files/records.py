@@ -19,7 +19,9 @@ def read_parquet(path: Path, options: ReadOptions) -> CellTable:
     """Read a Parquet file."""
     with database.explained(f"Cannot read {path} as Parquet"):
         call = "read_parquet(?, hive_partitioning = false)"
-        return _load(path, database.connect(), call, [database.literal_path(path)], options)
+        connection = database.connect()
+        names = _load(connection, call, [database.literal_path(path)])
+        return _ParquetTable(path, connection, names, options)
 
 
 def read_json_lines(path: Path, options: ReadOptions) -> CellTable:
@@ -43,18 +45,42 @@ def read_json_lines(path: Path, options: ReadOptions) -> CellTable:
             name: "VARCHAR" if re.fullmatch(r"DATE|TIME.*|UUID", kind) else kind
             for name, kind, *_ in found
         }
-        call = f"read_json(?, {_JSON_LINES}, columns = ?)"
-        return _load(path, connection, call, [source, types], options)
+        names = _load(connection, f"read_json(?, {_JSON_LINES}, columns = ?)", [source, types])
+        return CellTable(path, connection, names, decimal=options.decimal)
 
 
-def _load(
-    path: Path,
-    connection: duckdb.DuckDBPyConnection,
-    call: str,
-    values: list[Any],
-    options: ReadOptions,
-) -> CellTable:
+def _load(connection: duckdb.DuckDBPyConnection, call: str, values: list[Any]) -> list[str]:
+    """Fill the table `cells`, and return the names of its columns."""
     names = [name for name, *_ in connection.execute(f"DESCRIBE FROM {call}", values).fetchall()]
     numbered = ", ".join(f"c{i}" for i in range(len(names)))
     connection.execute(f"CREATE TABLE cells AS FROM {call} AS source({numbered})", values)
-    return CellTable(path, connection, names, decimal=options.decimal)
+    return names
+
+
+class _ParquetTable(CellTable):
+    """Goes back to Parquet through Arrow: DuckDB drops categories, zones, units and metadata."""
+
+    def __init__(
+        self,
+        path: Path,
+        connection: duckdb.DuckDBPyConnection,
+        names: list[str],
+        options: ReadOptions,
+    ) -> None:
+        super().__init__(path, connection, names, decimal=options.decimal)
+        self._content = path.read_bytes()  # the file may be gone or changed when a fit ends
+
+    def _write_typed(self, path: Path, name: str) -> None:
+        # Arrow would turn Parquet's own intervals and variants into bytes.
+        if path.suffix.lower() != ".parquet" or {"INTERVAL", "VARIANT"} & {*self._types}:
+            return super()._write_typed(path, name)
+        from pyarrow import ArrowNotImplementedError, BufferReader, array, parquet
+
+        content = BufferReader(self._content)
+        labels = array(self._connection.table("result").fetchnumpy()["label"])
+        try:
+            # In nanoseconds, Spark's times would overflow after the year 2262.
+            rows = parquet.ParquetFile(content, coerce_int96_timestamp_unit="us").read()
+            parquet.write_table(rows.append_column(name, labels), path)
+        except ArrowNotImplementedError:  # such as Polars' integers of 128 bits
+            super()._write_typed(path, name)

@@ -1,14 +1,24 @@
 """One sheet of an Excel or OpenDocument workbook, read by calamine."""
 
+from collections.abc import Sequence
+from datetime import date, datetime, time
 from pathlib import Path
 from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from gpuclust.files.columns import listing
-from gpuclust.files.delimited import CsvTable, read_rows
+from gpuclust.files.delimited import CsvTable, load_rows
 from gpuclust.files.table import ReadOptions
 from gpuclust.inputs.parameters import InputError
+
+# A time at midnight is read as a date, so a column of times may hold both.
+_TYPES: dict[str, set[type]] = {
+    "BOOLEAN": {bool},
+    "DATE": {date},
+    "TIMESTAMP": {date, datetime},
+    "TIME": {time},
+}
 
 
 def read_workbook(path: Path, options: ReadOptions) -> CsvTable:
@@ -33,12 +43,31 @@ def read_workbook(path: Path, options: ReadOptions) -> CsvTable:
             rows = filled[0].to_python(skip_empty_area=options.skip is None)
     except CalamineError as error:
         raise InputError(f"Cannot read {path} as a workbook: {error}.") from error
-    decimal = options.decimal or "."  # a sheet's numbers have no mark of their own
-    texts = ([_text(cell, decimal) for cell in row] for row in rows)
-    table = read_rows(path, texts, options._replace(delimiter=","))
+    table = _SheetTable(path, rows, options)
     if len(sheets) > 1:
         table.notes.append(f"Only the sheet {filled[0].name!r} is read. --sheet chooses another.")
     return table
+
+
+class _SheetTable(CsvTable):
+    """A sheet's cells as text, and the types that each column held."""
+
+    def __init__(self, path: Path, rows: Sequence[Sequence[Any]], options: ReadOptions) -> None:
+        decimal = options.decimal or "."  # a sheet's numbers have no mark of their own
+        texts = ([_text(cell, decimal) for cell in row] for row in rows)
+        super().__init__(path, *load_rows(path, texts, ",", options), options)
+        data = rows[-(self._length - self._header) :]
+        self._held = [{type(c) for c in column if c != ""} for column in zip(*data, strict=True)]
+
+    def _typed(self, i: int) -> str:
+        """Give a column back the type that all of its cells had."""
+        held = self._held[i]
+        if held == {str} and i not in self._numeric:
+            return f"c{i}"
+        for kind, classes in _TYPES.items():
+            if held and held <= classes:
+                return f"TRY_CAST(c{i} AS {kind})"
+        return super()._typed(i)
 
 
 def _text(cell: Any, decimal: str) -> str:

@@ -1,6 +1,6 @@
 import gzip
 import json
-from datetime import datetime
+from datetime import date, datetime
 
 import duckdb
 import numpy as np
@@ -32,7 +32,7 @@ def save_workbook(path, **sheets):
             sheet = workbook.add_worksheet(name)
             for i, row in enumerate(rows):
                 for j, cell in enumerate(row):
-                    sheet.write(i, j, cell, dates if isinstance(cell, datetime) else None)
+                    sheet.write(i, j, cell, dates if isinstance(cell, date) else None)
 
 
 SAVERS = {
@@ -115,6 +115,48 @@ def test_one_of_several_sheets_must_be_named(tmp_path):
     with pytest.raises(ValueError, match="--sheet: notes, data"):
         read_table(path)
     assert read_table(path, ReadOptions(sheet="data")).times("day") == np.datetime64("2020-02-01")
+
+
+def test_parquet_keeps_the_types_and_the_index_of_a_data_frame(tmp_path):
+    pd = pytest.importorskip("pandas")
+    columns = {
+        "x": np.float16([1, 2.5, 3]),
+        "size": pd.Categorical(["S", "L", "S"], ["S", "M", "L"], ordered=True),
+        "when": pd.date_range("2020-01-01", periods=3, tz="Asia/Tokyo", unit="ns"),
+        "wait": pd.to_timedelta([1, 2, 3], unit="min"),
+    }
+    frame = pd.DataFrame(columns, pd.Index([70, 3, 12], name="id"))
+    frame.to_parquet(tmp_path / "in.parquet")
+    table = read_table(tmp_path / "in.parquet")
+    (tmp_path / "in.parquet").unlink()
+    write_labels(tmp_path / "out.parquet", table, LABELS)
+    written = pd.read_parquet(tmp_path / "out.parquet")
+    pd.testing.assert_frame_equal(written, frame.assign(cluster=LABELS))
+
+
+def test_parquet_keeps_blank_rows_and_the_types_that_arrow_lacks(tmp_path):
+    source, output = tmp_path / "in.parquet", tmp_path / "out.parquet"
+    for column in ("i", "to_days(i)"):
+        rows = duckdb.sql(f"SELECT {column} AS x FROM (VALUES (1), (NULL), (5), (7)) t(i)")
+        rows.write_parquet(str(source))
+        write_labels(output, read_table(source), LABELS)
+        expected = [(*row, n) for row, n in zip(rows.fetchall(), [1, None, -1, 0], strict=True)]
+        assert duckdb.read_parquet(str(output)).fetchall() == expected
+    FRAME.with_columns(big=pl.lit(1, pl.Int128)).write_parquet(source)
+    write_labels(output, read_table(source), LABELS)
+    assert pl.read_parquet(output)["cluster"].to_list() == LABELS.tolist()
+
+
+@pytest.mark.parametrize("ending", ["xlsx", "parquet"])
+def test_a_workbook_keeps_its_dates_flags_and_digits_stored_as_text(tmp_path, ending):
+    rows = [
+        [1.5, date(2020, 2, i), datetime(2020, 3, i, 8, 30), i == 2, f"7{i}", f"2020-01-0{i}"]
+        for i in (1, 2, 3)
+    ]
+    save_workbook(tmp_path / "in.xlsx", data=[["A title"], [], list("abcdef"), *rows])
+    write_labels(tmp_path / f"out.{ending}", read_table(tmp_path / "in.xlsx"), LABELS)
+    written = [list(row[:-1]) for row in LOADERS[ending](tmp_path / f"out.{ending}")]
+    assert repr(written) == repr(rows)
 
 
 def test_a_sparse_matrix_stays_sparse(tmp_path):
