@@ -12,6 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     saving.configure(parser)
     reading.add_preparation(parser)
     texts.configure(parser)
+    texts.add_assign_noise(parser)
     conditions.configure(parser)
     estimators.add_estimator(parser)
     on_dask.configure(parser)
@@ -34,7 +35,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     if arguments.output:
         formats.check_output(arguments.output, arguments.file)
-    arguments, fields = texts.arranged(conditions.checked(arguments))
+    arguments = conditions.checked(arguments)
+    arguments, fields = texts.arranged(arguments, arguments.algorithm)
     fields |= conditions.time_fields(arguments)
     estimator = estimators.build_estimator(places.in_plain_numbers(arguments))
     saving.check(arguments, estimator)
@@ -42,8 +44,7 @@ def run(arguments: argparse.Namespace) -> None:
         arguments, cartesian=places.are_cartesian(arguments), **fields
     )
     table = reading.read_table(arguments)
-    truth = None if arguments.truth is None else table.labels(arguments.truth, "--truth")
-    reserved = {} if truth is None else {arguments.truth: "the truth"}
+    truth, reserved = reading.read_truth(arguments, table)
     with progress_bar():
         prepared = preparation.fit(table, reserved | conditions.reserved(arguments))
     X = conditions.attach(arguments, table, prepared.X, estimator)

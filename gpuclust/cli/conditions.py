@@ -47,6 +47,8 @@ def checked(arguments: argparse.Namespace) -> argparse.Namespace:
     for name, users in _USERS.items():
         if getattr(arguments, name) is not None and algorithm not in users:
             raise ValueError(f"{flag(name)} applies to {' and '.join(users)}, not to {algorithm}.")
+    if arguments.assign_noise and algorithm in ("gdbscan", "stdbscan"):
+        raise ValueError(f"--assign-noise needs one distance, which {algorithm} lacks.")
     if algorithm == "stdbscan" and arguments.time is None:
         raise ValueError("stdbscan needs --time COLUMN and a radius, such as --eps-time 7d.")
     for column, radius in (("time", "eps_time"), ("value", "eps_value")):

@@ -153,6 +153,13 @@ def add_device(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_options(parser: argparse.ArgumentParser, *names: str) -> None:
+    """Add some of `OPTIONS` to a command that has no --algorithm to name in their help."""
+    for name in names:
+        option = OPTIONS[name]
+        parser.add_argument(flag(name), *option.aliases, type=option.type, help=option.help)
+
+
 def add_estimator(parser: argparse.ArgumentParser) -> None:
     """Add --algorithm, every algorithm's parameters, and --device."""
     group = parser.add_argument_group("algorithm", "Defaults are scikit-learn's.")
@@ -181,12 +188,19 @@ def build_estimator(arguments: argparse.Namespace) -> Any:
     given = {name: value for name, value in parameters.items() if value is not None}
     for replaced in filter(None, [OPTIONS[name].replaces for name in given]):
         given.setdefault(replaced, None)
-    if "p" in given and given.setdefault("metric", "minkowski") not in ("minkowski", "p"):
-        raise ValueError(f"--p applies only to --metric minkowski, not to {given['metric']}.")
+    if "p" in given:
+        given["metric"] = named_metric(arguments)
     given = {algorithm.renamed.get(name, name): value for name, value in given.items()}
     return getattr(gpuclust, algorithm.estimator)(
         **algorithm.arrange(**given), device=arguments.device
     )
+
+
+def named_metric(arguments: argparse.Namespace) -> str:
+    """Return the metric that --metric and --p ask for."""
+    if arguments.p is not None and arguments.metric not in (None, "minkowski", "p"):
+        raise ValueError(f"--p applies only to --metric minkowski, not to {arguments.metric}.")
+    return arguments.metric or ("euclidean" if arguments.p is None else "minkowski")
 
 
 def describe(name: str, estimator: Any, typed: argparse.Namespace | None = None) -> str:

@@ -2,10 +2,9 @@
 
 import argparse
 import json
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpuclust.cli import estimators, reading
+from gpuclust.cli import estimators, reading, texts
 
 if TYPE_CHECKING:
     from gpuclust.files.table import Labels, Table
@@ -25,17 +24,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default="exclude",
         help="whether rows labelled -1 are left out (the default), one cluster, or a cluster each",
     )
-    for name in ("metric", "p"):
-        option = estimators.OPTIONS[name]
-        parser.add_argument(f"--{name}", type=option.type, help=option.help)
+    estimators.add_options(parser, "metric", "p", "random_state")
     parser.add_argument(
         "--scores", type=reading.names, metavar="A,B,...", help="by default all that apply"
     )
     parser.add_argument(
         "--no-baseline", action="store_true", help="do not score shuffled labels for comparison"
     )
-    parser.add_argument("--seed", type=int, default=0, help="for the shuffles, 0 by default")
     reading.add_preparation(parser)
+    texts.configure(parser)
     estimators.add_device(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
@@ -45,29 +42,31 @@ def run(arguments: argparse.Namespace) -> None:
     from gpuclust.cli.fitting import print_columns, print_field, progress_bar
     from gpuclust.metrics import evaluate
 
+    seen, fields = texts.arranged(arguments)
+    metric, preparation = estimators.named_metric(seen), reading.preparation(arguments, **fields)
     table = reading.read_table(arguments)
     given = {"labels": _read_labels(table, "--labels", arguments.labels)}
     if arguments.truth:
         given["truth"] = _read_labels(table, "--truth", arguments.truth)
     # Labels among the coordinates would flatter the scores.
     reserved = {each.column: f"the {role}" for role, each in given.items() if each.column}
-    prepared = reading.preparation(arguments).fit(table, reserved)
+    with progress_bar():
+        prepared = preparation.fit(table, reserved)
     if not prepared.used:
         raise ValueError("No coordinates are left beside the labels. FILE must hold the data.")
     if prepared.metric and arguments.metric not in (None, prepared.metric):
         raise ValueError(
             f"--lat and --lon need --metric {prepared.metric}, got {arguments.metric}."
         )
-    plain = "euclidean" if arguments.p is None else "minkowski"
     with progress_bar():
         evaluation = evaluate(
             prepared.X,
-            *(labels.values for labels in given.values()),
-            metric=prepared.metric or arguments.metric or plain,
+            *(prepared.of_points(labels.values) for labels in given.values()),
+            metric=prepared.metric or metric,
             noise=arguments.noise,
             scores=arguments.scores,
             baseline=not arguments.no_baseline,
-            random_state=arguments.seed,
+            random_state=arguments.random_state or 0,
             device=arguments.device,
             **({} if arguments.p is None else {"p": arguments.p}),
         )
@@ -85,6 +84,9 @@ def run(arguments: argparse.Namespace) -> None:
 def _read_labels(table: "Table", flag: str, source: str | None) -> "Labels":
     from gpuclust.files import formats
 
-    if source is not None and formats.names_a_table(source):
-        return formats.read_labels(Path(source), flag)._replace(column=None)
-    return table.labels(source, flag)
+    if source is None or not formats.names_a_table(source):
+        return table.labels(source, flag)
+    labels = formats.read_table(source).labels(None, flag)
+    if (count := len(labels.values)) != len(table):
+        raise ValueError(f"{flag} has {count:,} labels, but there are {len(table):,} rows.")
+    return labels._replace(column=None)

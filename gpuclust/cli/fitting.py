@@ -12,7 +12,7 @@ from tqdm import tqdm
 from gpuclust.backend import progress
 from gpuclust.files.columns import listing
 from gpuclust.files.preparation import Prepared
-from gpuclust.files.table import Features, Labels, Table
+from gpuclust.files.table import Table
 
 _MOST_SIZES = 10
 
@@ -34,11 +34,11 @@ def progress_bar() -> Iterator[None]:
             yield
 
 
-def fit_with_progress(estimator: Any, X: Any, **more: Any) -> tuple[np.ndarray, float]:
+def fit_with_progress(estimator: Any, X: Any) -> tuple[np.ndarray, float]:
     """Return the labels and the seconds taken."""
     with progress_bar():
         start = time.perf_counter()
-        return estimator.fit_predict(X, **more), time.perf_counter() - start
+        return estimator.fit_predict(X), time.perf_counter() - start
 
 
 def print_field(name: str, value: object) -> None:
@@ -46,11 +46,11 @@ def print_field(name: str, value: object) -> None:
     print(f"{name + ':':<11}{value}", flush=True)
 
 
-def print_columns(features: Features | Prepared) -> None:
+def print_columns(prepared: Prepared) -> None:
     """Print the columns that are used, and why the others are not."""
-    print_field("columns", listing(features.used))
-    if features.left_out:
-        print_field("not used", listing([f"{name} ({why})" for name, why in features.left_out]))
+    print_field("columns", listing(prepared.used))
+    if prepared.left_out:
+        print_field("not used", listing([f"{name} ({why})" for name, why in prepared.left_out]))
 
 
 def print_summary(estimator: Any, labels: np.ndarray, seconds: float) -> None:
@@ -83,11 +83,11 @@ def print_sizes(counts: np.ndarray, noise: int) -> None:
 
 
 def print_ending(
-    table: Table, truth: Labels | None, labels: np.ndarray, output: Path | None
+    table: Table, truth: np.ndarray | None, labels: np.ndarray, output: Path | None
 ) -> None:
     """Print the scores against the truth, where the labels went, and the notes on the table."""
     if truth is not None:
-        print_agreement(truth.values, labels)
+        print_agreement(truth, labels)
     print_field("output", output or "none; -o saves the labels")
     for note in table.notes:
         print_field("note", note)

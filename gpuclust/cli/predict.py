@@ -44,11 +44,10 @@ def run(arguments: argparse.Namespace) -> None:
         formats.check_output(arguments.output, arguments.file)
         formats.check_writable(arguments.output, arguments.model)
     model, table = _load(arguments), reading.read_table(arguments)
-    truth = None if arguments.truth is None else table.labels(arguments.truth, "--truth")
+    truth, reserved = reading.read_truth(arguments, table)
     preparation = _renamed(model.preparation, arguments)
     if preparation.sources is None:  # a model from Python that knows no names
-        used = table.features(None, {} if truth is None else {arguments.truth: "the truth"}).used
-        preparation = replace(preparation, columns=tuple(used))
+        preparation = replace(preparation, columns=tuple(table.features(None, reserved).used))
     with fitting.progress_bar():
         prepared = preparation.apply(table)
         if (found := prepared.X.shape[1]) != (fitted := model.estimator.n_features_in_):

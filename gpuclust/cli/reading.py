@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from gpuclust.files.preparation import Preparation
     from gpuclust.files.table import Table
 
@@ -24,12 +26,7 @@ def add_table(parser: argparse.ArgumentParser, columns: str = _COLUMNS) -> None:
         metavar="FILE",
         help="CSV, TSV, Parquet, Excel, JSON Lines, .npy or sparse .npz",
     )
-    parser.add_argument(
-        "--columns",
-        type=names,
-        metavar="A,B,...",
-        help=columns,
-    )
+    parser.add_argument("--columns", type=names, metavar="A,B,...", help=columns)
     group = parser.add_argument_group("file", "Needed only where the file is ambiguous.")
     group.add_argument(
         "--delimiter", type=lambda text: text.replace("\\t", "\t"), help="what stands between cells"
@@ -79,6 +76,15 @@ def read_table(arguments: argparse.Namespace) -> "Table":
 
     options = ReadOptions(*(getattr(arguments, name) for name in ReadOptions._fields))
     return formats.read_table(arguments.file, options)
+
+
+def read_truth(
+    arguments: argparse.Namespace, table: "Table"
+) -> tuple["np.ndarray | None", dict[str, str]]:
+    """Return the classes of --truth, and their column as one that is not to be a coordinate."""
+    if arguments.truth is None:
+        return None, {}
+    return table.labels(arguments.truth, "--truth").values, {arguments.truth: "the truth"}
 
 
 def preparation(arguments: argparse.Namespace, **more: Any) -> "Preparation":

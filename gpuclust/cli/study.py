@@ -22,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     reading.add_preparation(parser)
     texts.configure(parser, several=True)
+    texts.add_assign_noise(parser)
     parser.add_argument("--metric", help="by default cosine for texts, and else euclidean")
     parser.add_argument("--max-k", type=int, metavar="K", help="the most clusters of k-means: 20")
     parser.add_argument("--seed", dest="random_state", type=int, default=0, metavar="SEED")
@@ -50,8 +51,8 @@ def run(arguments: argparse.Namespace) -> None:
         import_module("gpuclust.study._page")  # a missing extra is better met before the work
     preparation = reading.preparation(arguments, text=arguments.text)
     table = reading.read_table(arguments)
-    truth = None if arguments.truth is None else table.labels(arguments.truth, "--truth").values
-    prepared = preparation.fit(table, {} if truth is None else {arguments.truth: "the truth"})
+    truth, reserved = reading.read_truth(arguments, table)
+    prepared = preparation.fit(table, reserved)
     print_field("rows", len(table))
     print_columns(prepared)
     with progress_bar():

@@ -19,11 +19,11 @@ _EMBEDDERS = (
 _BY_COSINE = ("dbscan", "gdbscan", "stdbscan", "hdbscan", "optics", "diana", "kmeans")
 
 
-def configure(parser: argparse.ArgumentParser, several: bool = False) -> Any:
-    """Declare the arguments, and return their group. With `several`, --embed takes a list."""
+def configure(parser: argparse.ArgumentParser, several: bool = False) -> None:
+    """Declare the arguments. With `several`, --embed and --reduce take lists."""
     many: dict[str, Any] = {"nargs": "+", "action": "extend"} if several else {}
     group = parser.add_argument_group("texts and reduction")
-    group.add_argument("--text", metavar="COLUMN", help="cluster this column's texts")
+    group.add_argument("--text", metavar="COLUMN", help="the texts that become the points")
     group.add_argument("--embed", metavar="NAME", help=_EMBEDDERS, **many)
     group.add_argument(
         "--no-cache", action="store_true", help="neither read nor store embeddings on disk"
@@ -45,10 +45,13 @@ def configure(parser: argparse.ArgumentParser, several: bool = False) -> Any:
     group.add_argument(
         "--components", type=int, metavar="N", help="the columns after --reduce: 10, 5 and 2"
     )
-    group.add_argument(
+
+
+def add_assign_noise(parser: argparse.ArgumentParser) -> None:
+    """Add --assign-noise."""
+    parser.add_argument(
         "--assign-noise", action="store_true", help="give noise to the nearest cluster"
     )
-    return group
 
 
 def options(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -67,11 +70,11 @@ def options(arguments: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def arranged(arguments: argparse.Namespace) -> tuple[argparse.Namespace, dict[str, Any]]:
-    """Return the arguments as the estimator is to see them, and the fields of a preparation."""
+def arranged(
+    arguments: argparse.Namespace, algorithm: str = "dbscan"
+) -> tuple[argparse.Namespace, dict[str, Any]]:
+    """Return the arguments as `algorithm` is to see them, and the fields of a preparation."""
     asked = options(arguments)
-    if arguments.assign_noise and arguments.algorithm in ("gdbscan", "stdbscan"):
-        raise ValueError(f"--assign-noise needs one distance, which {arguments.algorithm} lacks.")
     steps = ("embed", "center", "remove_components", "reduce", "n_components")
     if not any(asked[name] for name in steps):
         return arguments, {}
@@ -81,9 +84,9 @@ def arranged(arguments: argparse.Namespace) -> tuple[argparse.Namespace, dict[st
     if representation.suited_metric == "euclidean":  # a layout, for which --metric is the input's
         representation.set_params(metric=arguments.metric)
         changed["metric"] = None
-    elif arguments.algorithm in _BY_COSINE and arguments.metric is None and arguments.p is None:
+    elif algorithm in _BY_COSINE and arguments.metric is None and arguments.p is None:
         changed["metric"] = representation.suited_metric
-    if "random_state" not in estimators.ALGORITHMS[arguments.algorithm].parameters:
+    if "random_state" not in estimators.ALGORITHMS[algorithm].parameters:
         changed["random_state"] = None  # --seed is then the representation's alone
     fields = {"text": arguments.text, "representation": representation}
     return argparse.Namespace(**vars(arguments) | changed), fields
@@ -108,11 +111,9 @@ def print_representation(prepared: "Prepared") -> None:
 def with_noise_assigned(estimator: Any, X: Any, labels: "np.ndarray") -> "np.ndarray":
     """Give noise to the nearest cluster by the estimator's metric, and say how much there was."""
     from gpuclust.cli.fitting import print_field, progress_bar
-    from gpuclust.text import assign_noise
+    from gpuclust.text._noise import assign_noise_of
 
-    metric = getattr(estimator, "metric", "euclidean")
-    p = getattr(estimator, "p", None) if metric in ("minkowski", "p") else None
     with progress_bar():
-        assigned = assign_noise(X, labels, metric=metric, p=p, device=estimator.device)
+        assigned = assign_noise_of(estimator, X, labels)
     print_field("assigned", f"{(assigned != labels).sum()} row(s) of noise to the nearest cluster")
     return assigned

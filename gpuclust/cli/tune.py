@@ -29,11 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-k", "--n-clusters", type=whole_numbers, metavar="A..B", help="1..15 by default"
     )
-    for name in ("metric", "p", "covariance_type", "random_state"):
-        option = estimators.OPTIONS[name]
-        parser.add_argument(
-            estimators.flag(name), *option.aliases, type=option.type, help=option.help
-        )
+    estimators.add_options(parser, "metric", "p", "covariance_type", "random_state")
     parser.add_argument(
         "--truth", metavar="COLUMN", help="known classes: never chosen by, but scored in a grid"
     )
@@ -67,20 +63,17 @@ def run(arguments: argparse.Namespace) -> None:
     radii = _checked_radii(arguments)
     if arguments.plot:
         _check_picture(arguments.plot)
-    if arguments.assign_noise:
-        raise ValueError("--assign-noise applies to gpuclust cluster, not to tune.")
-    seen, fields = texts.arranged(argparse.Namespace(**vars(arguments) | {"algorithm": "dbscan"}))
-    metric = _checked_metric(seen)
+    if arguments.lat is not None and (arguments.metric or arguments.p is not None):
+        raise ValueError("--lat and --lon measure in kilometres: leave out --metric and --p.")
+    seen, fields = texts.arranged(arguments)
+    metric = estimators.named_metric(seen)
     algorithms = _algorithms(arguments, metric)
     preparation = reading.preparation(arguments, cartesian=arguments.lat is not None, **fields)
     table = reading.read_table(arguments)
-    truth = None if arguments.truth is None else table.labels(arguments.truth, "--truth").values
+    truth, reserved = reading.read_truth(arguments, table)
     with progress_bar():
-        prepared = preparation.fit(table, {} if truth is None else {arguments.truth: "the truth"})
-        if truth is not None and len(truth) > (n := prepared.X.shape[0]):  # some texts are empty
-            import numpy as np
-
-            truth = truth[prepared.spread(np.arange(n)) >= 0]
+        prepared = preparation.fit(table, reserved)
+        truth = None if truth is None else prepared.of_points(truth)
         results = {
             name: _tune_dbscan(arguments, prepared.X, metric, radii, truth)
             if name == "dbscan"
@@ -116,14 +109,6 @@ def _algorithms(arguments: argparse.Namespace, metric: str) -> list[str]:
     if foreign := given["kmeans" if arguments.algorithm == "dbscan" else "dbscan"]:
         raise ValueError(f"{estimators.flag(foreign[0])} does not apply to {arguments.algorithm}.")
     return [arguments.algorithm]
-
-
-def _checked_metric(arguments: argparse.Namespace) -> str:
-    if arguments.lat is not None and (arguments.metric or arguments.p is not None):
-        raise ValueError("--lat and --lon measure in kilometres: leave out --metric and --p.")
-    if arguments.p is not None and arguments.metric not in (None, "minkowski"):
-        raise ValueError(f"--p applies only to --metric minkowski, not to {arguments.metric}.")
-    return arguments.metric or ("euclidean" if arguments.p is None else "minkowski")
 
 
 def _checked_radii(arguments: argparse.Namespace) -> list[Any] | None:
@@ -178,7 +163,7 @@ def _draw(path: Path, results: list[Any]) -> None:
     from matplotlib.figure import Figure
 
     from gpuclust import plot, tuning
-    from gpuclust.files.formats import atomically
+    from gpuclust.files.atomic import atomically
 
     figure = Figure(figsize=(7 * len(results), 4.5), layout="constrained")
     for ax, result in zip(figure.subplots(1, len(results), squeeze=False)[0], results, strict=True):

@@ -11,7 +11,7 @@ from gpuclust.files.atomic import atomically
 from gpuclust.files.delimited import read_delimited
 from gpuclust.files.matrices import read_npy, read_npz
 from gpuclust.files.records import read_json_lines, read_parquet
-from gpuclust.files.table import Labels, ReadOptions, Table
+from gpuclust.files.table import ReadOptions, Table
 from gpuclust.files.workbook import read_workbook
 from gpuclust.inputs.parameters import InputError
 
@@ -42,11 +42,6 @@ def read_table(path: str | Path, options: ReadOptions | None = None) -> Table:
 def names_a_table(name: str) -> bool:
     """Tell whether `name` ends as a file that `read_table` can read."""
     return any(name.lower().endswith(endings) for endings in _READERS)
-
-
-def read_labels(path: Path, flag: str) -> Labels:
-    """Read a file's last column of clusters, or its only one. Errors name the option `flag`."""
-    return read_table(path).labels(None, flag)
 
 
 def check_output(path: Path, source: Path) -> None:

@@ -31,6 +31,10 @@ class Prepared(NamedTuple):
         """Return a label for each row of the table, given those of `X`: -1 for an empty text."""
         return labels if self.points is None else self.points.spread(labels)
 
+    def of_points(self, values: np.ndarray) -> np.ndarray:
+        """Return a value for each row of `X`, given one for each row of the table."""
+        return values if self.points is None else values[self.points.kept]
+
     @property
     def metric(self) -> str | None:
         """The metric that the points need, or None if any will do."""
@@ -149,7 +153,8 @@ class Preparation:
             return Features(table.texts(name), [name], [])
         if self.lat and self.lon:
             return _places(table, self.lat, self.lon, self.cartesian)
-        return table.features(self.columns, {**(reserved or {}), **_given(self.time, "the time")})
+        time = {} if self.time is None else {self.time: "the time"}
+        return table.features(self.columns, {**(reserved or {}), **time})
 
     def _finish(self, table: Table, features: Features) -> Prepared:
         X, used, left_out = features
@@ -173,10 +178,6 @@ def _plain_times(table: Table, column: str) -> np.ndarray:
         return table.features([column]).X
     except InputError as error:
         raise InputError(f"{error} For dates, give --eps-time a unit, such as 7d.") from error
-
-
-def _given(column: str | None, role: str) -> dict[str, str]:
-    return {} if column is None else {column: role}
 
 
 def _places(table: Table, lat: str, lon: str, cartesian: bool) -> Features:

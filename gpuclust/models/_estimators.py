@@ -213,10 +213,10 @@ LAYOUTS = {
         finish=_finish_dec,
     ),
 }
-_INSTEAD = {
-    "agglomerative": "kmeans or gmm",
-    "diana": "kmeans or gmm",
-    "optics": "hdbscan or dbscan",
+_INSTEAD: dict[type, str] = {
+    gpuclust.AgglomerativeClustering: "kmeans or gmm",
+    gpuclust.DIANA: "kmeans or gmm",
+    gpuclust.OPTICS: "hdbscan or dbscan",
 }
 
 
@@ -239,15 +239,10 @@ def restore_estimator(record: dict[str, Any], device: str) -> Any:
     return estimator
 
 
-def kind_of(estimator: Any) -> str | None:
-    """Return the name under which an estimator is stored, which is also the command line's."""
-    return next((kind for kind, layout in LAYOUTS.items() if layout.cls is type(estimator)), None)
-
-
 def check_predicts(estimator: Any) -> None:
     """Refuse an estimator, fitted or not, that cannot label new rows."""
     if not hasattr(estimator, "predict"):
-        instead = _INSTEAD.get(kind_of(estimator) or "", "dbscan or hdbscan, on one distance")
+        instead = _INSTEAD.get(type(estimator), "dbscan or hdbscan, on one distance")
         raise InputError(
             f"{type(estimator).__name__} cannot label new rows: its clusters are defined only on "
             f"the rows that it was fitted to. Cluster old and new rows together, or use {instead}."

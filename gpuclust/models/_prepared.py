@@ -15,7 +15,7 @@ from gpuclust.inputs.incomplete import NOISE
 from gpuclust.inputs.job import to_host
 from gpuclust.inputs.parameters import InputError
 from gpuclust.models._estimators import check_predicts
-from gpuclust.text import assign_noise
+from gpuclust.text._noise import assign_noise_of
 
 
 class Anchors(NamedTuple):
@@ -93,6 +93,4 @@ class PreparedModel:
         is_sparse = any(map(sparse.issparse, blocks))
         rows = sparse.vstack([*map(sparse.csr_array, blocks)]) if is_sparse else np.vstack(blocks)
         labels = np.append(anchors.labels[members], np.full(X.shape[0], NOISE))
-        metric, device = getattr(self.estimator, "metric", "euclidean"), self.estimator.device
-        p = getattr(self.estimator, "p", None) if metric in ("minkowski", "p") else None
-        return assign_noise(rows, labels, metric=metric, p=p, device=device)[len(members) :]
+        return assign_noise_of(self.estimator, rows, labels)[len(members) :]

@@ -6,9 +6,10 @@ import numpy as np
 
 from gpuclust.estimators._distances import nearest_neighbors
 from gpuclust.inputs.arrays import read_matrix
+from gpuclust.inputs.incomplete import NOISE
 from gpuclust.inputs.job import running, to_host
 from gpuclust.inputs.parameters import InputError
-from gpuclust.metrics._labels import NOISE, read_labels
+from gpuclust.metrics._labels import read_labels
 
 
 def assign_noise(
@@ -31,3 +32,10 @@ def assign_noise(
             found = nearest_neighbors(known, 1, queries=queries, metric=metric, p=p, device=device)
             assigned[noise] = assigned[members[to_host(found[1])[:, 0]]]
         return job.give(job.take(assigned))
+
+
+def assign_noise_of(estimator: Any, X: Any, labels: Any) -> Any:
+    """Return `assign_noise` under the metric of `estimator`, and on its device."""
+    metric = getattr(estimator, "metric", "euclidean")
+    p = getattr(estimator, "p", None) if metric in ("minkowski", "p") else None
+    return assign_noise(X, labels, metric=metric, p=p, device=estimator.device)

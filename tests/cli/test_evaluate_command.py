@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 from gpuclust.cli.main import main
+from gpuclust.text import Representation
 
 X = np.array([[0.0, 1], [1, 1], [1, 0], [7, 5], [7, 6], [30, 2]])
 LABELS, KINDS = np.array([0, 0, 0, 1, 1, -1]), [4, 4, 9, 9, 9, 9]
@@ -59,6 +60,18 @@ def test_coordinates_are_prepared_as_for_clustering(run):
     }.items():
         printed = run(f"evaluate in.csv --labels kind --scores silhouette --json {options}")[1]
         assert json.loads(printed)["scores"]["silhouette"]["value"] == pytest.approx(expected)
+
+
+def test_texts_are_scored_by_cosine_and_without_the_empty_ones(run):
+    texts = ["red apple", "green apple pie", "the", "fast car", "red fast car", "slow car"]
+    rows = (f"{text},{kind}\n" for text, kind in zip(texts, KINDS, strict=True))
+    Path("texts.csv").write_text("title,kind\n" + "".join(rows))
+    run("cluster texts.csv --text title -a kmeans -k 2 --n-init 5 -o out.csv")
+    found = json.loads(run("evaluate out.csv --text title --truth kind --json")[1])
+    points = Representation("tfidf").fit_points(texts).X
+    expected = silhouette_score(points, [0, 0, 1, 1, 1], metric="cosine")
+    assert found["scores"]["silhouette"]["value"] == pytest.approx(expected, abs=1e-6)
+    assert (found["n_samples"], found["scores"]["adjusted_rand"]["value"]) == (5, 1)
 
 
 @pytest.mark.parametrize(
