@@ -10,6 +10,7 @@ from gpuclust.backend import progress
 from gpuclust.inputs.extras import import_extra
 from gpuclust.study._profiles import MOST_CLUSTERS, Profiler
 from gpuclust.study._results import Run, Study, View
+from gpuclust.tuning import EpsSuggestion
 
 import_extra("matplotlib", "study", "A study's report")
 import_extra("openTSNE", "study", "A study's report")
@@ -87,6 +88,9 @@ def _section(study: Study, profiler: Profiler, view: View, layout: _figures.Layo
     if not math.isnan(view.anisotropy):
         facts += f" Anisotropy, the mean cosine between two rows, is {view.anisotropy:z.3f}."
     doubts = [(run.method, run.advice.diagnosis) for run in view.runs if run.advice]
+    for run in view.runs:
+        if isinstance(run.advice, EpsSuggestion):
+            doubts += [(run.method, note) for note in run.advice.notes]
     curves = "DBSCAN's k-distance curve, and the elbow and silhouettes of k-means."
     return [
         _tag("h2", view.name),

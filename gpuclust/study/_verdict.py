@@ -148,6 +148,6 @@ def _separation(best: Run) -> str:
     if best.silhouette >= _SEPARATION[1][0] and best.advice and not best.advice.reliable:
         degree = "look distinct, but its tuning found no setting that stands out, so be wary"
     reason = f"With a silhouette of {best.silhouette:z.2f} out of 1, the clusters {degree}."
-    if best.method == "DBSCAN" and best.advice and best.advice.reliable:
+    if best.method == "DBSCAN" and best.advice and best.advice.reliable and not best.advice.notes:
         reason = "The clusters are well separated by sparse gaps, and last over a range of eps."
     return f"The clearest grouping is from {_named(best)}: {_found(best)}. {reason}"

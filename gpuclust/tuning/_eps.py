@@ -17,6 +17,8 @@ from gpuclust.tuning._results import Advice
 from gpuclust.tuning._survey import Survey, degrees_of_freedom, searchable
 
 _RANGES = 4
+_RIVAL = 0.5
+"""The share of the greatest stability from which a finer clustering is worth a note."""
 
 
 class EpsCandidate(NamedTuple):
@@ -117,6 +119,7 @@ def suggest_eps(
             for proposal, labels in zip(proposals, labellings, strict=True)
         ]
         evidence = survey.evidence(candidates[0].eps, k, survey.shares(labellings[0]))
+        diagnosis = diagnose(evidence)
         return EpsSuggestion(
             eps=candidates[0].eps,
             min_samples=k,
@@ -124,8 +127,23 @@ def suggest_eps(
             min_samples_rules=rules,
             k_distances=survey.k_distances[k],
             labels=data.job.give(labellings[0]),
-            diagnosis=diagnose(evidence),
-            notes=remarks(evidence),
+            diagnosis=diagnosis,
+            notes=remarks(evidence) + ([] if diagnosis else _finer(candidates)),
             metric=getattr(metric, "__name__", metric),
             device=data.job.backend.name,
         )
+
+
+def _finer(candidates: list[EpsCandidate]) -> list[str]:
+    """Name a rival that breaks up the largest cluster. Stability cannot tell which is meant."""
+    best, others = candidates[0], candidates[1:-1]
+    rivals = [other for other in others if other.stability >= _RIVAL * best.stability]
+    finest = min(rivals, key=lambda rival: rival.largest_share, default=best)
+    if finest.largest_share > best.largest_share / 2:
+        return []
+    return [
+        "This eps may merge clusters that touch or are nested. Its largest holds "
+        f"{best.largest_share:.0%} of the rows, but a smaller eps that is stable too gives "
+        f"{finest.n_clusters} clusters of at most {finest.largest_share:.0%}. Compare the "
+        "candidates, or try HDBSCAN or KMeans."
+    ]
