@@ -66,7 +66,7 @@ _MODULES = {
     "save": "models",
 }
 
-_SUBPACKAGES = ("dask", "metrics", "plot", "text", "tuning")
+_SUBPACKAGES = ("dask", "metrics", "models", "plot", "reduction", "study", "text", "tuning")
 
 if not TYPE_CHECKING:  # a type checker should still reject a misspelt name
 

@@ -4,16 +4,13 @@ The algorithms are those of `gpuclust.algorithms.blockwise`. This package gives 
 as futures on the workers, and wraps them in the estimators' usual interface.
 """
 
-try:
-    import distributed  # noqa: F401
-except ImportError as error:
-    raise ImportError(
-        'gpuclust.dask needs Dask. In gpuclust\'s source folder, run: pip install ".[dask]"'
-    ) from error
+from gpuclust.inputs.extras import import_extra
 
-from gpuclust.dask._dbscan import DBSCAN
-from gpuclust.dask._kmeans import KMeans
-from gpuclust.dask._mixture import GaussianMixture
-from gpuclust.dask._silhouette import silhouette_score
+import_extra("distributed", "dask", "gpuclust.dask")
+
+from gpuclust.dask._dbscan import DBSCAN  # noqa: E402
+from gpuclust.dask._kmeans import KMeans  # noqa: E402
+from gpuclust.dask._mixture import GaussianMixture  # noqa: E402
+from gpuclust.dask._silhouette import silhouette_score  # noqa: E402
 
 __all__ = ["DBSCAN", "GaussianMixture", "KMeans", "silhouette_score"]

@@ -200,12 +200,8 @@ class _Call:
         gaps: list[int],
         choice: tuple[str, float],
     ) -> None:
-        self._function, self._arguments, self._gaps, self._choice = (
-            function,
-            arguments,
-            gaps,
-            choice,
-        )
+        self._function, self._arguments = function, arguments
+        self._gaps, self._choice = gaps, choice
 
     def itself(self) -> "_Call":
         return self

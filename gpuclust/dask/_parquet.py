@@ -10,6 +10,7 @@ import numpy as np
 from distributed import Client
 
 from gpuclust.files import database, formats
+from gpuclust.files.atomic import atomically
 from gpuclust.files.preparation import Preparation, Prepared
 from gpuclust.inputs.parameters import InputError
 
@@ -55,7 +56,7 @@ class ParquetFolder:
 
     def write(self, output: Path, labels: da.Array) -> None:
         """Write the labels of `read`'s rows alone to .npy, or else every file anew beside them."""
-        with formats.atomically(output) as draft:
+        with atomically(output) as draft:
             if output.suffix.lower() == ".npy":
                 target = np.lib.format.open_memmap(draft, "w+", labels.dtype, labels.shape)
                 for chunk, stop in zip(labels.blocks, np.cumsum(labels.chunks[0]), strict=True):

@@ -13,10 +13,11 @@ from gpuclust.algorithms.validity import UndefinedScoreError
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.dask._arrays import read_column, read_rows
 from gpuclust.dask._blocks import spread_out
+from gpuclust.inputs.incomplete import NOISE
 from gpuclust.inputs.job import to_host
 from gpuclust.inputs.metrics import read_metric
 from gpuclust.inputs.parameters import InputError, check_choice, check_integer
-from gpuclust.metrics._labels import NOISE, NOISE_POLICIES, read_labels
+from gpuclust.metrics._labels import NOISE_POLICIES, read_labels
 
 
 def silhouette_score(

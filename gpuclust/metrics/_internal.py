@@ -15,14 +15,13 @@ from gpuclust.algorithms import validity
 from gpuclust.algorithms.group_distances import Grouping
 from gpuclust.algorithms.validity import CoincidenceError, UndefinedScoreError
 from gpuclust.backend.interface import Array
-from gpuclust.inputs.arrays import gpu_of, read_matrix
-from gpuclust.inputs.job import running
-from gpuclust.inputs.metrics import Metric, read_metric, require_every_pair
+from gpuclust.inputs.arrays import read_matrix
+from gpuclust.inputs.metrics import Metric, read_metric
 from gpuclust.inputs.parameters import InputError, check_choice, check_integer
 from gpuclust.metrics._dbcv import dbcv
 from gpuclust.metrics._labels import read_grouping, read_labels
 from gpuclust.metrics._silhouettes import silhouettes
-from gpuclust.metrics._space import Space, opened
+from gpuclust.metrics._space import Space, opened, sample_of
 
 
 def silhouette_score(
@@ -42,7 +41,9 @@ def silhouette_score(
     """
     if sample_size is not None:
         size = check_integer("sample_size", sample_size, 1)
-        X, labels = _sample(X, labels, size, random_state, metric == "precomputed")
+        matrix = read_matrix(X, sparse=True)
+        rows = check_random_state(random_state).permutation(len(matrix))[:size]
+        X, (labels,) = sample_of(matrix, [read_labels(labels, "labels", len(matrix))], rows, metric)
     with _scoring("silhouette", X, labels, metric, metric_params) as read:
         return silhouettes(*read, noise, device, mean=True)
 
@@ -81,10 +82,8 @@ def silhouette_scores(
     `labellings` is a list of label vectors, or an array with one in each row. One that has fewer
     than two clusters, or only clusters of one row, gets NaN.
     """
-    chosen, matrix = (
-        read_metric(metric, metric_params=_without_hints(metric_params)),
-        read_matrix(X, sparse=True),
-    )
+    chosen = read_metric(metric, metric_params=_without_hints(metric_params))
+    matrix = read_matrix(X, sparse=True)
     read = [read_labels(each, f"labellings[{i}]", len(matrix)) for i, each in enumerate(labellings)]
     scores = np.full(len(read), np.nan)
     with opened(matrix, chosen, device, read) as space:
@@ -265,19 +264,3 @@ def _around_means(
 def _without_hints(metric_params: dict[str, Any]) -> dict[str, Any]:
     """Drop what scikit-learn passes on to its chunked distances."""
     return {k: v for k, v in metric_params.items() if k not in ("n_jobs", "working_memory")}
-
-
-def _sample(X: Any, labels: Any, size: int, random_state: Any, square: bool) -> tuple[Array, Array]:
-    matrix = read_matrix(X, sparse=True)
-    labels = read_labels(labels, "labels", len(matrix))
-    rows = check_random_state(random_state).permutation(len(matrix))[:size]
-
-    def take(array: Array, axis: int) -> Array:
-        if gpu_of(array) is None:
-            return array.take(rows, axis=axis)
-        with running(f"cuda:{gpu_of(array)}", 0, array) as job:
-            return array.take(job.take(rows), axis=axis)
-
-    matrix = require_every_pair(matrix) if square else matrix
-    is_square = square and matrix.shape[0] == matrix.shape[1]
-    return take(take(matrix, 0), 1) if is_square else take(matrix, 0), take(labels, 0)

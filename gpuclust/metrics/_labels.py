@@ -9,10 +9,10 @@ from gpuclust.backend.counting import count_labels
 from gpuclust.backend.cuda import interchange
 from gpuclust.backend.interface import Array
 from gpuclust.inputs.arrays import gpu_of, read_array
-from gpuclust.inputs.job import Job
+from gpuclust.inputs.incomplete import NOISE
+from gpuclust.inputs.job import Job, to_host
 from gpuclust.inputs.parameters import InputError, check_choice
 
-NOISE = -1
 NOISE_POLICIES = {
     "exclude": "noise rows are left out",
     "cluster": "all noise counts as one cluster",
@@ -37,6 +37,13 @@ def read_labels(labels: Any, name: str, length: int | None = None) -> Array:
             "Drop such rows, or give them a label."
         )
     return _from_objects(array, name) if array.dtype.kind == "O" else array
+
+
+def named_labels(labels: Any, name: str, length: int | None = None) -> np.ndarray:
+    """Return checked labels on the host, with the objects that `read_labels` would number."""
+    checked = read_labels(labels, name, length)
+    is_tensor = hasattr(labels, "detach") or gpu_of(checked) is not None
+    return to_host(checked) if is_tensor else np.asarray(labels)
 
 
 def _from_objects(array: np.ndarray, name: str) -> np.ndarray:

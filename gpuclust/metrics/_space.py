@@ -14,6 +14,7 @@ from gpuclust.algorithms.group_distances import (
     group_distances,
 )
 from gpuclust.backend.interface import Array
+from gpuclust.inputs.arrays import gpu_of
 from gpuclust.inputs.job import Job, running
 from gpuclust.inputs.metrics import Cosine, Metric, Precomputed, require_every_pair
 from gpuclust.inputs.parameters import InputError
@@ -75,6 +76,21 @@ def space_of(job: Job, matrix: Array, metric: Metric) -> Space:
     if isinstance(metric, Precomputed):
         _check_distance_matrix(require_every_pair(points))
     return Space(job, metric, points)
+
+
+def sample_of(
+    matrix: Array, labellings: Sequence[Array], rows: np.ndarray, metric: str
+) -> tuple[Array, list[Array]]:
+    """Return these `rows` of the result of `read_matrix` and of labels, each where it lives."""
+
+    def take(array: Array, axis: int = 0) -> Array:
+        if gpu_of(array) is None:
+            return array.take(rows, axis=axis)
+        with running(f"cuda:{gpu_of(array)}", 0, array) as job:
+            return array.take(job.take(rows), axis=axis)
+
+    is_square = metric == "precomputed" and require_every_pair(matrix).shape[1] == len(matrix)
+    return take(take(matrix), 1) if is_square else take(matrix), [*map(take, labellings)]
 
 
 def _check_distance_matrix(D: Array) -> None:

@@ -9,11 +9,10 @@ from matplotlib.lines import Line2D
 from scipy.ndimage import maximum_filter
 
 from gpuclust.inputs.arrays import read_matrix
-from gpuclust.inputs.job import running
 from gpuclust.inputs.parameters import check_choice
 from gpuclust.inputs.sparse import is_sparse
-from gpuclust.plot._style import Groups, axes, numbers, read_groups
-from gpuclust.reduction import METHODS, Reduction
+from gpuclust.plot._style import Groups, axes, read_groups
+from gpuclust.reduction import METHODS, Reduction, host_rows
 
 _MOST_MARKERS = 20_000
 _MOST_LAID_OUT = 20_000
@@ -64,10 +63,8 @@ def scatter(
 def _in_the_plane(
     X: Any, method: str | None, metric: str, random_state: Any, device: str
 ) -> tuple[np.ndarray, tuple[str, str]]:
-    matrix = read_matrix(X, sparse=True)
-    if method is None and matrix.shape[1] <= 2 and not is_sparse(X):
-        with running("cpu", 0, matrix) as job:
-            points = numbers(job.points(matrix), "X")
+    if method is None and not is_sparse(X) and read_matrix(X).shape[1] <= 2:
+        points = host_rows(X).astype(np.float64, copy=False)
         if metric == "haversine":
             return np.degrees(points[:, ::-1]), ("longitude", "latitude")
         if points.shape[1] == 1:

@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
 from gpuclust.inputs.arrays import read_array
+from gpuclust.inputs.incomplete import NOISE
 from gpuclust.inputs.job import to_host
-from gpuclust.metrics._labels import NOISE, read_labels
+from gpuclust.metrics._labels import named_labels
 
 LINE, ACCENT, MUTED, GREY = "tab:blue", "tab:red", "0.4", "0.75"
 MOST_DRAWN = 2000
@@ -36,9 +37,7 @@ class Groups(NamedTuple):
 
 def read_groups(labels: Any, name: str, length: int | None = None) -> Groups:
     """Read labels of any kind. Colours go by size, so the largest groups never share one."""
-    values = to_host(read_labels(labels, name, length))
-    if getattr(getattr(labels, "dtype", None), "kind", "") == "O":
-        values = np.asarray(labels)  # read_labels has replaced their text by numbers
+    values = named_labels(labels, name, length)
     distinct, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
     is_noise = np.array([value == NOISE for value in distinct.tolist()], bool)
     ranks = np.argsort(np.where(is_noise, 0, -sizes), kind="stable").argsort()

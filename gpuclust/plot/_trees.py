@@ -54,10 +54,10 @@ def dendrogram(
 ) -> Axes:
     """Draw the last merges of a linkage matrix, or of a fitted model that has one.
 
-    That is `AgglomerativeClustering(compute_distances=True)`, `DIANA` with its whole tree, or
-    `HDBSCAN`. A leaf is one row, by its entry in `names`, or a count of rows in brackets. A
-    model's branches take the colour of their cluster. HDBSCAN's last merges are mostly of single
-    outliers, so `condensed_tree` shows it better.
+    That is `AgglomerativeClustering`, `DIANA` with its whole tree, or `HDBSCAN`. A leaf is one
+    row, by its entry in `names`, or a count of rows in brackets. A model's branches take the
+    colour of their cluster. HDBSCAN's last merges are mostly of single outliers, so
+    `condensed_tree` shows it better.
     """
     most, matrix = check_integer("max_leaves", max_leaves, 2), _linkage_of(tree)
     n, finite = len(matrix) + 1, np.isfinite(matrix[:, 2])

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.files.formats import atomically
+from gpuclust.files.atomic import atomically
 from gpuclust.text import Points
 from gpuclust.tuning import EpsSuggestion, KChoice
 

@@ -9,10 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from gpuclust import metrics, text
-from gpuclust.inputs.arrays import gpu_of
-from gpuclust.inputs.job import to_host
 from gpuclust.inputs.parameters import InputError, check_choice, check_flag, check_integer
-from gpuclust.metrics._labels import read_labels
+from gpuclust.metrics._labels import named_labels
 from gpuclust.reduction import METHODS, host_rows
 from gpuclust.study import _methods, _verdict
 from gpuclust.study._results import Run, Study, View
@@ -82,7 +80,7 @@ def study(
     n = rows.shape[0] if texts is None else len(texts)
     _check_enough(n)
     if truth is not None:
-        truth = _classes(truth, n)
+        truth = named_labels(truth, "truth", n)
 
     views = []
     for name, model in embedders or [("places" if metric == "haversine" else "columns", None)]:
@@ -129,12 +127,6 @@ def _matrix(X: Any) -> Any:
     if is_column and isinstance(next(iter(X), None), str):
         raise InputError("X holds texts. Say how to embed them, as in embed='tfidf'.")
     return host_rows(X)
-
-
-def _classes(truth: Any, n: int) -> np.ndarray:
-    """Return the classes on the host, under their own names: `read_labels` numbers objects."""
-    codes = read_labels(truth, "truth", n)
-    return to_host(codes) if gpu_of(codes) is not None else np.asarray(truth).reshape(n)
 
 
 def _check_enough(n: int) -> None:

@@ -7,9 +7,10 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
+from gpuclust.inputs.incomplete import NOISE
 from gpuclust.inputs.job import to_host
 from gpuclust.inputs.parameters import InputError, check_choice, check_flag, check_integer
-from gpuclust.metrics._labels import NOISE, read_labels
+from gpuclust.metrics._labels import read_labels
 from gpuclust.reduction import METHODS, Reduction
 from gpuclust.text._anisotropy import CommonDirectionRemover
 from gpuclust.text._cache import Cache

@@ -6,9 +6,9 @@ import numpy as np
 
 from gpuclust.backend.interface import Array
 from gpuclust.inputs.arrays import read_matrix
-from gpuclust.inputs.job import running
 from gpuclust.inputs.parameters import check_integer
 from gpuclust.metrics import silhouette_scores
+from gpuclust.metrics._space import sample_of
 
 
 def read_sample_size(sample_size: Any) -> int | None:
@@ -28,12 +28,6 @@ def silhouettes(
     n, notes = len(labellings[0]), []
     if sample_size is not None and sample_size < n:
         notes.append(f"Silhouettes are of a sample of {sample_size:,} of the {n:,} rows.")
-        matrix = read_matrix(X, sparse=True)
-        with running("auto", 0, matrix) as job:
-            rows = job.take(sample_rows(n, sample_size))
-            sample = job.take(matrix).take(rows, axis=0)
-            X = job.give(
-                sample.take(rows, axis=1) if options["metric"] == "precomputed" else sample
-            )
-            labellings = [job.give(job.take(labels)[rows]) for labels in labellings]
+        rows = sample_rows(n, sample_size)
+        X, labellings = sample_of(read_matrix(X, sparse=True), labellings, rows, options["metric"])
     return silhouette_scores(X, labellings, **options).tolist(), notes

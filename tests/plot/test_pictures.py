@@ -68,6 +68,12 @@ def test_contingency_is_diagonal_and_shows_text_as_text(ax):
     np.testing.assert_array_equal(ax.images[0].get_array(), np.eye(3)[:, [0, 2, 1]])
 
 
+def test_labels_keep_their_names_in_any_container(ax):
+    pl = pytest.importorskip("polars")
+    plot.contingency(pl.Series(["b", "a"], dtype=pl.Categorical), [0, 1], ax=ax)
+    assert ticks(ax.get_yticklabels()) == ["a", "b"]
+
+
 def test_contingency_pools_small_clusters(ax):
     plot.contingency(Y, np.arange(150), max_groups=5, ax=ax)
     assert ticks(ax.get_xticklabels())[-1] == "145 others"

@@ -135,6 +135,19 @@ def test_the_grid_does_not_choose_by_silhouette():
     assert "but others do" in dbscan_grid(X, [2], 5, device="cpu").diagnosis
 
 
+def test_clusters_that_touch_get_a_note():
+    centers = [[x + gap, 0] for x in (0, 13.5, 27) for gap in (0, 4, 8)]
+    X, _ = datasets.make_blobs(2700, centers=centers, cluster_std=0.8, random_state=0)
+    found = suggest_eps(X, device="cpu")
+    assert found.reliable and found.candidates[0].n_clusters == 3
+    assert "may merge clusters that touch" in found.notes[0]
+
+
+def test_a_sample_for_the_silhouettes_stays_on_the_chosen_device(monkeypatch):
+    monkeypatch.setenv("GPUCLUST_DEVICE", "cuda:99")
+    assert dbscan_grid(lattice(), 1.5, 4, sample_size=50, device="cpu").device == "cpu"
+
+
 def test_rules_of_thumb_are_capped():
     assert suggest_min_samples(10_000, 8) == (9, 15, 15)
     assert suggest_min_samples(10_000, 50_000) == (50, 50, 50)
@@ -171,6 +184,7 @@ def test_labelled_shapes(shared_data, name, least, min_samples):
     X = np.column_stack([table[column] for column in table.dtype.names if column[0] == "x"])
     found = suggest_eps(X, min_samples, device="cpu")
     assert found.reliable and metrics.adjusted_rand_score(table["labels0"], found.labels) >= least
+    assert not any("may merge" in note for note in found.notes)
 
 
 def test_headlines_get_the_diagnosis(shared_data):
