@@ -49,14 +49,18 @@ def pairwise_distances(
         None means `X`.
     metric : str, default="euclidean"
         Any metric of `DBSCAN`.
-    n_jobs, ensure_all_finite
-        Ignored. NaN and infinity are always refused.
+    n_jobs : ignored
+    ensure_all_finite : bool or "allow-nan", default=True
+        False lets NaN and infinity in dense input reach a function or one of the SciPy metrics
+        that run only on the CPU, and "allow-nan" only NaN. Other metrics ignore it: "nan_euclidean"
+        takes NaN as missing, and the rest refuse both.
     device : str, default="auto"
         "auto", "cpu", "cuda" or "cuda:N".
     out : NumPy float array of shape (n_x, n_y), default=None
         Receives the result. Pass a `numpy.memmap` for a result larger than the host's memory.
     **metric_params
-        For "minkowski": the power `p` and the column weights `w`.
+        For "minkowski": the power `p` and the column weights `w`. For "nan_euclidean":
+        `missing_values` and `squared`.
 
     Returns
     -------
@@ -64,7 +68,7 @@ def pairwise_distances(
         `out` if given. Otherwise float32 if the inputs are, else float64, and on their GPU if they
         are on one.
     """
-    chosen = read_metric(metric, metric_params=metric_params)
+    chosen = read_metric(metric, metric_params=metric_params).unchecked(ensure_all_finite)
     is_matrix = isinstance(chosen, Precomputed)
     left = read_matrix(X, sparse=True)
     right = left if Y is None else read_matrix(Y, "Y", sparse=True)
@@ -73,6 +77,8 @@ def pairwise_distances(
     cost = 1 if is_matrix else chosen.pair_cost(n_features)
     work = n_x * n_y * cost if chosen.is_norm and not is_matrix else 0
     same = Y is None or is_matrix
+    # Under "nan_euclidean" a row without values gives NaN, even with itself.
+    zero_diagonal = Y is None and not is_matrix and metric != "nan_euclidean"
     # Rows of X stream past all of Y, which may have a float64 form beside it.
     room = Cost(fixed=16 * right.size)
     with planned(device, work, chosen, room, left, others=(right,), streams=not same) as plan:
@@ -86,12 +92,12 @@ def pairwise_distances(
 
         def fill(block: Block) -> None:
             rows, own = block.points, result[block.span]
-            columns = rows if same else chosen.points(backend, job.points(right, "Y"), "Y")
+            columns = rows if same else chosen.admit(job, right, "Y")
             budget = backend.scratch_bytes() // _SCRATCH_PER_PAIR
             step = max(1, min(budget, _MAX_PAIRS, _MAX_OPERATIONS // cost) // n_y)
             for start, stop in progress.slices("distances", len(rows), step):
                 reduced = chosen.between(backend, rows[start:stop], columns, TOLERANCE)
-                if Y is None and not is_matrix:  # as a zero row under cosine would not be otherwise
+                if zero_diagonal:  # as a zero row under cosine would not be otherwise
                     reduced[backend.xp.arange(stop - start), backend.xp.arange(start, stop)] = 0.0
                 batch = chosen.distances(backend, reduced)
                 destination.put(own[start:stop], batch.astype(result.dtype, copy=False))
@@ -99,7 +105,7 @@ def pairwise_distances(
         def streamed(blocks: StreamedBlocks) -> None:
             blocks.visit("distances", fill)
 
-        plan.run(lambda: fill(Block(0, plan.points(), None, {})), streamed)
+        plan.run(lambda: fill(Block(0, chosen.admit(job, left), None, {})), streamed)
         return result
 
 
@@ -144,9 +150,9 @@ def nearest_neighbors(
 
     def whole() -> tuple[Array, Array]:
         backend, dtype, points = job.backend, working_dtype(data, asked), None
-        index = chosen.index(backend, chosen.points(backend, job.points(data, "X", dtype)))
+        index = chosen.index(backend, chosen.admit(job, data, "X", dtype))
         if queries is not None:
-            points = chosen.points(backend, job.points(asked, "queries", dtype), "queries")
+            points = chosen.admit(job, asked, "queries", dtype)
         found = index.nearest(points, k)
         if isinstance(chosen, Precomputed) and isinstance(data, SparseRows):
             require_neighbors(to_host((found.reduced < np.inf).sum(axis=1)), k, "n_neighbors")

@@ -1,6 +1,8 @@
-"""Metrics that are no p-norm: SciPy's, and the caller's own functions. They run on the CPU."""
+"""Metrics that are no p-norm, and run on the CPU: SciPy's, "nan_euclidean", and functions."""
 
+import copy
 import math
+import numbers
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,14 +11,16 @@ from scipy.spatial.distance import cdist
 
 from gpuclust.backend import stepping
 from gpuclust.backend.cpu.index import CpuIndex
-from gpuclust.backend.cpu.measured import Measured
+from gpuclust.backend.cpu.jit import compiled
+from gpuclust.backend.cpu.measured import Measure, Measured
 from gpuclust.backend.cpu.runs import CpuRuns
 from gpuclust.backend.interface import Array, Backend, Index, Ordering, RunDistances
 from gpuclust.backend.pairs import Form
 from gpuclust.backend.sparse.rows import SparseRows, dense
-from gpuclust.inputs.job import to_host
+from gpuclust.inputs.arrays import working_dtype
+from gpuclust.inputs.job import Job, to_host
 from gpuclust.inputs.metrics import BOOLEAN_NAMES, Metric
-from gpuclust.inputs.parameters import InputError
+from gpuclust.inputs.parameters import InputError, check_flag
 
 _SCIPY_NAMES = {"matching": "hamming", "sokalmichener": "rogerstanimoto"}
 _FITTED = {"seuclidean": "V", "mahalanobis": "VI"}
@@ -29,11 +33,14 @@ class HostMetric(Metric):
 
     form = Form.REDUCED
     is_norm = False
+    _undefined_for = "constant or all-zero ones"
 
     def __init__(self, metric: str | Callable[..., float], params: Mapping[str, Any]) -> None:
         super().__init__(p=1.0)
         self._metric, self._params = metric, dict(params)
         self._name = repr(getattr(metric, "__name__", metric))
+        self._ensure_all_finite: bool | str = True
+        self._checks_distances = True
 
     def arguments(self) -> tuple[Any, dict[str, Any]]:
         return self._metric, dict(self._params)
@@ -54,22 +61,43 @@ class HostMetric(Metric):
             self._params[key] = self._estimate(key, X)
         return X
 
+    def admit(self, job: Job, matrix: Array, name: str = "X", dtype: Any = None) -> Array:
+        if self._ensure_all_finite is True or isinstance(matrix, SparseRows):
+            return super().admit(job, matrix, name, dtype)
+        rows = self.points(job.backend, job.take(matrix, dtype or working_dtype(matrix)), name)
+        if self._ensure_all_finite and (infinite := np.isinf(rows).any(axis=1)).any():
+            raise InputError(
+                f"{name} contains infinity, first in row {infinite.argmax()} (counting from 0). "
+                "Drop such rows, or write NaN for a value that is missing."
+            )
+        return rows
+
+    def unchecked(self, ensure_all_finite: bool | str) -> Metric:
+        if ensure_all_finite not in (False, "allow-nan"):
+            return self
+        lenient = copy.copy(self)
+        lenient._ensure_all_finite, lenient._checks_distances = ensure_all_finite, False
+        return lenient
+
     def comparable(self, queries: Array, X: Array) -> tuple[Array, ...]:
         return queries, X
 
     def between(self, backend: Backend, X: Array, Y: Array, tolerance: float = 0.0) -> Array:
         return self._measure(X, Y)
 
+    def near(self, backend: Backend, X: Array, Y: Array, limit: float) -> Array:
+        return self._searched(X, Y) <= limit
+
     def index(self, backend: Backend, points: Array) -> Index:
-        return CpuIndex(self._measured(points))
+        return CpuIndex(self._measured(points, self._searched))
 
     def run_distances(self, backend: Backend, points: Array, order: Array) -> RunDistances:
-        return CpuRuns(self._measured(points[order]))
+        return CpuRuns(self._measured(points[order], self._measure))
 
     def ordering(self, backend: Backend, points: Array, core: Array, limit: float) -> Ordering:
         def distances_from(row: int, caps: np.ndarray) -> np.ndarray:
             reduced, waiting = caps.copy(), np.flatnonzero(caps > core[row])
-            reduced[waiting] = self._measure(points[row : row + 1], points[waiting])[0]
+            reduced[waiting] = self._searched(points[row : row + 1], points[waiting])[0]
             return reduced
 
         return stepping.reachability_order(np, distances_from, core, limit)
@@ -79,8 +107,8 @@ class HostMetric(Metric):
             return _COST_OF_CALL
         return 8 * n_features * (n_features if self._metric == "mahalanobis" else 1)
 
-    def _measured(self, points: Array) -> Measured:
-        return Measured(points, self._measure, min(self.pair_cost(points.shape[1]), 1 << 29))
+    def _measured(self, points: Array, measure: Measure) -> Measured:
+        return Measured(points, measure, min(self.pair_cost(points.shape[1]), 1 << 29))
 
     def _estimate(self, key: str, X: Array) -> np.ndarray:
         if isinstance(X, SparseRows):
@@ -95,7 +123,11 @@ class HostMetric(Metric):
                 "constant and dependent columns, or give VI."
             ) from None
 
-    def _measure(self, X: Array, Y: Array) -> np.ndarray:
+    def _searched(self, X: Array, Y: Array) -> np.ndarray:
+        """Return the distances by which neighbours are found."""
+        return self._measure(X, Y)
+
+    def _raw(self, X: Array, Y: Array) -> np.ndarray:
         out = np.empty((len(X), len(Y)))
         step = max(_DENSE_VALUES // X.shape[1], 1)
         for top in range(0, len(X), step):
@@ -103,12 +135,18 @@ class HostMetric(Metric):
             for left in range(0, len(Y), step):
                 columns = self._prepared(Y[left : left + step])
                 out[top : top + step, left : left + step] = self._block(rows, columns)
+        return out
+
+    def _measure(self, X: Array, Y: Array) -> np.ndarray:
+        out = self._raw(X, Y)
+        if not self._checks_distances:
+            return out
         sound = (out > -1e-9) & (out < math.inf)
         if not sound.all():
             raise InputError(
                 f"The metric {self._name} gave {out[~sound][0]} for two rows, which is no "
-                "distance. Drop the rows on which it is undefined, such as constant or all-zero "
-                "ones, or choose another metric."
+                f"distance. Drop the rows on which it is undefined, such as {self._undefined_for}, "
+                "or choose another metric."
             )
         return np.maximum(out, 0, out=out)
 
@@ -132,3 +170,76 @@ class HostMetric(Metric):
                 f"The metric {self._name} does not take these parameters: {', '.join(params)}. "
                 "See scipy.spatial.distance.cdist."
             ) from error
+
+
+class NanEuclidean(HostMetric):
+    """The Euclidean distance over the columns that both rows have, scaled up to all (Dixon 1979).
+
+    It is NaN for rows without a column in common, which a search takes as infinitely far apart.
+    """
+
+    _undefined_for = "those without a column in common"
+
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        super().__init__("nan_euclidean", params)
+        for key in params.keys() - {"missing_values", "squared", "copy"}:
+            raise InputError(
+                f"The metric {self._name} has no parameter {key!r}. It takes missing_values, "
+                "squared and copy."
+            )
+        self._squared = check_flag("squared", params.get("squared", False))
+        missing = params.get("missing_values", math.nan)
+        if not isinstance(missing, numbers.Real):
+            raise InputError(f"missing_values must be a number or NaN, got {missing!r}.")
+        self._missing = float(missing)
+        self._ensure_all_finite = "allow-nan" if math.isnan(self._missing) else True
+
+    def unchecked(self, ensure_all_finite: bool | str) -> Metric:
+        """As in scikit-learn, `missing_values` alone decides whether NaN may be in the input."""
+        lenient = copy.copy(self)
+        lenient._checks_distances = False
+        return lenient
+
+    def why_infinite(self) -> str:
+        return (
+            f"Under the metric {self._name}, some rows of X share a column with too few others, or "
+            "their distances overflow float64. Drop rows that are nearly empty or extreme."
+        )
+
+    def _searched(self, X: Array, Y: Array) -> np.ndarray:
+        distances = self._raw(X, Y)
+        distances[np.isnan(distances)] = math.inf
+        return distances
+
+    def _prepared(self, X: Array) -> Any:
+        rows = super()._prepared(X)
+        # Rounded as the rows are, or float32 rows would never equal a mark such as -99.9.
+        with np.errstate(over="ignore"):
+            rows[rows == X.dtype.type(self._missing)] = math.nan
+        return rows
+
+    def _block(self, rows: Any, columns: Any) -> Any:
+        squares, shared = np.zeros((len(rows), len(columns))), np.empty(len(columns))
+        _scaled_squares(np.ascontiguousarray(rows), columns.T.copy(), shared, squares)
+        return squares if self._squared else np.sqrt(squares, out=squares)
+
+
+@compiled
+def _scaled_squares(
+    rows: np.ndarray, transposed: np.ndarray, shared: np.ndarray, squares: np.ndarray
+) -> None:
+    """Fill the zeros of `squares`. `shared` is scratch, for counts of the columns in common."""
+    width, count = transposed.shape
+    for i in range(len(rows)):
+        sums = squares[i]
+        for j in range(count):
+            shared[j] = 0
+        for column in range(width):
+            value, others = rows[i, column], transposed[column]
+            for j in range(count):
+                difference = value - others[j]
+                present = not math.isnan(difference)
+                sums[j] += difference * difference if present else 0.0
+                shared[j] += present
+        for j in range(count):
+            sums[j] = sums[j] * (width / shared[j]) if shared[j] else math.nan

@@ -46,6 +46,14 @@ class Metric:
         """Return the points that stand for the finite rows `X`."""
         return X
 
+    def admit(self, job: Job, matrix: Array, name: str = "X", dtype: Any = None) -> Array:
+        """Return the `points` of a result of `read_matrix`, with NaN only if this takes it."""
+        return self.points(job.backend, job.points(matrix, name, dtype), name)
+
+    def unchecked(self, ensure_all_finite: bool | str) -> "Metric":
+        """Return this metric under that option of `pairwise_distances`. Norms ignore it."""
+        return self
+
     def comparable(self, queries: Array, X: Array) -> tuple[Array, ...]:
         """Return two results of `read_matrix` in a form in which one can search the other."""
         return alike(queries, X)
@@ -102,6 +110,13 @@ class Metric:
     def stretch(self, backend: Backend, reduced: Array, factor: float) -> Array:
         """Return the reduced form of distances that are `factor` times as long."""
         return reduced * (norms.power(factor, self.p) if self.form == Form.ROOT else factor)
+
+    def why_infinite(self) -> str:
+        """Name the cause of infinite distances between finite points, and the remedy."""
+        return (
+            f"Distances in X overflow float64 when differences are raised to the power {self.p:g}. "
+            "Drop rows with extreme values, or divide X by a constant."
+        )
 
 
 class SquaredEuclidean(Metric):
@@ -273,10 +288,7 @@ def overflow_message(metric: Metric, lengths: np.ndarray) -> str | None:
     """Explain infinite `lengths` between finite points. Given distances may be infinite."""
     if isinstance(metric, Precomputed) or np.isfinite(lengths).all():
         return None
-    return (
-        f"Distances in X overflow float64 when differences are raised to the power {metric.p:g}. "
-        "Drop rows with extreme values, or divide X by a constant."
-    )
+    return metric.why_infinite()
 
 
 def require_square(D: Array) -> Array:
@@ -295,7 +307,7 @@ BOOLEAN_NAMES = (
 )
 _ON_HOST = (
     *("braycurtis", "canberra", "correlation", "hamming"),
-    *("jensenshannon", "mahalanobis", "seuclidean", *BOOLEAN_NAMES),
+    *("jensenshannon", "mahalanobis", "nan_euclidean", "seuclidean", *BOOLEAN_NAMES),
 )
 _MINKOWSKI = ("minkowski", "p")
 _FIXED = {
@@ -318,9 +330,9 @@ def read_metric(metric: Any, p: Any = None, metric_params: Any = None) -> Metric
         raise InputError(f"metric_params must be a dict or None, got {params!r}.")
     if callable(name) or name in _ON_HOST:
         # Imported here so that work on a GPU never waits for Numba.
-        from gpuclust.inputs.host_metrics import HostMetric
+        from gpuclust.inputs.host_metrics import HostMetric, NanEuclidean
 
-        return HostMetric(name, params)
+        return NanEuclidean(params) if name == "nan_euclidean" else HostMetric(name, params)
     if name in ("euclidean", "l2") and set(params) == {"squared"}:
         return _FIXED["sqeuclidean" if check_flag("squared", params["squared"]) else name]
     known = ("p", "w") if name in _MINKOWSKI else ()

@@ -83,3 +83,78 @@ def test_undefined_distances_and_unknown_parameters_are_refused():
         DBSCAN(metric="correlation").fit(np.ones((4, 3)))
     with pytest.raises(ValueError, match="does not take these parameters: q"):
         pairwise_distances(X[:3], metric="canberra", q=1)
+
+
+def with_gaps(mark=np.nan, dtype=np.float64):
+    """Rows 0 and 1 have no column in common, and row 2 has no value."""
+    rows = np.where(np.random.default_rng(1).uniform(size=X.shape) < 0.1, mark, X)[:90]
+    rows[0, :3] = rows[1, 3:] = rows[2] = mark
+    rows = np.asfortranarray(rows, dtype)
+    rows.flags.writeable = False
+    return rows
+
+
+@pytest.mark.parametrize(
+    ("dtype", "params"),
+    [(np.float64, {}), (np.float32, {"missing_values": -9.9}), (np.float64, {"squared": True})],
+)
+def test_nan_euclidean_equals_scikit_learn(dtype, params):
+    rows = with_gaps(params.get("missing_values", np.nan), dtype)
+    for others in (None, rows[:7]):
+        ours = pairwise_distances(rows, others, "nan_euclidean", **params)
+        theirs = sklearn.metrics.pairwise_distances(rows, others, "nan_euclidean", **params)
+        assert ours.dtype == theirs.dtype
+        assert_allclose(ours, theirs, atol=2e-3 if dtype == np.float32 else 1e-7)
+
+
+def test_nan_euclidean_loses_no_digits_to_an_offset():
+    rows = np.round(with_gaps() * 1024)
+    near, far = (pairwise_distances(rows + by, metric="nan_euclidean") for by in (0, 1e12))
+    assert_array_equal(far, near)
+
+
+def test_searches_take_rows_without_a_common_column_as_infinitely_far():
+    D = np.nan_to_num(sklearn.metrics.nan_euclidean_distances(with_gaps()), nan=np.inf)
+    found, _ = gpuclust.nearest_neighbors(
+        with_gaps(), 90, queries=with_gaps(), metric="nan_euclidean"
+    )
+    assert_allclose(found, np.sort(D), atol=1e-7)
+    np.fill_diagonal(D, 0)
+    marked, settings = with_gaps(-1), {"metric": "nan_euclidean"}
+    settings["metric_params"] = {"missing_values": -1}
+    labels = DBSCAN(0.3, **settings).fit_predict(marked)
+    assert_array_equal(labels, oracles.dbscan(D, 0.3, 5)[0])
+    assert labels[2] == -1 < labels.max()
+    assert_allclose(gpuclust.OPTICS(**settings).fit(marked).core_distances_, np.sort(D)[:, 4])
+    with pytest.warns(RuntimeWarning, match="share a column with too few others"):
+        assert gpuclust.HDBSCAN(**settings).fit_predict(marked)[2] == -1
+    with pytest.raises(ValueError, match="without a column in common"):
+        gpuclust.linkage(marked, "average", **settings)
+
+
+@pytest.mark.parametrize(
+    ("rows", "params", "message"),
+    [
+        ([[0, np.nan], [np.inf, 1]], {}, "infinity, first in row 1"),
+        ([[0, np.nan]], {"missing_values": -1}, "NaN or infinity, first in row 0"),
+        ([[0]], {"missing_values": "?"}, "missing_values must be a number or NaN"),
+        ([[0]], {"p": 1}, "no parameter 'p'"),
+    ],
+)
+def test_nan_euclidean_refuses(rows, params, message):
+    with pytest.raises(ValueError, match=message):
+        pairwise_distances(rows, metric="nan_euclidean", ensure_all_finite=False, **params)
+
+
+@pytest.mark.parametrize("metric", ["canberra", lambda u, v: np.nansum(abs(u - v))])
+def test_ensure_all_finite_lets_values_through_as_in_scikit_learn(metric):
+    rows, far = with_gaps()[:9], np.full((1, 6), np.inf)
+    for others, ensure in ((rows[3:], "allow-nan"), (far, False)):
+        assert_allclose(
+            pairwise_distances(rows, others, metric, ensure_all_finite=ensure),
+            sklearn.metrics.pairwise_distances(rows, others, metric, ensure_all_finite=ensure),
+        )
+    with pytest.raises(ValueError, match="Y contains infinity"):
+        pairwise_distances(rows, far, metric, ensure_all_finite="allow-nan")
+    with pytest.raises(ValueError, match="X contains NaN"):
+        pairwise_distances(rows, metric=metric)
