@@ -33,11 +33,12 @@ _CONNECTED_METHODS = ("single", "complete", "average", "ward")
 
 
 def linkage(
-    X: Any,
+    X: Any = None,
     method: str = "single",
     metric: str = "euclidean",
     optimal_ordering: bool = False,
     *,
+    y: Any = None,
     p: float | None = None,
     metric_params: dict[str, Any] | None = None,
     device: str = "auto",
@@ -56,6 +57,8 @@ def linkage(
     optimal_ordering : bool, default=False
         Flip subtrees so that neighbouring leaves are close. SciPy does that on the host, in cubic
         time and with a matrix.
+    y : array-like, default=None
+        SciPy's name for `X`. Give one of the two.
     p, metric_params
         For "minkowski", as in `DBSCAN`.
     device : str, default="auto"
@@ -82,6 +85,9 @@ def linkage(
     array([[0., 1., 1., 2.],
            [2., 3., 5., 3.]])
     """
+    if (X is None) == (y is None):
+        raise InputError("linkage needs its data once: as the first argument, as X or as y.")
+    X = y if X is None else X
     chosen = read_metric(metric, p, metric_params)
     check_flag("optimal_ordering", optimal_ordering)
     values = read_matrix(X, sparse=True) if is_sparse(X) else read_array(X, "X")

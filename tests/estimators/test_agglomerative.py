@@ -208,3 +208,12 @@ def test_command(tmp_path, capsys, flags):
     np.save(tmp_path / "points.npy", [[0.0], [1], [5], [7], [20]])
     main(["cluster", str(tmp_path / "points.npy"), "-a", *flags.split()])
     assert "2, 2, 1" in capsys.readouterr().out
+
+
+def test_linkage_takes_its_data_under_scipys_name_or_ours():
+    expected = hierarchy.linkage(y=CLOUD)
+    assert_allclose(linkage(y=pdist(CLOUD), device="cpu"), expected, 1e-12)
+    assert_allclose(linkage(X=CLOUD, device="cpu"), expected, 1e-12)
+    for arguments in ({}, {"X": CLOUD, "y": CLOUD}):
+        with pytest.raises(ValueError, match="needs its data once"):
+            linkage(**arguments)
