@@ -22,16 +22,22 @@ struct Nearest : Reducer {
   int* neighbors;
 
   static constexpr bool kNeedsDistance = true;
+  static constexpr bool kRanksTies = true;
   struct Row : RowState {
     int size = 0;
   };
 
   __device__ int tag(int j) const { return surplus && surplus[j] ? kNoTag : 0; }
+  __device__ int rank(int j) const { return originals ? originals[j] : j; }
   __device__ Row open(int i) const { return {{places ? places[i] : i, kNoTag, infinity()}}; }
 
   __device__ Neighbor get(const Row& row, int slot) const {
     const long long at = (long long)row.i * k + slot;
     return {distances[at], neighbors[at]};
+  }
+
+  __device__ int last_rank(const Row& row) const {
+    return row.size < k ? kIntMax : get(row, 0).row;
   }
 
   __device__ void set(const Row& row, int slot, Neighbor entry) const {
@@ -69,7 +75,7 @@ struct Nearest : Reducer {
   }
 
   __device__ bool visit(Row& row, int j, double reduced) const {
-    const Neighbor entry{reduced, originals ? originals[j] : j};
+    const Neighbor entry{reduced, rank(j)};
     if (row.size < k) {
       append(row, entry);
     } else if (reduced < row.limit || entry < get(row, 0)) {

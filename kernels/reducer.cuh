@@ -34,6 +34,9 @@ struct Reducer {
   static constexpr bool kTakesGroups = false;
   // Whether only the nearest column matters, so that any column's distance bounds the limit.
   static constexpr bool kNearestOnly = false;
+  // Whether a column exactly at the limit is of use only if its rank(j) is below last_rank(row).
+  // A tree's node then has the lowest rank of its columns in place of a tag.
+  static constexpr bool kRanksTies = false;
 
   __device__ int tag(int) const { return 0; }
   // Brings a tag up to date, at the price of dependent loads.

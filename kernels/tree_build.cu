@@ -55,8 +55,9 @@ struct MergeBoxes {
   }
 };
 
-// The tag that all lanes with a tag share, kMixedTags, or kNoTag.
-__device__ __forceinline__ int common_tag(int tag) {
+// The tag that all lanes with a tag share, kMixedTags, or kNoTag. Of `ranks`, the lowest.
+__device__ __forceinline__ int common_tag(int tag, bool ranks) {
+  if (ranks) return warp_min((unsigned)tag);
   const unsigned tagged = __ballot_sync(kAllLanes, tag >= 0);
   if (!tagged) return kNoTag;
   const int first = __shfl_sync(kAllLanes, tag, lowest_bit(tagged));
@@ -75,14 +76,16 @@ struct TagLeaves {
   __device__ void run() const {
     const long long j = thread_number(), leaf = j / kWarp;
     if (leaf * kWarp >= n) return;
-    const int own = j < n ? reducer.tag(j) : kNoTag;
-    const int tag = common_tag(own < 0 ? kNoTag : reducer.refresh(own));
+    int own = j < n ? reducer.tag(j) : kNoTag;
+    if constexpr (Reducer::kRanksTies) own = own < 0 ? own : reducer.rank(j);
+    const int tag = common_tag(own < 0 ? kNoTag : reducer.refresh(own), Reducer::kRanksTies);
     if (lane_number() == 0) tags[leaf] = tag;
   }
 };
 
 // As MergeBoxes, for tags.
 struct MergeTags {
+  bool ranks;
   int first;
   int count;
   int* tags;
@@ -92,7 +95,7 @@ struct MergeTags {
   __device__ void run() const {
     const int child = thread_number(), parent = child / kWarp;
     if (parent * kWarp >= count) return;
-    const int tag = common_tag(child < count ? tags[first + child] : kNoTag);
+    const int tag = common_tag(child < count ? tags[first + child] : kNoTag, ranks);
     if (lane_number() == 0) tags[first + count + parent] = tag;
   }
 };

@@ -33,9 +33,14 @@ struct TreeSearch {
   using Real = typename Working<Norm, T, T>::Real;
   // The search waits on dependent loads, so many warps matter more than many registers.
   static constexpr int kPointSize = sizeof(Real) * kWidth;
-  static constexpr int kBlocks = kPointSize <= 12 ? 8 : kPointSize <= 32 ? 4 : 1;
+  static constexpr int kMostBlocks = kPointSize <= 12 ? 8 : kPointSize <= 32 ? 4 : 1;
+  static constexpr bool kWouldSpill =
+      kPointSize == 12 && (Reducer::kRanksTies || Reducer::kSymmetric);
+  static constexpr int kBlocks = kMostBlocks - kWouldSpill;
   // A query brought to the leaf takes about twice the instructions of one in a full scan.
   static constexpr int kFewTakers = 14;
+  // With this many hits for each taker of a leaf, thin_out() adds at most a quarter to their cost.
+  static constexpr int kManyHits = 4;
   using Row = typename Reducer::Row;
   using Bounds = typename Points::Bounds;
 
@@ -100,10 +105,35 @@ struct TreeSearch {
     return hits;
   }
 
+  // Narrows the hits of a query that has many, such as a far outlier. The lanes measure a point
+  // each, where the query's own lane would measure them all in turn.
+  __device__ __forceinline__ void thin_out(int leaf, int taker, const Bounds& query, const Row& row,
+                                           Hits& hits) const {
+    const int lane = lane_number();
+    double sum = 0;
+#pragma unroll
+    for (int k = 0; k < kWidth; ++k) {
+      const double x = __shfl_sync(kAllLanes, query.low[k], taker);
+      sum = column_of(norm, k).add(sum, x - points.values(leaf, k)[lane]);
+    }
+    const double limit = __shfl_sync(kAllLanes, row.limit, taker);
+    unsigned useful = __ballot_sync(kAllLanes, sum < limit);
+    if (const unsigned tied = __ballot_sync(kAllLanes, sum == limit)) {
+      const int last = __shfl_sync(kAllLanes, lane == taker ? reducer.last_rank(row) : 0, taker);
+      const int rank = reducer.rank(min(leaf * kWarp + lane, points.n - 1));
+      useful |= tied & __ballot_sync(kAllLanes, rank < last);
+    }
+    if (lane == taker) hits.maybe &= useful;
+  }
+
   __device__ __forceinline__ void scan(int leaf, unsigned takers, const Bounds& query, Row& row,
                                        const Sieve<Real>& sieve, GroupTags& tags) const {
-    const Hits hits = __popc(takers) <= kFewTakers ? sift_for_few(leaf, takers, query, sieve)
-                                                   : sift_for_all(leaf, query, sieve);
+    Hits hits = __popc(takers) <= kFewTakers ? sift_for_few(leaf, takers, query, sieve)
+                                             : sift_for_all(leaf, query, sieve);
+    if constexpr (Reducer::kRanksTies) {
+      unsigned many = __ballot_sync(kAllLanes, __popc(hits.maybe) >= kManyHits * __popc(takers));
+      for (; many; many &= many - 1) thin_out(leaf, lowest_bit(many), query, row, hits);
+    }
     offer_group(reducer, row, leaf * kWarp, points.n, hits, tags,
                 [&](int c) { return query.template gap<double>(norm, points.point(leaf, c)); });
   }
@@ -128,6 +158,13 @@ struct TreeSearch {
                                          const Sieve<Real>& sieve) const {
     if (Reducer::kComparesTags && !wants(row.tag, tag_of(node))) return false;
     const Real gap = query.template gap<Real>(norm, box(node));
+    if constexpr (Reducer::kRanksTies) {
+      // All the distances of a far outlier tie, and then only lower rows are worth a scan.
+      if (gap < sieve.sure || !(gap <= sieve.maybe)) return gap < sieve.sure;
+      const double exact = query.template gap<double>(norm, box(node));
+      if (exact != row.limit) return exact < row.limit;
+      return !node_tags || node_tags[node] < reducer.last_rank(row);
+    }
     return gap <= sieve.sure ||
            (gap <= sieve.maybe && query.template gap<double>(norm, box(node)) <= row.limit);
   }

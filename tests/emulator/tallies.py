@@ -16,6 +16,7 @@ STATEMENTS = {
     "void sum_overlaps(int i, int left, int count, double* overlaps) const {": _BY_WARP,
     "double exact_distance(Norm norm, const A* a, const B* b, int width) {": _BY_THREAD,
     "points.n, hits, tags,\n                [&](int c) {": _BY_THREAD,
+    "Hits& hits) const {\n    const int lane = lane_number();": _BY_THREAD,
     "const int j = queue.of_lane(owner, min(team, length - 1));": (
         f"if (lane % kTeam == 0 && team < length) {_BY_THREAD}"
     ),

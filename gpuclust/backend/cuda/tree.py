@@ -47,7 +47,7 @@ class Tree:
         device.each("FitKnots", 1, values=guide, n=len(X), width=X.shape[1], knots=self._knots)
         self._levels = _levels(len(X))
         self.points = self._sort(X, self._levels[-1][0] + 1)
-        for first, count in self._levels[:-1]:
+        for first, count in self._levels[:-2]:  # no search asks for the root's box
             boxes = self.points.layout.boxes
             device.each(
                 "MergeBoxes", count, first=first, count=count, boxes=boxes, kWidth=self._width
@@ -106,8 +106,9 @@ class Tree:
     def _node_tags(self, reducer: Struct) -> Array:
         tags = self.device.xp.empty(len(self.points.layout.boxes), np.int32)
         self.device.each("TagLeaves", self.points.n, reducer=reducer, n=self.points.n, tags=tags)
+        ranks = reducer.type == "Nearest"
         for first, count in self._levels[:-2]:  # no search asks for the root's tag
-            self.device.each("MergeTags", count, first=first, count=count, tags=tags)
+            self.device.each("MergeTags", count, ranks=ranks, first=first, count=count, tags=tags)
         return tags
 
     def _walk(

@@ -91,6 +91,13 @@ def test_neighbours_of_a_lone_outlier(cuda_backend):
     assert_same_as_cpu(cuda_backend, X, "product", [0.9])
 
 
+@pytest.mark.parametrize(("far", "width"), [(1e30, 2), (1e6, 3), (1e9, 8)])
+def test_neighbours_of_outliers_in_a_tree(cuda_backend, far, width):
+    X = groups(2100, width)
+    X[77], X[2099, 0], X[500:540] = far, -far, X[3]
+    assert_same_as_cpu(cuda_backend, X, "tree", [])
+
+
 def test_a_tree_of_four_levels(emulator):
     assert_same_as_cpu(emulator("sm_89", 3).backend, groups(33_000, 2), "tree", [0.5])
 
