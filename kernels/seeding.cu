@@ -1,6 +1,7 @@
 // Greedy k-means++, as `Backend.greedy_seeds` defines it. A step is four launches and needs no
 // answer from the host: SumPotentials, DrawTrials, TryTrials, AddSeed. Except in DrawTrials, a
-// block takes one span of rows, lists those that need distances, and reads only these.
+// block takes one span of rows, lists those that need distances, and reads only these. The steps
+// are counted on the device, which makes all of them alike: a graph can be replayed.
 #include "blocks.cuh"
 #include "bytes.cuh"
 #include "norms.cuh"
@@ -40,7 +41,9 @@ struct Seeding {
   unsigned long long* largest;  // (seeds): bits of the largest potential after each step
   unsigned long long* gains;    // (seeds, trials): the potential that each trial would remove
   int* seeds;
+  int* steps;  // this step and the next, so that no launch reads the one that it writes
 
+  __device__ int step() const { return __ldg(steps); }
   __device__ long long first_row() const { return (long long)blockIdx.x * span; }
   __device__ int span_size(long long first) const { return min(span, (int)(rows - first)); }
 
@@ -92,9 +95,10 @@ template <class State>
 struct SumPotentials {
   static constexpr int kThreads = 128;
   State state;
-  int step;
 
   __device__ void run() const {
+    const int step = state.steps[1];
+    if (thread_number() == 0) state.steps[0] = step;
     const long long first = state.first_row();
     const double scale = state.scale(step);
     long long sum = 0;
@@ -116,7 +120,6 @@ template <class State>
 struct DrawTrials {
   static constexpr int kThreads = 128;
   State state;
-  int step;
 
   struct Place {
     int index;
@@ -125,6 +128,8 @@ struct DrawTrials {
 
   __device__ void run() const {
     const int trial = blockIdx.x % state.trials, first_seed = blockIdx.x / state.trials * kThreads;
+    const int step = state.step();
+    if (first_seed >= step) return;
     const double uniform = state.uniforms[(long long)(step - 1) * state.trials + trial];
     const double scale = state.scale(step);
     const Place span = locate(
@@ -185,7 +190,6 @@ struct TryTrials {
   static constexpr int kSlots = State::kTrialSlots;
   static constexpr int kBlocks = kSlots <= (__CUDA_ARCH__ <= 900 ? 10 : 8) ? 4 : 3;  // or it spills
   State state;
-  int step;
 
   struct Scratch {
     unsigned short list[kMaxSeedSpan];  // of rows, or of pairs as trial * kMaxSeedSpan + row
@@ -219,7 +223,7 @@ struct TryTrials {
     }
     __syncthreads();
     if (threadIdx.x < state.trials && scratch.gains[threadIdx.x] != 0) {
-      atomicAdd(state.gains + (long long)step * state.trials + threadIdx.x,
+      atomicAdd(state.gains + (long long)state.step() * state.trials + threadIdx.x,
                 scratch.gains[threadIdx.x]);
     }
   }
@@ -330,7 +334,7 @@ struct TryTrials {
   // The whole warp credits the trials that are nearer to its rows. Integers add up in any order.
   template <class ReducedTo>
   __device__ void record(long long row, bool real, Scratch& scratch, ReducedTo reduced_to) const {
-    const double closest = state.closest[row], scale = state.scale(step);
+    const double closest = state.closest[row], scale = state.scale(state.step());
     const long long potential = state.whole(row, closest, scale);
     unsigned nearer = 0;
 #pragma unroll
@@ -353,17 +357,17 @@ struct AddSeed {
   static constexpr int kThreads = 128;
   static constexpr int kBlocks = 4;
   State state;
-  int step;
 
   __device__ void run() const {
     __shared__ unsigned short list[kMaxSeedSpan];
+    const int step = state.step();
     const unsigned long long* gains = state.gains + (long long)step * state.trials;
     int best = 0;
     for (int trial = 1; trial < state.trials; ++trial) {
       if (gains[trial] > gains[best]) best = trial;
     }
     const int seed = state.trial_rows[best];
-    if (thread_number() == 0) state.seeds[step] = seed;
+    if (thread_number() == 0) state.seeds[step] = seed, state.steps[1] = step + 1;
 
     double largest = 0;
     unsigned tried = 0;

@@ -100,7 +100,7 @@ class HostMetric(Metric):
             reduced[waiting] = self._searched(points[row : row + 1], points[waiting])[0]
             return reduced
 
-        return stepping.reachability_order(np, distances_from, core, limit)
+        return stepping.reachability_order(distances_from, core, limit)
 
     def pair_cost(self, n_features: int) -> int:
         if callable(self._metric):

@@ -24,6 +24,11 @@ TILE_INPUTS = [
 ]
 CENTER_INPUTS = [f"{rows}, Rows<double>, NearestLabel" for rows in ROWS]
 PAIRS = ["GivenPairs", *(f"PointPairs<{norm}>" for norm in NORMS)]
+OFFERS = [
+    *(f"DenseOffers<{norm}, {real}>" for norm in NORMS for real in REALS),
+    *(f"SparseOffers<{sides}>" for sides in SIDES),
+    "GraphOffers",
+]
 COSTS = ["StoredCosts", "CentroidCosts"]
 KEYED_WIDTHS = [f"unsigned{'' if w == 2 else ' long long'}, {w}" for w in tree.WIDTHS]
 LEAVES = [f"Leaves<{real}, {width}>, {real}" for width in tree.WIDTHS for real in REALS]
@@ -82,7 +87,7 @@ def choices(capability):
         "SparseSearch": [SIDES, [*REDUCERS, "CountAndLink"]],
         "SparseDistances": [SIDES],
         "SparsePowers": [NORMS],
-        "ReachStep": [NORMS, REALS],
+        "ReachStep": [OFFERS],
         "ChainLeaves": [NORMS, [leaves.rpartition(",")[0] for leaves in LEAVES], ["Link"]],
         "TreeSearch for groups": [["Grouped"], LEAVES[1::2], [*REDUCERS[:3], "LinkGroup"]],
         "CurveKeys": [REALS, KEYED_WIDTHS],

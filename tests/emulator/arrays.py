@@ -34,8 +34,18 @@ class DeviceArray:
     itemsize = property(lambda self: self._values.itemsize)
     strides = property(lambda self: self._values.strides)
     T = property(lambda self: self.transpose())
-    data = property(lambda self: SimpleNamespace(ptr=self.__cuda_array_interface__["data"][0]))
     device = property(lambda self: DeviceHandle(self._card, self._card.ordinal))
+
+    @property
+    def data(self) -> SimpleNamespace:
+        address = self.__cuda_array_interface__["data"][0]
+        return SimpleNamespace(ptr=address, memset_async=self._memset)
+
+    def _memset(self, value: int, size: int) -> None:
+        if size > self.nbytes or not self._values.flags.c_contiguous:
+            raise ValueError("a memset must stay inside a contiguous array")
+        _count(self._card, "memset", [])
+        self._values.reshape(-1).view(np.uint8)[:size] = value
 
     @property
     def flags(self) -> "_Flags":

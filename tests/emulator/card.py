@@ -37,8 +37,8 @@ class Counters:
     """Work done since the last `reset`. `launches` is keyed by entry name, such as "run_Pack".
 
     `streams` counts launches by the `ptr` of their stream, and `side_bytes` the bytes that were
-    copied to the device on another stream than the current one. `replayed` launches came from one
-    of the `replays` of a graph, and not from the host.
+    copied to the device on another stream than the current one. `host_launches` are the calls that
+    the host makes to launch a kernel, to record one in a graph, or to replay a whole graph.
 
     `operations` are CuPy's own, each at least one launch, keyed by name and dtypes: CuPy compiles
     for each key, unless the name is "memset" or "memcpy". `tallies` defines `tiles` and `rechecks`,
@@ -47,8 +47,7 @@ class Counters:
 
     launches: Counter[str] = field(default_factory=Counter)
     streams: Counter[int] = field(default_factory=Counter)
-    replays: int = 0
-    replayed: int = 0
+    host_launches: int = 0
     operations: Counter[tuple[str, ...]] = field(default_factory=Counter)
     memory_queries: int = 0
     tiles: int = 0
@@ -59,11 +58,6 @@ class Counters:
     bytes_to_device: int = 0
     bytes_to_host: int = 0
     peak_bytes: int = 0
-
-    @property
-    def host_launches(self) -> int:
-        """The launches of our kernels that the host made, where a graph counts once."""
-        return self.launches.total() - self.replayed + self.replays
 
     def reset(self) -> None:
         """Start counting again."""
@@ -77,6 +71,7 @@ class Queue:
     ptr: int = field(default_factory=itertools.count(0x100).__next__)
     launched: int = 0
     finished: int = 0
+    waits: int = 0
     copies: list[Callable[[], None]] = field(default_factory=list)
     """Copies given to it while it was not current. They happen only when the host waits."""
     captured: list[Callable[[], None]] | None = None
@@ -84,7 +79,7 @@ class Queue:
 
     def drain(self) -> None:
         """Finish everything."""
-        self.finished = self.launched
+        self.finished, self.waits = self.launched, self.waits + 1
         while self.copies:
             self.copies.pop(0)()
 

@@ -81,13 +81,17 @@ class Event:
     done = True
 
     def __init__(self, card: Card, block: bool = False, disable_timing: bool = False) -> None:
-        self._card, self._seconds = card, 0.0
+        self._card, self._seconds, self._mark = card, 0.0, (card.queue, -1)
 
     def record(self, stream: "Stream | None" = None) -> None:
-        self._seconds = time.perf_counter()
+        queue = self._card.queue
+        self._seconds, self._mark = time.perf_counter(), (queue, queue.waits)
 
     def synchronize(self) -> None:
-        self._card.synchronize()
+        """There is nothing to wait for if the host has waited since the event was recorded."""
+        queue, waits = self._mark
+        if queue.waits == waits:
+            self._card.synchronize(queue)
 
 
 class Stream:
@@ -114,8 +118,7 @@ class Stream:
         launches, self.queue.captured = self.queue.captured or [], None
 
         def replay() -> None:
-            self.card.counters.replays += 1
-            self.card.counters.replayed += len(launches)
+            self.card.counters.host_launches += 1 - len(launches)
             for launch in launches:
                 launch()
 

@@ -92,6 +92,7 @@ class RawKernel:
         card = self._card
         card.require_current()
         queue = card.queue
+        card.counters.host_launches += 1
         if queue.captured is not None:
             queue.captured.append(partial(self, grid, block, (argument.copy(),), shared_mem))
             return

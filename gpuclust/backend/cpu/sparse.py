@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from gpuclust.backend import stepping
 from gpuclust.backend.cpu import sparse_pairs, sparse_rows
 from gpuclust.backend.cpu.index import CpuIndex
-from gpuclust.backend.interface import Grid, GroupSums
+from gpuclust.backend.interface import Grid, GroupSums, Ordering
 from gpuclust.backend.sparse.interface import Inverted
 from gpuclust.backend.sparse.rows import SparseRows
 
@@ -36,6 +37,19 @@ class CpuSparseLoops:
         caps: np.ndarray | None = None,
     ) -> np.ndarray:
         return sparse_pairs.distances(queries, inverted, tolerance, caps)
+
+    def reachability_order(
+        self, X: SparseRows, inverted: Inverted | None, core: np.ndarray, limit: float
+    ) -> Ordering:
+        def distances_from(row: int, caps: np.ndarray) -> np.ndarray:
+            query = X[row : row + 1]
+            if inverted is not None:
+                return self.distances(query, inverted, 0.0, caps)[0]
+            reduced = caps.copy()
+            reduced[query.columns] = query.values
+            return reduced
+
+        return stepping.reachability_order(distances_from, core, limit)
 
     def products(
         self, X: SparseRows, by_column: np.ndarray, labels: np.ndarray | None

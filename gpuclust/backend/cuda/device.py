@@ -37,6 +37,12 @@ class Device:
         """Return the budget for temporary arrays: half of that, or less under the caller's."""
         return budget.scratch(self.free_bytes() // 2)
 
+    def all_ones(self, shape: Any, dtype: Any) -> Any:
+        """Return an array of -1, or of an unsigned type's greatest, or of True, with no kernel."""
+        array = self.xp.empty(shape, dtype)
+        array.data.memset_async(1 if array.dtype == np.bool_ else 0xFF, array.nbytes)
+        return array
+
     def synchronize(self) -> None:
         """Wait for the work queued on the current stream."""
         self.xp.cuda.get_current_stream().synchronize()

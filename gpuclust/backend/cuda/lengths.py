@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuclust.backend import progress
 from gpuclust.backend.cuda.device import Device
+from gpuclust.backend.cuda.rounds import Rounds
 from gpuclust.backend.cuda.structs import Struct, pack
 from gpuclust.backend.cuda.traversal import norm_struct, paced
 from gpuclust.backend.interface import Array
@@ -73,8 +74,11 @@ def spans(device: Device, pairs: Pairs, starts: Array) -> Spans:
 def splinters(device: Device, pairs: Pairs, starts: Array, totals: Array, wanted: Array) -> Array:
     """See `Backend.splinters`."""
     xp, n, n_groups = device.xp, len(totals), len(wanted)
-    moved, made = xp.zeros(n, np.bool_), xp.zeros(n_groups, np.int32)
-    confirmed = wanted.astype(np.int32) - 1
+    # In one array, so that one copy brings both. Reduced on the host: CuPy compiles a sum of int32
+    # anew, for seconds, for each size class.
+    counts = xp.zeros((2, n_groups), np.int32)
+    counts[1] = wanted.astype(np.int32) - 1
+    moved = xp.zeros(n, np.bool_)
     state = pack(
         "Splinters",
         groups=_groups(device, starts, n),
@@ -82,20 +86,20 @@ def splinters(device: Device, pairs: Pairs, starts: Array, totals: Array, wanted
         inward=xp.zeros(n, np.float64),
         moved=moved,
         starts=starts,
-        made=made,
+        made=counts[0],
         planned=xp.zeros(n_groups, np.int32),
-        confirmed=confirmed,
+        confirmed=counts[1],
         positions=xp.empty((n_groups, _PLAN_LENGTH), np.int32),
         gains=xp.empty((n_groups, _PLAN_LENGTH), np.float64),
     )
     blocks = {"PlanMoves": n_groups, "CheckMoves": -(-n // 128), "MakeMoves": -(-n // 128)}
     struct = _pairs_struct(pairs)
     launches = [(pack(name, pairs=struct, state=state), count) for name, count in blocks.items()]
-    plans = 2
-    # Reduced on the host: CuPy compiles a sum of int32 anew, for seconds, for each size class.
-    while confirmed.get().max() >= 0:
-        for kernel, count in launches * plans:
-            device.launch(kernel, count)
+    plans, unfinished = 2, True
+    while unfinished:
+        Rounds(device, launches, plans).run(plans)
         plans = min(2 * plans, _MOST_PLANS_UNSEEN, 1 + 2**28 // pairs.values.size)
-        progress.report("splitting", int(made.get().sum()), n)
+        made, confirmed = counts.get()
+        unfinished = confirmed.max() >= 0
+        progress.report("splitting", int(made.sum()), n)
     return moved

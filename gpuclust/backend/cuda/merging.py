@@ -1,6 +1,7 @@
 """Host code for `kernels/merge_rounds.cu` and `kernels/cheapest.cuh`."""
 
 from gpuclust.backend.cuda.device import Device
+from gpuclust.backend.cuda.rounds import Rounds
 from gpuclust.backend.cuda.structs import pack
 from gpuclust.backend.cuda.traversal import Traversal
 from gpuclust.backend.interface import Array
@@ -25,8 +26,7 @@ def merge_rounds(
         "UpdatePartners": -(-n_slots * lanes // 128),
     }
     launches = [(pack(name, costs=costs, state=struct), count) for name, count in blocks.items()]
-    for kernel, count in launches * rounds:
-        device.launch(kernel, count)
+    Rounds(device, launches, rounds).run(rounds)
 
 
 def improve_partners(

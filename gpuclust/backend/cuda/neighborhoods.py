@@ -87,9 +87,8 @@ class SearchedNeighborhoods:
         self._traversal.search("counting neighbours", reducer, self._traversal.points)
         self._dense = self._kept = by_place
         if self._originals is not None:
-            n, xp = self._n, self._device.xp
-            # CuPy fills one element for each thread, so words need an eighth of the threads.
-            self._dense = xp.full(-(-n // 8), 0x0101010101010101, np.int64).view(np.bool_)[:n]
+            n = self._n
+            self._dense = self._device.all_ones(n, np.bool_)
             self._device.each(
                 "ClearUnset", n, by_place=by_place, originals=self._originals, n=n, mask=self._dense
             )
@@ -102,7 +101,7 @@ class SearchedNeighborhoods:
             self._kept if known else reorder(self._device, members, self._originals)
         )
         self._traversal.search_pairs("linking", pack("Link", limit=self._limit, parent=parent))
-        roots, lowest = xp.empty(n, np.int32), xp.full(n, n, np.uint32)
+        roots, lowest = xp.empty(n, np.int32), self._device.all_ones(n, np.uint32)
         self._device.each(
             "LowestRows",
             n,

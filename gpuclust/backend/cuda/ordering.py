@@ -3,29 +3,39 @@
 import numpy as np
 
 from gpuclust.backend.cuda.device import Device
-from gpuclust.backend.cuda.structs import pack
+from gpuclust.backend.cuda.rounds import Rounds
+from gpuclust.backend.cuda.structs import Struct, pack
 from gpuclust.backend.cuda.traversal import norm_struct, paced
 from gpuclust.backend.interface import Array, Ordering
 
 _THREADS = 256
-_GRAPH_STEPS = 64
 
 
 def reachability_order(
     device: Device, X: Array, p: float | None, core: Array, limit: float
 ) -> Ordering:
     """See `Backend.reachability_order`."""
-    xp, (n, width) = device.xp, X.shape
-    blocks = min(-(-n // _THREADS), 4 * device.multiprocessors)
-    ordering = Ordering(xp.empty(n, np.int32), xp.empty(n), xp.full(n, -1, np.int32))
-    step = pack(
-        "ReachStep",
+    offers = pack(
+        "DenseOffers",
         norm=norm_struct(p or 1),
         values=X,
-        columns=X if p is None else xp.ascontiguousarray(X.T),
+        columns=X if p is None else device.xp.ascontiguousarray(X.T),
         is_matrix=p is None,
+        n=len(X),
+        width=X.shape[1],
+    )
+    return order_by(device, offers, X.size, core, limit)
+
+
+def order_by(device: Device, offers: Struct, terms: int, core: Array, limit: float) -> Ordering:
+    """Return the order under the distances of `offers`, of which a step reads `terms` values."""
+    xp, n = device.xp, len(core)
+    blocks = min(-(-n // _THREADS), 4 * device.multiprocessors)
+    ordering = Ordering(xp.empty(n, np.int32), xp.empty(n), device.all_ones(n, np.int32))
+    step = pack(
+        "ReachStep",
+        offers=offers,
         n=n,
-        width=width,
         core=core,
         limit=limit,
         steps=xp.zeros(blocks, np.int32),
@@ -34,17 +44,7 @@ def reachability_order(
         waiting=xp.full(n, np.inf),
         **ordering._asdict(),
     )
-    device.launch(step, blocks)  # also loads the kernel, which a capture must not do
-    with xp.cuda.Stream(non_blocking=True) as recorder:
-        recorder.begin_capture()
-        try:
-            for _ in range(_GRAPH_STEPS):
-                device.launch(step, blocks)
-        finally:
-            graph = recorder.end_capture()
-    replays = -(-(n - 1) // _GRAPH_STEPS)
-    for start, stop in paced(device, "ordering", replays, 2**28 // (n * width)):
-        for _ in range(start, stop):
-            graph.launch()
-    device.synchronize()  # the graph holds no reference to the arrays that it uses
+    steps = Rounds(device, [(step, blocks)], n)
+    for start, stop in paced(device, "ordering", n, 2**34 // terms, steps.per_graph):
+        steps.run(stop - start)
     return ordering

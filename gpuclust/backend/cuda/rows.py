@@ -8,12 +8,12 @@ from gpuclust.backend.cuda.tiles import tile_count
 from gpuclust.backend.cuda.traversal import norm_struct, rows_struct
 from gpuclust.backend.interface import Array
 
-_NOWHERE = 2**63 - 1
+_NOWHERE = 2**64 - 1
 
 
 def first_nonfinite_row(device: Device, X: Array) -> int | None:
     """See `Backend.first_nonfinite_row`."""
-    first = device.xp.full(1, _NOWHERE, np.uint64)
+    first = device.all_ones(1, np.uint64)
     threads = min(X.size, 2048 * device.multiprocessors)
     device.each("FirstNonfinite", threads, values=X, size=X.size, first=first)
     position = int(first.get()[0])

@@ -5,6 +5,7 @@ import numpy as np
 from gpuclust.backend import progress, summation
 from gpuclust.backend.cuda.device import Device
 from gpuclust.backend.cuda.frame import SAMPLE_ROWS, fit_frame
+from gpuclust.backend.cuda.rounds import Rounds
 from gpuclust.backend.cuda.structs import Struct, pack
 from gpuclust.backend.cuda.traversal import sample_rows
 from gpuclust.backend.interface import Array
@@ -34,13 +35,14 @@ def greedy_seeds(
     spans = -(-len(X) // span)
     seeds = device.xp.empty(steps + 1, np.int32)
     state = _state(device, X, weights, first, uniforms, span, seeds)
-    device.launch(pack("AddSeed", state=state, step=0), spans)
-    for start, stop in progress.slices("seeding", steps, max(_COORDINATES_PER_SLICE // X.size, 1)):
-        for step in range(start + 1, stop + 1):
-            draws = trials * -(-step // _SEEDS_PER_BLOCK)
-            for name in ("SumPotentials", "DrawTrials", "TryTrials", "AddSeed"):
-                blocks = draws if name == "DrawTrials" else spans
-                device.launch(pack(name, state=state, step=step), blocks)
+    draws = trials * -(-steps // _SEEDS_PER_BLOCK)
+    blocks = {"SumPotentials": spans, "DrawTrials": draws, "TryTrials": spans, "AddSeed": spans}
+    launches = [(pack(name, state=state), count) for name, count in blocks.items()]
+    device.launch(*launches[-1])
+    rounds = Rounds(device, launches, steps)
+    per_slice = max(_COORDINATES_PER_SLICE // X.size, 1)
+    for start, stop in progress.slices("seeding", steps, per_slice):
+        rounds.run(stop - start)
         if stop < steps:
             device.synchronize()
     return seeds
@@ -96,5 +98,6 @@ def _state(
         largest=xp.zeros(k, np.uint64),
         gains=xp.zeros((k, trials), np.uint64),
         seeds=seeds,
+        steps=xp.zeros(2, np.int32),
         kSlots=slots,
     )

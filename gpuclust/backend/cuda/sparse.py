@@ -9,9 +9,10 @@ from gpuclust.backend.cuda.device import Device
 from gpuclust.backend.cuda.groups import CudaGroupSums
 from gpuclust.backend.cuda.index import CudaIndex
 from gpuclust.backend.cuda.neighborhoods import FusedNeighborhoods
+from gpuclust.backend.cuda.ordering import order_by
 from gpuclust.backend.cuda.structs import Struct, pack
 from gpuclust.backend.cuda.traversal import Arranged, norm_struct, paced
-from gpuclust.backend.interface import Array, Grid, GroupSums, Index, Neighborhoods
+from gpuclust.backend.interface import Array, Grid, GroupSums, Index, Neighborhoods, Ordering
 from gpuclust.backend.sparse.interface import Inverted
 from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.backend.summation import LANES, blended
@@ -62,6 +63,15 @@ class CudaSparseLoops:
             reduced=reduced,
         )
         return reduced
+
+    def reachability_order(
+        self, X: SparseRows, inverted: Inverted | None, core: Array, limit: float
+    ) -> Ordering:
+        if inverted is None:
+            offers = pack("GraphOffers", graph=_csr(X))
+        else:
+            offers = pack("SparseOffers", sides=_sides(self._device, inverted, None, True))
+        return order_by(self._device, offers, 16 * (X.size + len(X)), core, limit)
 
     def products(self, X: SparseRows, by_column: Array, labels: Array | None) -> Array:
         k = by_column.shape[1]

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backend import stepping
 from gpuclust.backend.counting import count_labels
 from gpuclust.backend.interface import (
     Array,
@@ -112,16 +111,8 @@ class SparseBackend:
     def reachability_order(self, X: Array, p: float | None, core: Array, limit: float) -> Ordering:
         if not isinstance(X, SparseRows):
             return self._dense.reachability_order(X, p, core, limit)
-
-        def distances_from(row: int, caps: Array) -> Array:
-            query = X[row : row + 1]
-            if p is not None:
-                return self.loops.distances(query, self._inverted(X, p), 0.0, caps)[0]
-            reduced = caps.copy()
-            reduced[query.columns] = query.values
-            return reduced
-
-        return stepping.reachability_order(X.xp, distances_from, core, limit)
+        inverted = None if p is None else self._inverted(X, p)
+        return self.loops.reachability_order(X, inverted, core, limit)
 
     def _inverted(self, Y: Array, p: float) -> Inverted:
         """Invert points, unless they are the last ones again: callers work in batches."""

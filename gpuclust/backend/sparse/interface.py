@@ -14,7 +14,7 @@ Angular rows
 import math
 from typing import NamedTuple, Protocol
 
-from gpuclust.backend.interface import Array, Grid, GroupSums, Index
+from gpuclust.backend.interface import Array, Grid, GroupSums, Index, Ordering
 from gpuclust.backend.sparse.rows import SparseRows
 
 UNDERFLOW = 1e-300
@@ -67,6 +67,11 @@ class SparseLoops(Protocol):
 
         `caps` make it a search, as far as zero rows go.
         """
+
+    def reachability_order(
+        self, X: SparseRows, inverted: Inverted | None, core: Array, limit: float
+    ) -> Ordering:
+        """See `Backend.reachability_order`. Unless it is `inverted`, `X` holds distances."""
 
     def products(self, X: SparseRows, by_column: Array, labels: Array | None) -> Array:
         """Multiply rows by a float64 (column, centre) matrix, summing from left to right.

@@ -1,0 +1,51 @@
+"""The same launches again and again, replayed from a CUDA graph where that spares the host."""
+
+import math
+from typing import Any
+
+from gpuclust.backend.cuda.device import Device
+from gpuclust.backend.cuda.structs import Struct
+
+GRAPH_LAUNCHES = 64
+"""The most that one graph holds."""
+FEWEST_SPARED = 64
+"""Launches that a graph must spare to repay its making. `benchmarks.tile_shapes` sweeps both."""
+
+
+class Rounds:
+    """A round launches packed kernels in turn, each on its number of blocks.
+
+    `expected` is the number of rounds that all calls of `run` will ask for.
+    """
+
+    def __init__(self, device: Device, launches: list[tuple[Struct, int]], expected: int) -> None:
+        self._device, self._launches = device, launches
+        # Recording a round costs the host as much as launching it, so the root is cheapest.
+        self.per_graph = max(min(math.isqrt(expected), GRAPH_LAUNCHES // len(launches)), 1)
+        replays = (expected - 1) // self.per_graph
+        self._pays = (replays - 1) * self.per_graph * len(launches) - replays >= FEWEST_SPARED
+        self._graph: Any = None
+
+    def run(self, count: int) -> None:
+        """Queue this many rounds on the current stream."""
+        if self._pays and self._graph is None and count > 0:
+            self._launch(1)  # loads the kernels, which a capture must not do
+            self._graph, count = self._record(), count - 1
+        if self._graph is not None:
+            replays, count = divmod(count, self.per_graph)
+            for _ in range(replays):
+                self._graph.launch()
+        self._launch(count)
+
+    def _launch(self, count: int) -> None:
+        for kernel, blocks in self._launches * count:
+            self._device.launch(kernel, blocks)
+
+    def _record(self) -> Any:
+        with self._device.xp.cuda.Stream(non_blocking=True) as recorder:
+            recorder.begin_capture()
+            try:
+                self._launch(self.per_graph)
+            finally:
+                graph = recorder.end_capture()
+        return graph
