@@ -1,5 +1,6 @@
-// The steps of Boruvka's method between its searches. One thread for each row, value or edge.
-#include "union_find.cuh"
+// Edges between labels: what their search needs, minima of groups, and components. One thread for
+// each row, value or edge.
+#include "forest.cuh"
 
 // Gives each row whose edge no longer leaves its label the cheapest such edge of its list.
 struct RenewForeign {
@@ -53,7 +54,35 @@ struct TagForeign {
   }
 };
 
-// The values are non-negative integers, or the bits of non-negative doubles, which order alike.
+// Gives each row an identical lower one, or -1. `order` and `piles` are those of PileStarts.
+struct LinkCopies {
+  const long long* order;
+  const int* piles;
+  int n;
+  int* earlier;
+
+  static constexpr int kThreads = 256;
+
+  __device__ void run() const {
+    const long long place = thread_number();
+    if (place >= n) return;
+    earlier[order[place]] = place > 0 && piles[place] == piles[place - 1] ? order[place - 1] : -1;
+  }
+};
+
+// Writes each of the distinct `rows` its position in that list.
+struct NumberRows {
+  const int* rows;
+  int n;
+  int* slots;
+
+  static constexpr int kThreads = 256;
+
+  __device__ void run() const {
+    if (thread_number() < n) slots[rows[thread_number()]] = thread_number();
+  }
+};
+
 struct GroupMinima {
   const long long* values;
   const int* labels;
@@ -64,14 +93,10 @@ struct GroupMinima {
 
   __device__ void run() const {
     const long long i = thread_number();
-    if (i >= n) return;
-    const long long value = values[i] & 0x7fffffffffffffffll;  // -0.0 counts as 0
-    // Minima only fall, so the look spares most of a large group the atomic and misses nothing.
-    if (value < __ldcg(minima + labels[i])) atomicMin(minima + labels[i], value);
+    if (i < n) lower_minimum(minima + labels[i], values[i]);
   }
 };
 
-// As unite(), but it matters whose swap joined two trees: exactly one succeeds for each root.
 struct JoinEdges {
   const int* first;
   const int* second;
@@ -83,14 +108,7 @@ struct JoinEdges {
 
   __device__ void run() const {
     const long long edge = thread_number();
-    if (edge >= n) return;
-    int a = find_root(parent, first[edge]), b = find_root(parent, second[edge]);
-    while (a != b) {
-      const int low = min(a, b), high = max(a, b), seen = atomicCAS(parent + high, high, low);
-      if (seen == high) break;
-      a = find_root(parent, seen), b = find_root(parent, low);
-    }
-    joined[edge] = a != b;
+    if (edge < n) joined[edge] = join_trees(parent, first[edge], second[edge]);
   }
 };
 

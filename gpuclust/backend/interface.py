@@ -37,6 +37,22 @@ class ForeignEdges(NamedTuple):
     weights: Array
 
 
+class Doubts(NamedTuple):
+    """The mask of labels that choose an edge, their int32 rows in doubt, and each label's bound."""
+
+    choosing: Array
+    rows: Array
+    bounds: Array
+
+
+class TreeEdges(NamedTuple):
+    """Edges between int32 rows `first < second`. `reduced` is the float64 weight."""
+
+    first: Array
+    second: Array
+    reduced: Array
+
+
 class Ordering(NamedTuple):
     """The rows in the order taken; by row, the reduced reachability and the row that gave it."""
 
@@ -275,6 +291,27 @@ class Backend(Protocol):
         """Replace each row's edge, if it ends in the row's own label, by its cheapest listed one.
 
         Edges go as in `Index.nearest_foreign`. Without one, the row is -1 and the weight infinite.
+        """
+
+    def find_doubts(self, labels: Array, count: int, edges: ForeignEdges, floors: Array) -> Doubts:
+        """Return, in any order, the rows to search before half the labels know their first edge.
+
+        A label's bound is the least weight of an edge with an end in it. A row is in doubt if it
+        has no edge as cheap as its floor, and that is within the bound. The labels with no more
+        such rows than the lower median choose. All `count` labels are in use.
+        """
+
+    def enter_foreign(
+        self, rows: Array, found: ForeignEdges, edges: ForeignEdges, floors: Array
+    ) -> None:
+        """Give the distinct `rows` the edges `found`, if any, and raise floors to those weights."""
+
+    def contract(
+        self, labels: Array, choosing: Array, edges: ForeignEdges
+    ) -> tuple[Array, TreeEdges]:
+        """Join each choosing label along its first edge by (weight, reduced, lower, higher row).
+
+        Return new labels from 0, and in any order the edges that closed no cycle.
         """
 
     def group_minima(self, values: Array, labels: Array, n_groups: int) -> Array:

@@ -9,6 +9,7 @@ from gpuclust.algorithms.spanning_tree import spanning_tree
 from gpuclust.backend.cpu import tree as tree_module
 from gpuclust.backend.cpu.backend import CpuBackend
 from gpuclust.backend.cpu.tree import Tree
+from gpuclust.backend.interface import ForeignEdges
 from gpuclust.hierarchy.merging import linkage_matrix
 from tests import oracles
 from tests.backend import hard_points as hard
@@ -58,6 +59,27 @@ def test_infinite_distances_and_few_rows(backend, n):
     reduced = oracles.reduced_distances(X)
     tree = spanning_tree(backend, index_of(backend, X, reduced, "matrix"), n)
     assert edges_of(backend, tree) == kruskal(reduced, np.zeros(n))
+
+
+def test_one_round_follows_its_definition(backend):
+    labels, far_ends = np.int32([0, 0, 1, 1, 2, 3, 3]), np.int32([2, 4, 0, -1, 5, 4, -1])
+    weights, floors = np.array([2, 2, 2, np.inf, 1, 1, np.inf]), np.array([1.0, 2, 2, 2, 1, 0, 1])
+    edges = ForeignEdges(*map(backend.asarray, (far_ends, weights / 2, weights)))
+    labels, floors = backend.asarray(labels), backend.asarray(floors)
+    doubts = backend.find_doubts(labels, 4, edges, floors)
+    choosing, rows, bounds = map(backend.to_host, doubts)
+    assert (choosing.tolist(), sorted(rows), bounds.tolist()) == (
+        [1, 1, 1, 0],
+        [0, 3],
+        [2, 2, 1, 1],
+    )
+
+    found = ForeignEdges(*map(backend.asarray, (np.int32([6, -1]), [0.5, 9.0], [2.0, 3.0])))
+    backend.enter_foreign(backend.asarray([3, 0], np.int32), found, edges, floors)
+    assert backend.to_host(floors).tolist() == [3, 2, 2, 2, 1, 0, 1]
+    labels, taken = backend.contract(labels, doubts.choosing, edges)
+    assert sorted(edges_of(backend, taken)) == [(1, 4, 5), (2, 0, 2), (2, 3, 6)]
+    assert not backend.to_host(labels).any()
 
 
 def test_piles_of_duplicates_cost_no_visits_for_each_pair(monkeypatch):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backend.cpu import (
+    boruvka,
     centers,
     distance,
     foreign,
@@ -30,12 +31,14 @@ from gpuclust.backend.cpu.tiles import Matrix
 from gpuclust.backend.gaussians import Anchors, Densities, Moments, Source
 from gpuclust.backend.interface import (
     CenterSearch,
+    Doubts,
     ForeignEdges,
     Grid,
     GroupSums,
     Neighbors,
     Ordering,
     Spread,
+    TreeEdges,
 )
 from gpuclust.backend.norms import Grouped
 from gpuclust.backend.pairs import Form, Merging, Method, Pairs, Spans
@@ -87,6 +90,21 @@ class CpuBackend:
         self, neighbors: Neighbors, labels: np.ndarray, core: np.ndarray, edges: ForeignEdges
     ) -> None:
         foreign.renew_foreign(neighbors, labels, core, edges)
+
+    def find_doubts(
+        self, labels: np.ndarray, count: int, edges: ForeignEdges, floors: np.ndarray
+    ) -> Doubts:
+        return boruvka.find_doubts(labels, count, edges, floors)
+
+    def enter_foreign(
+        self, rows: np.ndarray, found: ForeignEdges, edges: ForeignEdges, floors: np.ndarray
+    ) -> None:
+        boruvka.enter_foreign(rows, found, edges, floors)
+
+    def contract(
+        self, labels: np.ndarray, choosing: np.ndarray, edges: ForeignEdges
+    ) -> tuple[np.ndarray, TreeEdges]:
+        return boruvka.contract(labels, choosing, edges)
 
     def group_minima(self, values: np.ndarray, labels: np.ndarray, n_groups: int) -> np.ndarray:
         return forest.group_minima(values, labels, n_groups)

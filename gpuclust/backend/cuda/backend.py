@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backend.cuda import (
+    boruvka,
     foreign,
     frame,
     groups,
@@ -34,12 +35,14 @@ from gpuclust.backend.cuda.traversal import sample_rows
 from gpuclust.backend.gaussians import Anchors, Densities, Moments, Source
 from gpuclust.backend.interface import (
     Array,
+    Doubts,
     ForeignEdges,
     Grid,
     GroupSums,
     Neighbors,
     Ordering,
     Spread,
+    TreeEdges,
 )
 from gpuclust.backend.norms import Grouped, Norm
 from gpuclust.backend.pairs import Form, Merging, Method, Pairs, Spans
@@ -132,6 +135,19 @@ class CudaBackend:
         self, neighbors: Neighbors, labels: Array, core: Array, edges: ForeignEdges
     ) -> None:
         foreign.renew_foreign(self.device, neighbors, labels, core, edges)
+
+    def find_doubts(self, labels: Array, count: int, edges: ForeignEdges, floors: Array) -> Doubts:
+        return boruvka.find_doubts(self.device, labels, count, edges, floors)
+
+    def enter_foreign(
+        self, rows: Array, found: ForeignEdges, edges: ForeignEdges, floors: Array
+    ) -> None:
+        boruvka.enter_foreign(self.device, rows, found, edges, floors)
+
+    def contract(
+        self, labels: Array, choosing: Array, edges: ForeignEdges
+    ) -> tuple[Array, TreeEdges]:
+        return boruvka.contract(self.device, labels, choosing, edges)
 
     def group_minima(self, values: Array, labels: Array, n_groups: int) -> Array:
         return foreign.group_minima(self.device, values, labels, n_groups)

@@ -25,10 +25,9 @@ class ForeignSearch:
         """For each row, an identical lower one, or -1."""
         if self._X is None:
             return None
-        xp = self._device.xp
-        order, piles = piles_of_copies(self._device, self._X)
-        earlier = xp.full(len(order), -1, np.int32)
-        earlier[order[1:]] = xp.where(piles[1:] == piles[:-1], order[:-1], -1).astype(np.int32)
+        n, (order, piles) = len(self._X), piles_of_copies(self._device, self._X)
+        earlier = self._device.xp.empty(n, np.int32)
+        self._device.each("LinkCopies", n, order=order, piles=piles, n=n, earlier=earlier)
         return earlier
 
     def run(
@@ -56,8 +55,8 @@ class ForeignSearch:
             # A tile costs the same however few of its rows search.
             queries, places = walker.arrange(self._X.take(rows, axis=0)), rows
         elif rows is not None:
-            slots = xp.full(n, -1, np.int32)
-            slots[rows] = xp.arange(count, dtype=np.int32)
+            slots = self._device.all_ones(n, np.int32)
+            self._device.each("NumberRows", count, rows=rows, n=count, slots=slots)
             slots = reorder(self._device, slots, originals)
         reducer = pack(
             "Foreign",
