@@ -10,6 +10,14 @@
 // accumulation, which the self-test checks, and a little more for the arithmetic below,
 //     (t^2 - d^2) / 2 <= score <= (t^2 - d^2) / 2 + c (|x|^2 + |y|^2 + t^2).
 // Since |y| <= |x| + d, the bounds need nothing of y, and an outlier weakens only its own row.
+//
+// Two scores of one row can be compared more closely, because the row's own term is the same
+// number in both. With L the greatest length of a column, and r and s the residuals of the row and
+// of any column, a score differs from a constant less half the exact squared distance by
+//     at most c (|x| + L)^2 / 4 either way for the accumulation,
+//     0 to 0.6 c L^2 for the column's term, and
+//     at most r L + s (|x| + L) either way for rounding the points.
+// That decides among centres that lie far closer to each other than to the points.
 #pragma once
 #include "common.cuh"
 
@@ -23,7 +31,7 @@ struct Halves {
   const unsigned char* panels;
   const float* squares;
   const float* residuals;
-  const float* largest_residual;
+  const float* largest;  // of the residuals, and of the squares
 };
 
 // The bounds for one query row. A `reach` is a limit as a length in these units.
@@ -32,7 +40,7 @@ class RowBound {
   __device__ RowBound(const Halves& queries, int i, const Halves& points, int width, float slack)
       : square_(queries.squares[i]),
         residual_(queries.residuals[i]),
-        largest_residual_(*points.largest_residual),
+        largest_residual_(points.largest[0]),
         length_(sqrtf(square_) * (1 + slack) + residual_),
         root_width_(sqrtf((float)width)),
         slack_(slack) {}
@@ -61,6 +69,15 @@ class RowBound {
   __device__ float reach_of(float score) const {
     const float rounded = sqrtf(max(6 * slack_ * square_ - 2 * score, 0.f) * (1 + 6 * slack_));
     return length_ + rounded < 0.99f * kClamp ? rounded + moved(rounded) : kNever;
+  }
+
+  // How far the score of the nearest column can lie below that of any other.
+  __device__ float margin(const Halves& points) const {
+    const float longest = sqrtf(points.largest[1]) * (1 + slack_) + largest_residual_;
+    const float both = length_ + longest;
+    if (both >= 0.99f * kClamp) return kNever;
+    const float rounding = residual_ * longest + largest_residual_ * both;
+    return slack_ * (0.5f * both * both + 0.6f * longest * longest) + 2.01f * rounding;
   }
 
  private:

@@ -17,7 +17,7 @@ struct PackHalves {
   unsigned char* panels;
   float* squares;
   float* residuals;
-  float* largest_residual;
+  float* largest;  // of the residuals, and of the squares
 
   static constexpr int kThreads = 256;
 
@@ -36,6 +36,14 @@ struct PackHalves {
 #pragma unroll
     for (int e = 0; e < 8; ++e) run.at[e] -= middle.at[e];
     return run;
+  }
+
+  // Positive floats order like their bits. An old value read here only costs an atomic.
+  __device__ static void raise(float* maximum, float value) {
+    const float most = warp_max(value);
+    if (lane_number() == 0 && most > *maximum) {
+      atomicMax(reinterpret_cast<int*>(maximum), __float_as_int(most));
+    }
   }
 
   __device__ void run() const {
@@ -65,10 +73,7 @@ struct PackHalves {
     // The second term is the rounding to float before that to fp16; the third covers underflow.
     const float residual = sqrtf(moved) * (1 + slack) + 0x1p-22f * sqrtf(square) + 0x1p-20f;
     if (word == 0) squares[i] = square, residuals[i] = residual;
-    // Positive floats order like their bits. An old value read here only costs an atomic.
-    const float largest = warp_max(residual);
-    if (lane_number() == 0 && largest > *largest_residual) {
-      atomicMax(reinterpret_cast<int*>(largest_residual), __float_as_int(largest));
-    }
+    raise(largest, residual);
+    raise(largest + 1, square);
   }
 };

@@ -201,6 +201,7 @@ struct ProductSearch {
     const RowBound bound(query_halves, i, point_halves, points.width, slack);
     Row row = i < queries.n ? reducer.open(i) : Row{};
     float reach = reach_of(row), best = -kNever;
+    const float margin = Reducer::kNearestOnly ? bound.margin(point_halves) : 0;
     const auto row_term = [&] {
       return bound.own_term() + (Reducer::kNearestOnly ? 0.f : bound.threshold_term(reach));
     };
@@ -223,7 +224,8 @@ struct ProductSearch {
       if constexpr (Reducer::kNearestOnly) {
         const float here = scores.best();
         reach = min(reach, bound.reach_of(here));
-        const float least = -bound.threshold_term(reach);
+        // A non-negative `here` may not be the highest score, so `least` stays below zero.
+        const float least = max(-bound.threshold_term(reach), min(max(best, here), 0.f) - margin);
         if (best < least) queue.length = 0;  // nothing queued so far is still in the running
         best = max(best, here);
         const unsigned owners = __ballot_sync(kAllLanes, here >= least);

@@ -76,12 +76,12 @@ class Rounded:
         center = np.zeros(panels * PANEL_WIDTH, X.dtype)
         center[:width] = frame.center
         self.rows = rows_struct(X)
-        self._largest = xp.zeros(1, np.float32)
+        self._largest = xp.zeros(2, np.float32)
         arrays = {
             "panels": xp.empty(tile_count(n) * panels * PANEL_BYTES, np.uint8),
             "squares": xp.empty(padded, np.float32),
             "residuals": xp.empty(padded, np.float32),
-            "largest_residual": self._largest,
+            "largest": self._largest,
         }
         self.halves = pack("Halves", **arrays)
         self._device = device
@@ -101,7 +101,7 @@ class Rounded:
 
     def replace(self, X: Array) -> None:
         """Round another matrix of the same shape and dtype into the same memory."""
-        # Left alone, the largest residual stays a valid bound, so it is only renewed now and then.
+        # Left alone, the largest values stay valid bounds, so they are only renewed now and then.
         self._replacements += 1
         if self._replacements.bit_count() == 1:
             self._largest.fill(0)

@@ -71,6 +71,21 @@ def test_a_few_rows_midway_between_centres(cuda_backend, nudge):
     np.testing.assert_array_equal(cuda_backend.to_host(got), want)
 
 
+@pytest.mark.parametrize(("width", "size"), [(70, 1e-4), (70, 1e-2), (70, 1), (700, 1e-2)])
+def test_centres_huddled_far_from_their_points(cuda_backend, width, size):
+    rng = np.random.default_rng(0)
+    X, centers = rng.normal(size=(260, width)), size * rng.normal(size=(140, width))
+    X[2::3] *= 1e-3  # which also puts the frame's centre among the centres
+    # Every third row moves onto the plane between its two nearest centres, or just beside it.
+    first, second = centers[oracles.reduced_distances(X[::3], centers).argsort()[:, :2].T]
+    normals = (first - second) / np.linalg.norm(first - second, axis=1, keepdims=True)
+    heights = ((X[::3] - (first + second) / 2) * normals).sum(axis=1, keepdims=True)
+    X[::3] -= normals * (heights + rng.choice([0, 1e-9, -1e-5], heights.shape))
+    got = cuda_backend.center_search(cuda_backend.asarray(X)).assign(cuda_backend.asarray(centers))
+    want = oracles.reduced_distances(X, centers).argmin(axis=1)
+    np.testing.assert_array_equal(cuda_backend.to_host(got), want)
+
+
 def test_clamped_points_and_centres_stay_exact(cuda_backend):
     X = groups(260, 70)
     X[7], X[200], X[201] = 1e30, 4000, 4001
