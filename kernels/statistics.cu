@@ -34,7 +34,7 @@ struct MeasureSpread {
         for (int i = 0; i < kInFlight; ++i) {
           const T magnitude = values[i] < 0 ? -values[i] : values[i];
           if (magnitude > 0) smallest = min(smallest, magnitude);
-          largest = max(largest, magnitude);
+          largest = max(largest, min(magnitude, (T)infinity()));  // which NaN becomes
           if (kMoments) {
             const double offset = (double)values[i] - (double)origin;
             sum += offset;

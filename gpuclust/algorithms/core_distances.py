@@ -64,7 +64,6 @@ def core_distances(
 
 
 def _batches(backend: Backend, count: int, k: int) -> Iterator[slice]:
-    step = max(1, backend.scratch_bytes() // (BYTES_PER_NEIGHBOR * k))
-    if k <= MOST_KEPT:  # lists this short are kept whole anyway
-        step = count
+    whole = k <= MOST_KEPT  # lists this short are kept whole anyway
+    step = count if whole else max(1, backend.scratch_bytes() // (BYTES_PER_NEIGHBOR * k))
     return (slice(*ends) for ends in progress.slices("core distances", count, step))

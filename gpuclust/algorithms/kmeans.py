@@ -134,8 +134,7 @@ class LloydLoop(ABC):
                 break
             progress.report("k-means", min(iteration + 1, self._max_iter - 1), self._max_iter)
         progress.report("k-means", self._max_iter, self._max_iter)
-        n_used = self._count_used(sums, centers, labels)
-        return Partition(centers, labels, self._inertia(centers, labels), iteration + 1, n_used)
+        return self._conclude(sums, centers, labels, iteration + 1)
 
     def _iterate(
         self, sums: GroupSums, previous: Array, labels: Array
@@ -179,12 +178,14 @@ class LloydLoop(ABC):
             self._log(f"Converged at iteration {iteration}: {reason}.")
         return True
 
-    def _count_used(self, sums: GroupSums, centers: Array, labels: Array) -> int:
-        """Count the labels in use from the sums, which is far less work than a pass over them."""
+    def _conclude(self, sums: GroupSums, centers: Array, labels: Array, n_iter: int) -> Partition:
+        # The sums show which labels are in use with far less work than a pass over the labels.
         sums.regroup(labels)
-        if sums.means(centers, self._spherical).summary().weights.all():
-            return len(centers)
-        return int(np.count_nonzero(self._sizes(labels, len(centers))))
+        wait_for_summary = sums.means(centers, self._spherical).summary
+        objective, n_used = self._inertia(centers, labels), len(centers)  # one wait serves both
+        if not wait_for_summary().weights.all():
+            n_used = int(np.count_nonzero(self._sizes(labels, n_used)))
+        return Partition(centers, labels, objective, n_iter, n_used)
 
     @abstractmethod
     def _sums(self, n_groups: int) -> GroupSums: ...
@@ -206,20 +207,24 @@ class LloydLoop(ABC):
 
 
 class Lloyd(LloydLoop):
-    """Points on one device, prepared for runs from any number of starts."""
+    """Points on one device, prepared for runs from any number of starts.
+
+    `spread` is that of `X`, if the caller has it.
+    """
 
     def __init__(
         self,
         backend: Backend,
         X: Array,
         weights: Array | None,
+        spread: Spread | None = None,
         *,
         max_iter: int,
         tol: float,
         spherical: bool = False,
         log: Callable[[str], None] | None = None,
     ) -> None:
-        of_points = backend.spread(X, variance=tol > 0)
+        of_points = spread or backend.spread(X, variance=tol > 0)
         of_weights = None if weights is None else backend.spread(weights[:, None], variance=False)
         super().__init__(backend, X.dtype, of_points, of_weights, max_iter, tol, spherical, log)
         self._X, self._weights = X, weights

@@ -381,7 +381,10 @@ class Backend(Protocol):
         """Prepare points for nearest-centre searches."""
 
     def spread(self, X: Array, variance: bool) -> Spread:
-        """Measure points in one pass. The variance, 0 unless asked for, is right to rounding."""
+        """Measure points in one pass. The variance, 0 unless asked for, is right to rounding.
+
+        `X` need not be finite: `largest` is infinite if it is not, and the rest means nothing.
+        """
 
     def group_sums(self, X: Array, weights: Array | None, n_groups: int, grid: Grid) -> GroupSums:
         """Prepare sums of points times float64 `weights`, on a grid that covers those terms."""

@@ -221,10 +221,10 @@ default="k-means++"
             return -self._objective(math.fsum(plan.by_rows(squared, sample_weight)))
 
     def _fit_whole(self, plan: Plan, sample_weight: Any, n_runs: int) -> Partition:
-        job, metric, points = plan.job, plan.metric, plan.points()
+        job, metric, (points, spread) = plan.job, plan.metric, plan.measured(self.tol > 0)
         weights = point_weights(job, sample_weight, points)
         start = self._starter(job, metric, points, weights, self.random_state)
-        lloyd = Lloyd(job.backend, points, weights, **self._loop_options())
+        lloyd = Lloyd(job.backend, points, weights, spread, **self._loop_options())
         return lloyd.best(start() for _ in range(n_runs))
 
     def _fit_streamed(self, n_runs: int, blocks: StreamedBlocks) -> Partition:

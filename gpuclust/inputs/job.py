@@ -9,13 +9,16 @@ import numpy as np
 
 from gpuclust.backend import selection
 from gpuclust.backend.cuda import discovery
-from gpuclust.backend.interface import Array, Backend
+from gpuclust.backend.interface import Array, Backend, Spread
 from gpuclust.backend.sparse.adapter import SparseBackend
 from gpuclust.backend.sparse.rows import ARRAYS, SparseRows
 from gpuclust.inputs.arrays import gpu_of, working_dtype
 from gpuclust.inputs.footprint import require_room
 from gpuclust.inputs.parameters import InputError
 from gpuclust.inputs.sparse import as_matrix
+
+# The host checks this many values sooner than a GPU can answer.
+_FEW_VALUES = 1 << 16
 
 
 class Job(NamedTuple):
@@ -36,6 +39,9 @@ class Job(NamedTuple):
     def points(self, matrix: Array, name: str = "X", dtype: Any = None) -> Array:
         """Return the result of `read_matrix` as the back end's points: float and finite."""
         points = self.take(matrix, dtype or working_dtype(matrix))
+        is_small = isinstance(matrix, np.ndarray) and matrix.size <= _FEW_VALUES
+        if is_small and np.can_cast(matrix.dtype, points.dtype) and np.isfinite(matrix).all():
+            return points
         row = self.backend.first_nonfinite_row(points)
         if row is not None:
             raise InputError(
@@ -43,6 +49,12 @@ class Job(NamedTuple):
                 "Drop such rows, or fill them in, for example with sklearn.impute.SimpleImputer."
             )
         return points
+
+    def measured(self, matrix: Array, variance: bool) -> tuple[Array, Spread]:
+        """Return `points` and their `Backend.spread`, from one pass over them."""
+        points = self.take(matrix, working_dtype(matrix))
+        spread = self.backend.spread(points, variance)
+        return points if spread.largest < np.inf else self.points(points), spread
 
     def give(self, array: Array) -> Array:
         """Return a result where the input lives: as NumPy on the host, as CuPy on its GPU."""

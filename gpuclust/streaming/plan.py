@@ -9,7 +9,7 @@ import numpy as np
 from gpuclust.algorithms.blockwise.blocks import Block
 from gpuclust.backend import budget, selection
 from gpuclust.backend.cpu import memory
-from gpuclust.backend.interface import Array
+from gpuclust.backend.interface import Array, Spread
 from gpuclust.inputs import footprint
 from gpuclust.inputs.arrays import working_dtype
 from gpuclust.inputs.footprint import Cost
@@ -96,6 +96,13 @@ class Plan(NamedTuple):
     def points(self) -> Array:
         """Return all rows as checked points on the device."""
         return self.metric.points(self.job.backend, self.job.points(self.matrices[0]))
+
+    def measured(self, variance: bool) -> tuple[Array, Spread]:
+        """Return `points` and their `Backend.spread`."""
+        if not self._is_transformed():
+            return self.job.measured(self.matrices[0], variance)
+        points = self.points()
+        return points, self.job.backend.spread(points, variance)
 
     def _row_bytes(self) -> int:
         return max(map(footprint.row_bytes, self.matrices))

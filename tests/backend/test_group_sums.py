@@ -145,6 +145,14 @@ def test_spread(backend, shape):
     assert backend.spread(backend.asarray(X), False) == (*spread[:2], 0)
 
 
+@pytest.mark.parametrize("row", [0, 333])
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_spread_shows_what_is_not_finite(backend, value, row):
+    X = np.random.default_rng(3).normal(size=(500, 3)).astype(np.float32)
+    X[row, 1] = value
+    assert [backend.spread(backend.asarray(X), v).largest for v in (False, True)] == [math.inf] * 2
+
+
 def test_spread_of_zeros(backend):
     assert backend.spread(backend.asarray(np.zeros((5, 2))), True) == (math.inf, 0, 0)
 

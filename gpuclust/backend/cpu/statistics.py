@@ -51,7 +51,8 @@ def spread(X: np.ndarray, variance: bool) -> Spread:
     with np.errstate(over="ignore", invalid="ignore"):
         moments = summation.Moments(sums.reshape(-1, d).sum(axis=0), float(squares.sum()))
     mean_variance = moments.variance(n) if variance else 0.0
-    return Spread(float(smallest.min()), float(largest.max()), mean_variance)
+    greatest = np.inf if np.isnan(moments.squares) else float(largest.max())
+    return Spread(float(smallest.min()), greatest, mean_variance)
 
 
 @compiled
