@@ -66,14 +66,18 @@ struct DifferenceSearch {
   using Real = typename Working<Norm, typename Queries::Value, typename Points::Value>::Real;
   using Row = typename Reducer::Row;
 
-  __device__ Hits sift(const Row& row, const Real (&sums)[kWarp]) const {
+  // The limit of a row's hits in a group. If only the nearest matters, all hits lie exactly at it.
+  __device__ double limit_for(const Row& row, const Real (&sums)[kWarp]) const {
     double limit = row.limit;
     if constexpr (Reducer::kNearestOnly) {
-      Real least = sums[0];
+      static_assert(sizeof(Real) == sizeof(double), "the sums must be exact");
 #pragma unroll
-      for (int c = 1; c < kWarp; ++c) least = min(least, sums[c]);
-      limit = min(limit, Sieve<Real>::covering(norm, points.width, least));
+      for (int c = 0; c < kWarp; ++c) limit = min(limit, sums[c]);
     }
+    return limit;
+  }
+
+  __device__ Hits sift(double limit, const Real (&sums)[kWarp]) const {
     const Sieve<Real> sieve(norm, points.width, limit);
     Hits hits;
 #pragma unroll
@@ -95,11 +99,13 @@ struct DifferenceSearch {
         const int first = base + offset;
         Real sums[kWarp];
         sum_group(norm, queries, first_row, points, first, step + offset == 0, slabs, sums);
-        Hits hits = sift(row, sums);
+        const double limit = limit_for(row, sums);
+        Hits hits = sift(limit, sums);
         if (Reducer::kSymmetric && base == first_row && i - first < kWarp) {
           hits.maybe &= i > first ? (1u << (i - first)) - 1 : 0;
         }
         offer_group(reducer, row, first, points.n, hits, tags[threadIdx.x / kWarp], [&](int c) {
+          if constexpr (Reducer::kNearestOnly) return limit;
           return exact_distance(norm, queries[i], points[first + c], points.width);
         });
       }

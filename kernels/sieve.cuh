@@ -19,12 +19,6 @@ struct Sieve {
   template <class Norm>
   __device__ Sieve(Norm, int, double limit) : sure(limit), maybe(limit) {}
 
-  // A limit that holds whatever has this estimate.
-  template <class Norm>
-  __device__ static double covering(Norm, int, Real estimate) {
-    return estimate;
-  }
-
   __device__ void retire() { sure = maybe = -1; }
 
   // Feed a group's columns from the last to the first.
@@ -50,11 +44,6 @@ struct Sieve<float> {
   __device__ Sieve(Norm norm, int width, double limit)
       : sure(__double2float_rd(limit * (1 - relative(norm, width)) - kUnderflow)),
         maybe(__double2float_ru(limit * (1 + relative(norm, width)) + kUnderflow)) {}
-
-  template <class Norm>
-  __device__ static double covering(Norm norm, int width, float estimate) {
-    return (estimate + kUnderflow) * (1 + relative(norm, width));
-  }
 
   __device__ void retire() { sure = maybe = -1; }
 
