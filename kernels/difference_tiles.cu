@@ -65,6 +65,8 @@ struct DifferenceSearch {
   static constexpr int kThreads = 128;
   using Real = typename Working<Norm, typename Queries::Value, typename Points::Value>::Real;
   using Row = typename Reducer::Row;
+  // Left alone, the compiler takes a few registers more than four blocks leave.
+  static constexpr int kBlocks = Reducer::kNearestOnly || sizeof(Real) == sizeof(float) ? 4 : 1;
 
   // The limit of a row's hits in a group. If only the nearest matters, all hits lie exactly at it.
   __device__ double limit_for(const Row& row, const Real (&sums)[kWarp]) const {

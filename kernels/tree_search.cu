@@ -88,8 +88,9 @@ struct TreeSearch {
   // Each lane takes its query through all the leaf's points.
   __device__ __forceinline__ Hits sift_for_all(int leaf, const Bounds& query,
                                                const Sieve<Real>& sieve) const {
+    constexpr int kUnrolled = kPointSize < 128 ? 2 : 1;  // more would spill registers
     Hits hits;
-#pragma unroll 2
+#pragma unroll kUnrolled
     for (int c = kWarp - 4; c >= 0; c -= 4) {
       Real sums[4] = {};
 #pragma unroll

@@ -1,7 +1,8 @@
 import pytest
 
 from gpuclust.backend.cuda import compiler, sources
-from tests.compilation import checks, variants
+from tests.compilation import checks, sass, variants
+from tests.compilation.resources import resources
 
 nvrtc = pytest.importorskip("cupy.cuda", reason="needs the extra cuda12 or cuda13").nvrtc
 
@@ -44,10 +45,25 @@ def test_a_spill_is_noticed():
 )
 def test_tiles_use_tensor_cores_and_wide_loads(capability, instructions):
     shape = variants.shapes(capability)[-1]
-    built = checks.build(
-        f"ProductSearch<Rows<float>, Rows<float>, CountAndLink, {shape}>", capability
-    )
-    sass = checks.disassemble(built.cubin)
-    if sass is None:
+    variant = f"ProductSearch<Rows<float>, Rows<float>, CountAndLink, {shape}>"
+    built = checks.build(variant, capability)
+    assert resources(variant, capability, built.log).blocks >= int(shape.rpartition(",")[2])
+    code = checks.disassemble(built.cubin)
+    if code is None:
         pytest.skip("needs the extra dev, for nvdisasm")
-    assert [name for name in instructions if name not in sass] == []
+    assert [name for name in instructions if name not in code] == []
+    inner, tile = sass.loops(code).values()
+    assert inner[instructions[0].partition(".")[0]] >= 8
+    assert not {"DADD", "DMUL", "DFMA", "LDL", "STL"} & {*inner, *tile}
+
+
+@pytest.mark.parametrize(
+    ("log", "expected"),
+    [
+        ("Used 32 registers", (8, 1.0, "threads")),
+        ("Used 65 registers, 1024 bytes smem", (3, 0.375, "registers")),
+        ("Used 20 registers, 41984 bytes smem", (3, 0.375, "shared memory")),
+    ],
+)
+def test_occupancy_follows_the_scarcest_resource(log, expected):
+    assert resources("FindRoots", 80, log)[2:] == expected

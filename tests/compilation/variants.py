@@ -54,7 +54,22 @@ def shapes(capability, center_counts=(None,)):
     """Return every shape that `choose_shape` gives on a card."""
     card = _card(capability)
     chosen = {choose_shape(card, panels, n) for panels in range(1, 20) for n in center_counts}
-    return [", ".join(str(value).lower() for value in shape) for shape in sorted(chosen)]
+    return [_arguments(shape) for shape in sorted(chosen)]
+
+
+def _arguments(shape):
+    return ", ".join(str(value).lower() for value in shape)
+
+
+def dynamic_bytes(variant, capability):
+    """Return the most dynamic shared memory with which a search launches a variant."""
+    card = _card(capability)
+    if variant.startswith("ProductRuns"):
+        return streaming_shape(card).shared_bytes(0)
+    center_counts = (64, 128) if "NearestLabel" in variant else (None,)
+    chosen = [(choose_shape(card, p, n), p) for p in range(1, 20) for n in center_counts]
+    sizes = [s.shared_bytes(p) for s, p in chosen if variant.endswith(f" {_arguments(s)}>")]
+    return max(sizes, default=0)
 
 
 def choices(capability):

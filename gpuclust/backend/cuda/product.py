@@ -15,7 +15,7 @@ PANEL_BYTES = TILE * PANEL_WIDTH * 2
 # The pipeline's barriers and ProductScratch.
 _SCRATCH_BYTES = 128 + (2 + 2 + 16) * TILE * 4
 # CUDA keeps this much of a multiprocessor's shared memory for each block.
-_RESERVED_BYTES = 1024
+RESERVED_BYTES = 1024
 
 
 class Shape(NamedTuple):
@@ -35,7 +35,7 @@ class Shape(NamedTuple):
     def fits(self, device: Device, panels: int) -> bool:
         """Tell whether the card has the shared memory for these blocks."""
         needed = self.shared_bytes(panels)
-        together = self.blocks * (needed + _RESERVED_BYTES)
+        together = self.blocks * (needed + RESERVED_BYTES)
         return needed <= device.shared_per_block and together <= device.shared_per_multiprocessor
 
 
