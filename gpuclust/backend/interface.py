@@ -326,6 +326,9 @@ class Backend(Protocol):
     def number_components(self, roots: Array) -> Array:
         """Turn the labels of `Neighborhoods.link` into int64 numbers from 0, in the same order."""
 
+    def select_rows(self, X: Array, mask: Array) -> tuple[Array, Array]:
+        """Return the ascending int64 numbers of the rows in a mask, and a copy of those rows."""
+
     def run_distances(self, X: Array, order: Array, p: float, form: Form) -> RunDistances:
         """Prepare the points `X[order]` under the p-norm. `order` is int64."""
 

@@ -137,8 +137,7 @@ class DBSCAN(ClusterMixin, Estimator):
             index = metric.index(backend, metric.points(backend, rows))
             clusters = dbscan(backend, index.within(limit), min_samples, weights)
             del index  # makes room for the copy of the core rows
-            core = backend.xp.flatnonzero(clusters.core)
-            return clusters.labels, core, rows.take(core, axis=0)
+            return clusters.labels, *backend.select_rows(rows, clusters.core)
 
         with planned(self.device, work, metric, of_search(), matrix, pairs=True) as plan:
             streamed = partial(search.dbscan, limit=limit, min_weight=min_samples)

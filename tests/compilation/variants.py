@@ -116,7 +116,7 @@ def choices(capability):
         "FullMoments": [SPANS, [1, 2]],
         **dict.fromkeys(["SharedAnchorMoments", "DiagonalMoments"], (SPANS,)),
         "MoveRows": [REALS, [2, 3, 4]],
-        "PackBytes": [REALS],
+        **dict.fromkeys(["PackBytes", "CopyMarked"], (REALS,)),
         "MeasureSpread": [REALS, ["true", "false"]],
         **dict.fromkeys(["FitKnots", "PackHalves", "FirstNonfinite", "OwnDistances"], (REALS,)),
         **dict.fromkeys(["UnitRows", "HashRows", "PileStarts"], (ROWS,)),

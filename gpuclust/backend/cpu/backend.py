@@ -112,6 +112,10 @@ class CpuBackend:
     def join(self, n: int, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return forest.join(n, first, second)
 
+    def select_rows(self, X: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        chosen = np.flatnonzero(mask)
+        return chosen, X.take(chosen, axis=0)
+
     def number_components(self, roots: np.ndarray) -> np.ndarray:
         own = np.flatnonzero(roots == np.arange(len(roots), dtype=np.int32))
         numbers = np.full(len(roots) + 1, -1)  # the extra entry is where the root -1 lands

@@ -26,7 +26,7 @@ from gpuclust.backend.cuda import (
 from gpuclust.backend.cuda.centers import CudaCenterSearch
 from gpuclust.backend.cuda.device import Device
 from gpuclust.backend.cuda.index import CudaIndex
-from gpuclust.backend.cuda.neighborhoods import number_components
+from gpuclust.backend.cuda.neighborhoods import number_components, select_rows
 from gpuclust.backend.cuda.product import ProductTiles
 from gpuclust.backend.cuda.reader import CudaReader
 from gpuclust.backend.cuda.sparse import CudaSparseLoops
@@ -157,6 +157,9 @@ class CudaBackend:
 
     def number_components(self, roots: Array) -> Array:
         return number_components(self.device, roots)
+
+    def select_rows(self, X: Array, mask: Array) -> tuple[Array, Array]:
+        return select_rows(self.device, X, mask)
 
     def run_distances(self, X: Array, order: Array, p: float, form: Form) -> runs.CudaRuns:
         device, X = self.device, X.take(order, axis=0)

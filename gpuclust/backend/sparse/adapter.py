@@ -81,6 +81,12 @@ class SparseBackend:
             return self._dense.run_distances(X, order, p, form)
         return SparseRuns(self._dense, self.loops, X[order], p, form)
 
+    def select_rows(self, X: Array, mask: Array) -> tuple[Array, Array]:
+        if not isinstance(X, SparseRows):
+            return self._dense.select_rows(X, mask)
+        chosen = X.xp.flatnonzero(mask)
+        return chosen, X[chosen]
+
     def center_search(self, X: Array) -> CenterSearch:
         if not isinstance(X, SparseRows):
             return self._dense.center_search(X)
