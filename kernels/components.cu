@@ -70,37 +70,66 @@ struct NameComponents {
   }
 };
 
-// Marks, in one word for 32 points, those that are their own root, and counts them.
-struct MarkRoots {
-  const int* roots;
-  int n;
-  unsigned* marks;
+// A set of points as one word for 32 of them. Once marked, the counts become their running sums.
+struct Marks {
+  unsigned* words;
   int* counts;
+  int n;
+
+  __device__ bool has(int i) const { return words[i / kWarp] >> i % kWarp & 1; }
+  __device__ int count_below(int i) const {
+    return counts[i / kWarp] - __popc(words[i / kWarp] >> i % kWarp);
+  }
+};
+
+// Marks the points that are their own root or, without `roots`, those of the mask.
+struct MarkPoints {
+  const int* roots;
+  const bool* mask;
+  Marks marks;
 
   static constexpr int kThreads = 256;
 
   __device__ void run() const {
     const long long i = thread_number();
-    const unsigned own = __ballot_sync(kAllLanes, i < n && roots[i] == i);
-    if (lane_number() == 0 && i < n) marks[i / kWarp] = own, counts[i / kWarp] = __popc(own);
+    const bool is_marked = i < marks.n && (roots ? roots[i] == i : mask[i]);
+    const unsigned word = __ballot_sync(kAllLanes, is_marked);
+    if (lane_number() != 0 || i >= marks.n) return;
+    marks.words[i / kWarp] = word, marks.counts[i / kWarp] = __popc(word);
   }
 };
 
-// Replaces each root by the number of roots below it. `totals` are the running sums of the counts.
+// Replaces each root by the number of roots below it.
 struct NumberRoots {
   const int* roots;
-  const unsigned* marks;
-  const int* totals;
-  int n;
+  Marks marks;
   long long* numbers;
 
   static constexpr int kThreads = 256;
 
   __device__ void run() const {
     const long long i = thread_number();
-    if (i >= n) return;
-    const int root = roots[i];
-    numbers[i] = root < 0 ? -1 : totals[root / kWarp] - __popc(marks[root / kWarp] >> root % kWarp);
+    if (i < marks.n) numbers[i] = roots[i] < 0 ? -1 : marks.count_below(roots[i]);
+  }
+};
+
+// Copies the marked rows and their numbers, with one thread for each value.
+template <class T>
+struct CopyMarked {
+  const T* values;
+  int width;
+  Marks marks;
+  long long* rows;
+  T* copies;
+
+  static constexpr int kThreads = 256;
+
+  __device__ void run() const {
+    const long long at = thread_number(), i = at / width, k = at - i * width;
+    if (i >= marks.n || !marks.has(i)) return;
+    const long long place = marks.count_below(i);
+    copies[place * width + k] = values[at];
+    if (k == 0) rows[place] = i;
   }
 };
 

@@ -81,3 +81,13 @@ def test_distances_beside_tile_boundaries(backend, shape):
 def test_distances_under_a_fractional_power(backend):
     X = points(blobs, 40, 5, "float64")
     assert_allclose(distances(backend, X, X, 1.5), oracles.reduced_distances(X, X, 1.5), rtol=1e-14)
+
+
+@pytest.mark.parametrize("share", [0, 0.4, 1])
+@pytest.mark.parametrize(("n", "width"), [(1, 1), (64, 3), (301, 70)])
+def test_select_rows(backend, n, width, share):
+    rng = np.random.default_rng(0)
+    X, mask = rng.random((n, width), np.float32), rng.random(n) < share
+    rows, copies = map(backend.to_host, backend.select_rows(*map(backend.asarray, (X, mask))))
+    np.testing.assert_array_equal(rows, np.flatnonzero(mask), strict=True)
+    np.testing.assert_array_equal(copies, X[mask], strict=True)

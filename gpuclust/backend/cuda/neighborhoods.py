@@ -51,12 +51,31 @@ def weigh_within(
 
 def number_components(device: Device, roots: Array) -> Array:
     """See `Backend.number_components`."""
-    xp, n = device.xp, len(roots)
-    marks, counts = xp.empty(-(-n // 32), np.uint32), xp.empty(-(-n // 32), np.int32)
-    device.each("MarkRoots", n, roots=roots, n=n, marks=marks, counts=counts)
-    totals, numbers = xp.cumsum(counts, dtype=np.int32), xp.empty(n, np.int64)
-    device.each("NumberRoots", n, roots=roots, marks=marks, totals=totals, n=n, numbers=numbers)
+    n, (marks, _) = len(roots), _marked(device, len(roots), roots=roots, mask=None)
+    numbers = device.xp.empty(n, np.int64)
+    device.each("NumberRoots", n, roots=roots, marks=marks, numbers=numbers)
     return numbers
+
+
+def select_rows(device: Device, X: Array, mask: Array) -> tuple[Array, Array]:
+    """See `Backend.select_rows`."""
+    (n, width), (marks, totals) = X.shape, _marked(device, len(X), roots=None, mask=mask)
+    count = int(totals[-1])
+    rows, copies = device.xp.empty(count, np.int64), device.xp.empty((count, width), X.dtype)
+    device.each(
+        "CopyMarked", n * width, values=X, width=width, marks=marks, rows=rows, copies=copies
+    )
+    return rows, copies
+
+
+def _marked(device: Device, n: int, **source: Array | None) -> tuple[Struct, Array]:
+    """Return the `Marks` of some of n points, and their running count."""
+    xp, words = device.xp, -(-n // 32)
+    counts = xp.empty(words, np.int32)
+    marks = pack("Marks", words=xp.empty(words, np.uint32), counts=counts, n=n)
+    device.each("MarkPoints", n, marks=marks, **source)
+    totals = xp.cumsum(counts, dtype=np.int32)
+    return marks.but(counts=totals), totals
 
 
 class SearchedNeighborhoods:
