@@ -79,6 +79,13 @@ def neighbors(name, device):
     assert_array_equal(search(queries=X[::9])[1], expected)
 
 
+def outliers(device):
+    X = points(4201, 3, np.float32)
+    X[7], X[4000] = 1e30, -1e6
+    expected = np.argsort(cdist(X[[7, 4000]], X, "sqeuclidean"), axis=1, kind="stable")[:, :7]
+    assert_array_equal(gpuclust.nearest_neighbors(X, 7, device=device)[1][[7, 4000]], expected)
+
+
 def hdbscan(name, device):
     X, metric, D = searched(name)
     core = np.partition(D, 8, axis=1)[:, 8]
@@ -156,6 +163,15 @@ def sparse_rows(device):
         assert_array_equal(model.fit_predict(csr_array(X)), model.fit_predict(X))
 
 
+def sparse_optics(device):
+    X = points(311, 37, np.float32)
+    X[abs(X) < 1] = 0
+    D, model = cdist(X, X), gpuclust.OPTICS(max_eps=5, device=device)
+    assert_array_equal(model.fit(csr_array(X)).ordering_, model.fit(X).ordering_)
+    model.set_params(metric="precomputed")
+    assert_array_equal(model.fit(csr_array(D * (D <= 5))).ordering_, model.fit(D).ordering_)
+
+
 def cases(device):
     searches = {
         "traversal": traversal,
@@ -180,6 +196,8 @@ def cases(device):
         "stdbscan-tree": partial(stdbscan, 4201, device),
         "stdbscan-difference": partial(stdbscan, 613, device),
         "sparse": partial(sparse_rows, device),
+        "sparse-optics": partial(sparse_optics, device),
+        "outliers": partial(outliers, device),
         "distances": partial(distances, device),
         **{
             f"{name}-silhouettes": partial(silhouettes, name, device)
