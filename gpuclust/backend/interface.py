@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from gpuclust.backend.gaussians import Anchors, Densities, Moments, Source
 from gpuclust.backend.norms import Grouped
-from gpuclust.backend.pairs import Form, Merging, Method, Pairs, Partners, Spans
+from gpuclust.backend.pairs import Form, Merging, Method, Pairs, Partners, Spans, TakeTile
 
 Array: TypeAlias = Any
 """A NumPy array on the CPU back end, a CuPy array on the CUDA one."""
@@ -271,6 +271,12 @@ class Backend(Protocol):
 
     def distances(self, X: Array, Y: Array, p: float) -> Array:
         """Return the float64 matrix of reduced distances, exact. The dtypes may differ."""
+
+    def length_tiles(self, X: Array, Y: Array | None, p: float, form: Form, take: TakeTile) -> None:
+        """Hand over the matrix of lengths, within `pairs.TOLERANCE`, in tiles that fit the budget.
+
+        A `Y` of None means `X`, and makes the matrix symmetric to the bit, with a zero diagonal.
+        """
 
     def build_index(self, X: Array, p: float, traversal: str | None = None) -> Index:
         """Index points under the p-norm, choosing the traversal from the data unless given."""

@@ -1,13 +1,22 @@
 """Points whose true distances a primitive computes as it goes, and the state of merging them."""
 
+from collections.abc import Callable
 from enum import IntEnum
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust.backend import norms
+
 NOBODY = 2**31 - 1
 """The slot that goes with an infinite cost, and loses every tie."""
+
+TOLERANCE = 1e-7
+"""The relative error allowed in a reduced distance that is reported and decides nothing."""
+
+TakeTile = Callable[[slice, slice, Any], None]
+"""Receives rows, columns and their float64 lengths, perhaps on several threads at once."""
 
 
 class Form(IntEnum):
@@ -22,6 +31,18 @@ class Form(IntEnum):
     HALF = 2
     ARC = 3
     GIVEN = 4
+
+
+def lengths_of(xp: ModuleType, reduced: Any, p: float, form: Form, out: Any = None) -> Any:
+    """Return reduced distances as lengths. The result may be `out`, or `reduced` itself."""
+    if form == Form.HALF:
+        return xp.minimum(xp.divide(reduced, 2, out=out), 2.0, out=out)
+    if form == Form.ARC:
+        return 2 * xp.arcsin(xp.minimum(xp.sqrt(reduced) / 2, 1.0))
+    if form != Form.ROOT:
+        return reduced
+    # A GPU rounds a square root as the host does, but not a power of one half.
+    return xp.sqrt(reduced, out=out) if p == 2 else norms.root(reduced, p)
 
 
 class Pairs(NamedTuple):

@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 
 from gpuclust.algorithms.blockwise.blocks import Block
-from gpuclust.backend import progress
 from gpuclust.backend.cpu import memory
 from gpuclust.backend.interface import Array
-from gpuclust.backend.sparse.interface import TOLERANCE
 from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.inputs.arrays import read_matrix, result_dtype, working_dtype
 from gpuclust.inputs.footprint import Cost, of_search
@@ -19,11 +17,6 @@ from gpuclust.inputs.parameters import InputError, check_integer
 from gpuclust.streaming import search
 from gpuclust.streaming.blocks import StreamedBlocks
 from gpuclust.streaming.plan import planned
-
-# A batch holds float64 reduced distances, up to three temporaries like them, and the result.
-_SCRATCH_PER_PAIR = 40
-# Small enough to leave Ctrl-C its turn, large enough to fill a GPU.
-_MAX_PAIRS, _MAX_OPERATIONS = 2**24, 2**31
 
 
 def pairwise_distances(
@@ -40,7 +33,8 @@ def pairwise_distances(
     """Return the distance from each row of `X` to each row of `Y`.
 
     The device holds one batch of rows at a time, so the result may exceed its memory. Distances
-    are computed in float64 from coordinate differences, in O(n_x * n_y * n_features) time.
+    take O(n_x * n_y * n_features) time and are within 1e-7 relative of those from float64
+    coordinate differences, however small. Without `Y`, a norm's matrix is symmetric to the bit.
 
     Parameters
     ----------
@@ -74,7 +68,7 @@ def pairwise_distances(
     right = left if Y is None else read_matrix(Y, "Y", sparse=True)
     _check_width("X", left, len(right) if is_matrix else right.shape[1], "Y")
     n_x, n_y, n_features = len(left), len(right), -(-left.size // len(left)) or 1
-    cost = 1 if is_matrix else chosen.pair_cost(n_features)
+    cost = chosen.pair_cost(n_features)
     work = n_x * n_y * cost if chosen.is_norm and not is_matrix else 0
     same = Y is None or is_matrix
     # Under "nan_euclidean" a row without values gives NaN, even with itself.
@@ -92,15 +86,12 @@ def pairwise_distances(
 
         def fill(block: Block) -> None:
             rows, own = block.points, result[block.span]
-            columns = rows if same else chosen.admit(job, right, "Y")
-            budget = backend.scratch_bytes() // _SCRATCH_PER_PAIR
-            step = max(1, min(budget, _MAX_PAIRS, _MAX_OPERATIONS // cost) // n_y)
-            for start, stop in progress.slices("distances", len(rows), step):
-                reduced = chosen.between(backend, rows[start:stop], columns, TOLERANCE)
-                if zero_diagonal:  # as a zero row under cosine would not be otherwise
-                    reduced[backend.xp.arange(stop - start), backend.xp.arange(start, stop)] = 0.0
-                batch = chosen.distances(backend, reduced)
-                destination.put(own[start:stop], batch.astype(result.dtype, copy=False))
+            columns = chosen.admit(job, right, "Y") if not same else None if zero_diagonal else rows
+
+            def take(down: slice, across: slice, tile: Array) -> None:
+                destination.put(own[down, across], tile)
+
+            chosen.length_tiles(backend, rows, columns, take)
 
         def streamed(blocks: StreamedBlocks) -> None:
             blocks.visit("distances", fill)

@@ -82,7 +82,7 @@ class HostMetric(Metric):
     def comparable(self, queries: Array, X: Array) -> tuple[Array, ...]:
         return queries, X
 
-    def between(self, backend: Backend, X: Array, Y: Array, tolerance: float = 0.0) -> Array:
+    def between(self, backend: Backend, X: Array, Y: Array) -> Array:
         return self._measure(X, Y)
 
     def near(self, backend: Backend, X: Array, Y: Array, limit: float) -> Array:

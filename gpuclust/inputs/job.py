@@ -74,7 +74,8 @@ class Job(NamedTuple):
 
     def put(self, piece: Array, array: Array) -> None:
         """Copy an array of the back end into a piece of the result of `empty`."""
-        given = self.give(array)
+        # Narrowed before it travels. On the host, the assignment does that without a copy.
+        given = self.give(array if gpu_of(array) is None else array.astype(piece.dtype, copy=False))
         with self._at_home():
             piece[...] = given
 

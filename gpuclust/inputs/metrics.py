@@ -6,13 +6,15 @@ distance of `gpuclust.backend.norms`, and how a reduced distance becomes the met
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpuclust.backend import norms
+from gpuclust.backend.batches import length_batches
 from gpuclust.backend.interface import Array, Backend, Index, Ordering, RunDistances
-from gpuclust.backend.pairs import Form
+from gpuclust.backend.pairs import Form, TakeTile, lengths_of
 from gpuclust.backend.selection import search_work
 from gpuclust.backend.sparse.adapter import SparseBackend
 from gpuclust.backend.sparse.rows import SparseRows, dense
@@ -62,10 +64,8 @@ class Metric:
         """Estimate the work of one distance, in coordinate operations."""
         return n_features
 
-    def between(self, backend: Backend, X: Array, Y: Array, tolerance: float = 0.0) -> Array:
-        """Return the reduced distances between results of `points`, within a relative error."""
-        if isinstance(backend, SparseBackend):
-            return backend.distances(X, Y, self.p, tolerance)
+    def between(self, backend: Backend, X: Array, Y: Array) -> Array:
+        """Return the reduced distances between results of `points`."""
         return backend.distances(X, Y, self.p)
 
     def near(self, backend: Backend, X: Array, Y: Array, limit: float) -> Array:
@@ -77,6 +77,14 @@ class Metric:
     def lengths(self, backend: Backend, X: Array, Y: Array) -> Array:
         """Return the exact distances between results of `points`."""
         return self.distances(backend, self.between(backend, X, Y))
+
+    def length_tiles(self, backend: Backend, X: Array, Y: Array | None, take: TakeTile) -> None:
+        """Do `Backend.length_tiles` for results of `points`."""
+        if self.is_norm and self.form != Form.GIVEN:
+            backend.length_tiles(X, Y, self.p, self.form, take)
+        else:
+            cost = self.pair_cost(1 + X.size // len(X))
+            length_batches(backend, partial(self.lengths, backend), X, Y, cost, take)
 
     def spanned(self, backend: Backend, points: Array, min_samples: int = 1) -> Array:
         """Return the result of `points` in a form that has core distances and a spanning tree."""
@@ -104,8 +112,7 @@ class Metric:
 
     def distances(self, backend: Backend, reduced: Array) -> Array:
         """Return an array of reduced distances as distances."""
-        # A GPU rounds a square root as the host does, but not a power of one half.
-        return backend.xp.sqrt(reduced) if self.p == 2 else norms.root(reduced, self.p)
+        return lengths_of(backend.xp, reduced, self.p, self.form)
 
     def stretch(self, backend: Backend, reduced: Array, factor: float) -> Array:
         """Return the reduced form of distances that are `factor` times as long."""
@@ -126,9 +133,6 @@ class SquaredEuclidean(Metric):
 
     def limit(self, radius: float) -> float:
         return radius
-
-    def distances(self, backend: Backend, reduced: Array) -> Array:
-        return reduced
 
 
 class WeightedMinkowski(Metric):
@@ -176,9 +180,6 @@ class Cosine(Metric):
     def limit(self, radius: float) -> float:
         return 2 * radius if radius < 2 else math.inf
 
-    def distances(self, backend: Backend, reduced: Array) -> Array:
-        return backend.xp.minimum(reduced / 2, 2.0)
-
 
 class Haversine(Metric):
     """The angle between places, through the chord between their unit vectors."""
@@ -209,10 +210,6 @@ class Haversine(Metric):
     def limit(self, radius: float) -> float:
         return norms.power(2 * math.sin(radius / 2), 2) if radius < math.pi else math.inf
 
-    def distances(self, backend: Backend, reduced: Array) -> Array:
-        xp = backend.xp
-        return 2 * xp.arcsin(xp.minimum(xp.sqrt(reduced) / 2, 1.0))
-
     def stretch(self, backend: Backend, reduced: Array, factor: float) -> Array:
         # On the host, like the points. Past half a turn no chord exists, and only the order holds.
         angles = 2 * factor * np.arcsin(np.minimum(np.sqrt(backend.to_host(reduced)) / 2, 1.0))
@@ -230,6 +227,9 @@ class Precomputed(Metric):
 
     def work(self, n_queries: int, n_points: int, n_features: int) -> float:
         return 0.0  # the host reads a matrix faster than it can send it to a GPU
+
+    def pair_cost(self, n_features: int) -> int:
+        return 1
 
     def points(self, backend: Backend, X: Array, name: str = "X") -> Array:
         if float(X.min()) < 0:
@@ -253,7 +253,7 @@ class Precomputed(Metric):
             )
         return queries, X
 
-    def between(self, backend: Backend, X: Array, Y: Array, tolerance: float = 0.0) -> Array:
+    def between(self, backend: Backend, X: Array, Y: Array) -> Array:
         return require_every_pair(X).astype(np.float64)
 
     def spanned(self, backend: Backend, points: Array, min_samples: int = 1) -> Array:

@@ -70,7 +70,7 @@ class Ball(NamedTuple):
     def pair_cost(self) -> int:
         """Estimate the work of testing one pair."""
         entries = self.points.size // len(self.points)
-        return 64 + (0 if isinstance(self.metric, Precomputed) else self.metric.pair_cost(entries))
+        return 64 + self.metric.pair_cost(entries)
 
     def near(self, backend: Backend, a: Array, b: Array) -> Array:
         """Return which of the rows `a` and the ascending rows `b` meet the condition."""

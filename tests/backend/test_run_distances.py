@@ -72,6 +72,7 @@ def test_narrow_norms(backend, p):
 
 def test_half_squares_and_angles(backend):
     X = np.random.default_rng(3).normal(size=(140, 24))
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
     check(backend, X, form=Form.HALF, D=cdist(X, X, "sqeuclidean") / 2)
     units = X[:, :3] / np.linalg.norm(X[:, :3], axis=1, keepdims=True)
     check(backend, units, form=Form.ARC, D=2 * np.arcsin(cdist(units, units) / 2))

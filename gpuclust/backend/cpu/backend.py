@@ -25,6 +25,7 @@ from gpuclust.backend.cpu import (
 )
 from gpuclust.backend.cpu.choice import choose_grouped, choose_traversal
 from gpuclust.backend.cpu.index import CpuIndex
+from gpuclust.backend.cpu.length_tiles import DifferenceSource, ProductSource, length_tiles
 from gpuclust.backend.cpu.reader import CpuReader
 from gpuclust.backend.cpu.sparse import CpuSparseLoops
 from gpuclust.backend.cpu.tiles import Matrix
@@ -41,7 +42,7 @@ from gpuclust.backend.interface import (
     TreeEdges,
 )
 from gpuclust.backend.norms import Grouped
-from gpuclust.backend.pairs import Form, Merging, Method, Pairs, Spans
+from gpuclust.backend.pairs import Form, Merging, Method, Pairs, Spans, TakeTile
 
 
 class CpuBackend:
@@ -76,6 +77,11 @@ class CpuBackend:
 
     def distances(self, X: np.ndarray, Y: np.ndarray, p: float) -> np.ndarray:
         return distance.distances(X, Y, p)
+
+    def length_tiles(
+        self, X: np.ndarray, Y: np.ndarray | None, p: float, form: Form, take: TakeTile
+    ) -> None:
+        length_tiles(X, Y, p, form, take)
 
     def build_index(self, X: np.ndarray, p: float, traversal: str | None = None) -> CpuIndex:
         return CpuIndex(choose_traversal(X, p, traversal))
@@ -124,8 +130,8 @@ class CpuBackend:
 
     def run_distances(self, X: np.ndarray, order: np.ndarray, p: float, form: Form) -> runs.CpuRuns:
         if p == 2 and X.shape[1] > runs.WIDEST_DIFFERENCES:
-            return runs.CpuRuns(runs.ProductSource(X[order], form))
-        return runs.CpuRuns(runs.DifferenceSource(X[order], p, form))
+            return runs.CpuRuns(ProductSource(X[order], None, form))
+        return runs.CpuRuns(DifferenceSource(X[order], None, p, form))
 
     def matrix_run_distances(self, D: np.ndarray, order: np.ndarray) -> runs.CpuRuns:
         return runs.CpuRuns(runs.MatrixSource(D, order))

@@ -31,9 +31,9 @@ def estimate_squared(X: np.ndarray, i: int, Y: np.ndarray, j: int) -> float:
 
 @register_jitable(fastmath={"reassoc", "contract"}, **OPTIONS)
 def reordered_squared(X: np.ndarray, i: int, Y: np.ndarray, j: int) -> float:
-    """Return the float64 squared distance of X[i] and the float64 Y[j], summed in any order."""
+    """Return the float64 squared distance of X[i] and Y[j], summed in any order."""
     total = 0.0
     for column in range(X.shape[1]):
-        difference = X[i, column] - Y[j, column]
+        difference = np.float64(X[i, column]) - Y[j, column]
         total += difference * difference
     return total

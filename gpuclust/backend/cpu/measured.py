@@ -13,7 +13,7 @@ Measure = Callable[[Array, Array], np.ndarray]
 
 
 class Measured(Tiles):
-    """A `search.Traversal` and a `runs.Source`. A point is always at 0 from itself."""
+    """A `search.Traversal` and a `length_tiles.Source`. A point is always at 0 from itself."""
 
     name = "measured"
     symmetric = True

@@ -1,37 +1,19 @@
-"""Distances reduced over runs of points. A source produces tiles, and `CpuRuns` reduces them."""
+"""Distances reduced over runs of points. `CpuRuns` reduces the tiles of any `Source`."""
 
 from collections.abc import Iterator
-from typing import Protocol
 
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backend import norms
 from gpuclust.backend.cpu import memory
-from gpuclust.backend.cpu.distance import distance_tile
 from gpuclust.backend.cpu.jit import compiled
-from gpuclust.backend.cpu.rows import sample_rows
+from gpuclust.backend.cpu.length_tiles import SIDE, Source
 from gpuclust.backend.cpu.threads import run_slices
 from gpuclust.backend.interface import Band
-from gpuclust.backend.pairs import Form
 
 # Up to this width differences are as fast as a matrix product.
 WIDEST_DIFFERENCES = 6
-# A tile's side. Not a power of two, so that its rows do not compete for cache sets.
-_SIDE = 480
 _BAND_BYTES = 1 << 28
-# The relative error allowed in a squared distance from a product.
-_TOLERANCE = 1e-7
-
-
-class Source(Protocol):
-    """Produces distances among `n` points."""
-
-    n: int
-    symmetric: bool
-
-    def tile(self, rows: slice, columns: slice) -> np.ndarray:
-        """Return C-contiguous float64 distances. Several threads call this at once."""
 
 
 class CpuRuns:
@@ -41,7 +23,7 @@ class CpuRuns:
     """
 
     def __init__(self, source: Source) -> None:
-        self._source, self.stride = source, memory.tile_side(_SIDE)
+        self._source, self.stride = source, memory.tile_side(SIDE)
 
     def bands(self, bounds: np.ndarray, extremes: bool) -> Iterator[Band]:
         n, count = self._source.n, len(bounds) - 1
@@ -121,60 +103,6 @@ class MatrixSource:
 
     def tile(self, rows: slice, columns: slice) -> np.ndarray:
         return np.ascontiguousarray(self._D[np.ix_(self._order[rows], self._order[columns])], float)
-
-
-class DifferenceSource:
-    """Distances from differences: any norm and any data."""
-
-    symmetric = True
-
-    def __init__(self, X: np.ndarray, p: float, form: Form) -> None:
-        self.n = len(X)
-        self._X, self._p, self._form = X, p, form
-
-    def tile(self, rows: slice, columns: slice) -> np.ndarray:
-        reduced = np.ascontiguousarray(self._reduced(rows, columns))
-        if self._form == Form.ROOT:
-            return np.sqrt(reduced, out=reduced) if self._p == 2 else norms.root(reduced, self._p)
-        if self._form == Form.ARC:
-            return 2 * np.arcsin(np.minimum(np.sqrt(reduced) / 2, 1.0))
-        return reduced / 2 if self._form == Form.HALF else reduced
-
-    def _reduced(self, rows: slice, columns: slice) -> np.ndarray:
-        return distance_tile(self._X[rows], self._X[columns], self._p)
-
-
-class ProductSource(DifferenceSource):
-    """Euclidean distances from a centred float64 product, and differences where it is too loose.
-
-    The product is off by less than (width + 4) 2**-51 (|x|^2 + |y|^2). As |y| <= |x| + distance,
-    a floor on the squared distance that depends on the row alone keeps that within the tolerance.
-    """
-
-    def __init__(self, X: np.ndarray, form: Form) -> None:
-        super().__init__(X, 2, form)
-        width = X.shape[1]
-        # Columns are (y, 1, |y|^2), and rows become (-2 x, |x|^2, 1).
-        self._terms = np.ones((len(X), width + 2))
-        centered = self._terms[:, :width]
-        with np.errstate(over="ignore", invalid="ignore"):
-            np.subtract(X, np.median(sample_rows(X, 63), axis=0), out=centered, dtype=np.float64)
-            self._terms[:, -1] = squares = np.einsum("ij,ij->i", centered, centered)
-        self._floors = 4 * (width + 4) * 2.0**-51 / _TOLERANCE * squares + 1e-290
-
-    def _reduced(self, rows: slice, columns: slice) -> np.ndarray:
-        with np.errstate(over="ignore", invalid="ignore"):
-            left = -2 * self._terms[rows]
-            left[:, -2:] = self._terms[rows, :-3:-1]
-            reduced = left @ self._terms[columns].T
-        shared = np.arange(max(rows.start, columns.start), min(rows.stop, columns.stop))
-        diagonal = shared - rows.start, shared - columns.start
-        reduced[diagonal] = np.inf
-        loose = np.flatnonzero(~(reduced.min(axis=1) > self._floors[rows]))
-        if len(loose):
-            reduced[loose] = distance_tile(self._X[rows][loose], self._X[columns], 2)
-        reduced[diagonal] = 0
-        return reduced
 
 
 def sum_segments(values: np.ndarray, members: np.ndarray, bounds: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust.backend.batches import length_batches
 from gpuclust.backend.cuda import (
     boruvka,
     foreign,
@@ -45,7 +46,7 @@ from gpuclust.backend.interface import (
     TreeEdges,
 )
 from gpuclust.backend.norms import Grouped, Norm
-from gpuclust.backend.pairs import Form, Merging, Method, Pairs, Spans
+from gpuclust.backend.pairs import Form, Merging, Method, Pairs, Spans, TakeTile, lengths_of
 
 # Up to this many points, all pairs take less time than sorting them into a tree.
 _FEW_POINTS = 4096
@@ -106,6 +107,12 @@ class CudaBackend:
 
     def distances(self, X: Array, Y: Array, p: float) -> Array:
         return rows.distances(self.device, X, Y, p)
+
+    def length_tiles(self, X: Array, Y: Array | None, p: float, form: Form, take: TakeTile) -> None:
+        def measure(some: Array, others: Array) -> Array:
+            return lengths_of(self.xp, self.distances(some, others, p), p, form)
+
+        length_batches(self, measure, X, Y, X.shape[1], take)
 
     def build_index(self, X: Array, p: float, traversal: str | None = None) -> CudaIndex:
         """`traversal` overrides the choice, where that traversal can hold the data at all."""

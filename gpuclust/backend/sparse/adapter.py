@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust.backend.batches import length_batches
 from gpuclust.backend.counting import count_labels
 from gpuclust.backend.interface import (
     Array,
@@ -17,7 +18,7 @@ from gpuclust.backend.interface import (
     RunDistances,
     Spread,
 )
-from gpuclust.backend.pairs import Form
+from gpuclust.backend.pairs import TOLERANCE, Form, TakeTile, lengths_of
 from gpuclust.backend.sparse import seeding
 from gpuclust.backend.sparse.centers import SparseCenterSearch, center_distances
 from gpuclust.backend.sparse.graph import GraphIndex
@@ -30,7 +31,7 @@ class SparseBackend:
     """See `gpuclust.backend.interface.Backend`. Dense arrays go to the back end inside.
 
     Results are those for the dense rows, except that a Euclidean distance to a dense centre is
-    only within `interface.TOLERANCE`, and for what `interface` says of angular rows.
+    only within `pairs.TOLERANCE`, and for what `interface` says of angular rows.
     """
 
     def __init__(self, backend: Backend) -> None:
@@ -60,6 +61,17 @@ class SparseBackend:
         if sparse[0]:
             return center_distances(self.loops, X, Y)
         return xp.ascontiguousarray(center_distances(self.loops, Y, X).T)
+
+    def length_tiles(self, X: Array, Y: Array | None, p: float, form: Form, take: TakeTile) -> None:
+        if not (isinstance(X, SparseRows) or isinstance(Y, SparseRows)):
+            self._dense.length_tiles(X, Y, p, form, take)
+            return
+
+        def measure(some: Array, others: Array) -> Array:
+            reduced = self.distances(some, others, p, TOLERANCE)
+            return lengths_of(self._dense.xp, reduced, p, form, out=reduced)
+
+        length_batches(self._dense, measure, X, Y, 1 + X.size // len(X), take)
 
     def near(self, X: SparseRows, Y: SparseRows, p: float, limit: float) -> Array:
         """Return the mask of pairs within the reduced `limit`, measuring only the doubtful ones."""

@@ -10,13 +10,8 @@ import numpy as np
 
 from gpuclust.backend import progress
 from gpuclust.backend.interface import Array
-from gpuclust.backend.sparse.interface import (
-    TOLERANCE,
-    UNDERFLOW,
-    Inverted,
-    SparseLoops,
-    rounding_error,
-)
+from gpuclust.backend.pairs import TOLERANCE
+from gpuclust.backend.sparse.interface import UNDERFLOW, Inverted, SparseLoops, rounding_error
 from gpuclust.backend.sparse.rows import SparseRows, compressed
 
 

@@ -19,8 +19,6 @@ from gpuclust.backend.sparse.rows import SparseRows
 
 UNDERFLOW = 1e-300
 NEAR = 2.0**-26
-TOLERANCE = 1e-7
-"""The relative error allowed in a distance that is reported and decides nothing."""
 
 
 class Inverted(NamedTuple):

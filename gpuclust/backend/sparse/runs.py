@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpuclust.backend import norms, progress
+from gpuclust.backend import progress
 from gpuclust.backend.interface import Backend, Band
-from gpuclust.backend.pairs import Form
-from gpuclust.backend.sparse.interface import TOLERANCE, SparseLoops, invert
+from gpuclust.backend.pairs import TOLERANCE, Form, lengths_of
+from gpuclust.backend.sparse.interface import SparseLoops, invert
 from gpuclust.backend.sparse.rows import SparseRows
 
 
@@ -29,11 +29,8 @@ class SparseRuns:
             reduced = loops.distances(X[start:stop], inverted, TOLERANCE)
             if not skipped:
                 reduced[xp.arange(stop - start), xp.arange(start, stop)] = 0.0
-            if self._form == Form.ROOT:
-                reduced = norms.root(reduced, self._p)
-            elif self._form == Form.HALF:
-                reduced /= 2
-            block, least, most = xp.ascontiguousarray(reduced.T), None, None
+            lengths = lengths_of(xp, reduced, self._p, self._form, out=reduced)
+            block, least, most = xp.ascontiguousarray(lengths.T), None, None
             if extremes:
                 runs = [block[a:b] for a, b in pairwise(bounds.tolist())]
                 least = xp.stack([run.min(axis=0) for run in runs])

@@ -4,7 +4,8 @@ import numpy as np
 
 from gpuclust.backend import progress, summation
 from gpuclust.backend.interface import Array
-from gpuclust.backend.sparse.interface import TOLERANCE, SparseLoops, invert
+from gpuclust.backend.pairs import TOLERANCE
+from gpuclust.backend.sparse.interface import SparseLoops, invert
 from gpuclust.backend.sparse.rows import SparseRows
 
 
