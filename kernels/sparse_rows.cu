@@ -43,6 +43,18 @@ struct SparseUnits {
   }
 };
 
+// Row i times a centre whose columns lie k apart, summed from left to right.
+__device__ __forceinline__ double center_product(const Csr& points, long long i,
+                                                 const double* center, int k) {
+  const long long stop = points.bounds[i + 1];
+  double sum = 0;
+#pragma unroll 4
+  for (long long at = points.bounds[i]; at < stop; ++at) {
+    sum += points.values[at] * center[(long long)points.columns[at] * k];
+  }
+  return sum;
+}
+
 // One thread for each row and centre, or with `labels` for each row and its own centre.
 struct SparseProducts {
   Csr points;
@@ -57,13 +69,42 @@ struct SparseProducts {
     const long long i = labels ? thread_number() : thread_number() / k;
     if (i >= points.n) return;
     const double* center = by_column + (labels ? labels[i] : thread_number() % k);
-    const long long stop = points.bounds[i + 1];
-    double sum = 0;
-#pragma unroll 4
-    for (long long at = points.bounds[i]; at < stop; ++at) {
-      sum += points.values[at] * center[(long long)points.columns[at] * k];
+    products[thread_number()] = center_product(points, i, center, k);
+  }
+};
+
+// The two least of a centre's square less twice its product, for the rows from `start` to `stop`.
+// A warp takes a row, and a lane every 32nd centre.
+struct LeastExcess {
+  Csr points;
+  const double* by_column;  // (column, k)
+  const double* squares;
+  int k;
+  int start;
+  int stop;
+  int* places;
+  double* first;
+  double* second;
+
+  static constexpr int kThreads = 256;
+
+  __device__ void run() const {
+    const long long i = start + thread_number() / kWarp;
+    if (i >= stop) return;
+    double lowest = infinity(), next = infinity();
+    int place = 0;
+    for (int j = lane_number(); j < k; j += kWarp) {
+      const double excess = squares[j] - 2 * center_product(points, i, by_column + j, k);
+      if (excess < lowest) {
+        next = lowest, lowest = excess, place = j;
+      } else if (excess < next) {
+        next = excess;
+      }
     }
-    products[thread_number()] = sum;
+    const double least = warp_min(lowest);
+    const int best = warp_min(lowest == least ? place : kIntMax);
+    next = warp_min(place == best && lowest == least ? next : lowest);
+    if (lane_number() == 0) places[i] = best, first[i] = least, second[i] = next;
   }
 };
 

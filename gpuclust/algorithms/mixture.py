@@ -14,7 +14,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from gpuclust.backend import progress
 from gpuclust.backend.gaussians import Anchors, Densities, Gaussians, Moments, Quadratics, Source
@@ -28,6 +28,7 @@ _MAX_PASSES = 16
 """Each brings an anchor some 14 digits nearer to its mean, and squares overflow from 1e154."""
 
 _ROUNDING = 10 * float(np.finfo(np.float64).eps)
+_CACHED_VALUES = 2**16
 _BLOCK_VALUES = 2**22
 _BLOCK_TERMS = 2**33
 
@@ -226,13 +227,12 @@ def with_covariances(
         return Mixture(kind, weights, means, covariances, 1 / np.sqrt(covariances))
     np.einsum("...ii->...i", covariances)[...] += reg_covar
     matrices = covariances.reshape(-1, *covariances.shape[-2:])
-    factors = np.empty(matrices.shape)
-    for j, matrix in enumerate(matrices):
-        try:
-            factors[j] = dtrtri(np.linalg.cholesky(matrix).T, overwrite_c=True)[0]
-        except np.linalg.LinAlgError:
-            whose = "the components" if kind == "tied" else f"component {j}"
-            raise _collapse(whose, reg_covar) from None
+    factors = matrices.copy()
+    for j, factor in enumerate(factors):
+        # In place: LAPACK sees the transpose, whose lower triangle is our upper one.
+        if dpotrf(factor.T, lower=True, overwrite_a=True)[1]:
+            raise _collapse("the components" if kind == "tied" else f"component {j}", reg_covar)
+        dtrtri(factor.T, lower=True, overwrite_c=True)
     return Mixture(kind, weights, means, covariances, factors.reshape(covariances.shape))
 
 
@@ -277,7 +277,9 @@ def draw(mixture: Mixture, n: int, rng: np.random.RandomState) -> tuple[np.ndarr
 
 def _centered(moments: Moments, anchors: Anchors, idle: np.ndarray) -> Estimates:
     counts = moments.counts
-    if not (math.isfinite(moments.log_likelihood) and np.isfinite(moments.second).all()):
+    if not (
+        math.isfinite(moments.log_likelihood) and np.isfinite(_diagonals(moments.second)).all()
+    ):
         raise ValueError(
             "Squares of X, or of its distances from the means, overflow float64. Divide X by a "
             "constant, for example with sklearn.preprocessing.StandardScaler."
@@ -289,7 +291,9 @@ def _centered(moments: Moments, anchors: Anchors, idle: np.ndarray) -> Estimates
     if anchors.full:
         covariances = moments.second / divisors[:, None]
         squares = _diagonals(covariances).copy()
-        covariances -= shifts[:, :, None] * shifts[:, None]
+        step = 1 + _CACHED_VALUES // covariances[0].size
+        for part in (slice(start, start + step) for start in range(0, len(counts), step)):
+            covariances[part] -= shifts[part, :, None] * shifts[part, None]
     else:
         squares = moments.second / divisors
         covariances = squares - shifts**2

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuclust.backend import summation
-from gpuclust.backend.cpu import seeding as cpu_seeding
+from gpuclust.backend.cpu import threads
 from gpuclust.backend.cuda import seeding as cuda_seeding
 from tests import oracles
 
@@ -86,7 +86,7 @@ def test_more_seeds_than_threads_in_a_block(backend):
 @pytest.mark.parametrize("d", [3, 12])
 def test_weights_in_long_spans_and_many_slices(backend, monkeypatch, d):
     monkeypatch.setattr(cuda_seeding, "MIN_SPAN", cuda_seeding.MAX_SPAN)
-    monkeypatch.setattr(cpu_seeding, "SLICE_TERMS", 1)
+    monkeypatch.setattr(threads, "SLICE_TERMS", 1)
     rng = np.random.default_rng(1)
     weights = rng.lognormal(size=2100) * (rng.random(2100) < 0.7)
     weights[[0, -1]] = 0

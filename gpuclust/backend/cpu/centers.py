@@ -8,9 +8,8 @@ import math
 import numpy as np
 
 from gpuclust.backend.cpu.center_moves import lead_of, loses_lead, moves_and_losses
-from gpuclust.backend.cpu.distance import SLICE_TERMS
 from gpuclust.backend.cpu.jit import compiled, inlined, read_only
-from gpuclust.backend.cpu.threads import run_slices
+from gpuclust.backend.cpu.threads import run_slices, slice_size
 from gpuclust.backend.cpu.wide_centers import WideCenterSearch
 from gpuclust.backend.interface import CenterSearch
 
@@ -52,7 +51,7 @@ class NarrowCenterSearch:
             state = self._labels[start:stop], self._leads[start:stop]
             _search(X[start:stop], padded, losses, *scratch, *state)
 
-        step = max(4 * SLICE_TERMS // ((k + 16) * padded.shape[1]), _BATCH)
+        step = max(slice_size(len(X), (k + 16) * padded.shape[1] // 4), _BATCH)
         run_slices("nearest centres", len(X), step, search)
         self._centers = padded
         return self._labels.copy()

@@ -12,9 +12,9 @@ import numpy as np
 from numba.extending import register_jitable
 
 from gpuclust.backend.cpu.estimates import UNDERFLOW
+from gpuclust.backend.cpu.frames import fit_frame
 from gpuclust.backend.cpu.jit import OPTIONS, compiled, inlined, read_only
-from gpuclust.backend.cpu.rows import rows_per_slice
-from gpuclust.backend.cpu.threads import run_slices
+from gpuclust.backend.cpu.threads import run_slices, slice_size
 from gpuclust.backend.cpu.vectors import WIDTH, load, pair_products, splat, store, to_floats, totals
 
 TILE_ROWS = 8
@@ -45,18 +45,9 @@ class Coarse(NamedTuple):
 
 
 def frame_for(X: np.ndarray) -> Frame:
-    """Centre and scale by medians of a sample, so that an outlier costs only its own precision."""
-    count = min(max(len(X) // 128, 31), 255)
-    sample = X[:: -(-len(X) // count)].astype(np.float64)
-    origin = np.sort(sample, axis=0)[len(sample) // 2]
-    with np.errstate(over="ignore"):
-        reaches = np.sort(np.abs(sample - origin).max(axis=1))
-    reaches = reaches[reaches > 0]
-    exponent = math.frexp(reaches[len(reaches) // 2])[1] if len(reaches) else 0
-    # Within these limits, what the frame tells apart neither underflows nor overflows in float64.
-    scale = 2.0 ** -min(max(exponent, -400), 400)
+    """Return the frame of these points, with the error of their products."""
     moved = 0.501 * math.sqrt(X.shape[1])
-    return Frame(origin, scale, np.float32(2 * _LENGTH * moved + moved**2))
+    return Frame(*fit_frame(X), np.float32(2 * _LENGTH * moved + moved**2))
 
 
 def aligned_zeros(n_rows: int, n_columns: int, dtype: type) -> np.ndarray:
@@ -69,10 +60,10 @@ def coarsen(frame: Frame, X: np.ndarray) -> Coarse:
     """Round all points."""
     (n, d), X = X.shape, read_only(X)
     pairs = aligned_zeros(n + -n % WIDTH, -(-d // (2 * WIDTH)) * WIDTH, np.int32)
-    coarse = Coarse(pairs, *aligned_zeros(3, len(pairs), np.float32))
+    coarse = Coarse(pairs, *np.zeros((3, len(pairs)), np.float32))
     coarse.lows[n:] = np.inf
     columns = pairs.view(np.int16)
-    step = 2 * rows_per_slice(X)
+    step = slice_size(n, d + 48)
     run_slices(None, n, step, lambda a, b: _round(frame, X, a, b, np.empty(d), columns, coarse))
     return coarse
 

@@ -12,15 +12,12 @@ import numpy as np
 from numba import types
 
 from gpuclust.backend.cpu.jit import compiled, inlined, inlined_by_type, read_only
-from gpuclust.backend.cpu.threads import run_slices
+from gpuclust.backend.cpu.threads import SLICE_TERMS, run_slices
 from gpuclust.backend.cpu.vectors import WIDTH, load, splat_double, store
 from gpuclust.backend.norms import MAX_WHOLE_POWER, Grouped, Norm, is_whole
 
 LANES = 32
 """Points in a block. Their sums advance side by side, which vectorises without reordering any."""
-
-SLICE_TERMS = 1 << 24
-"""Coordinate differences in a slice of work: a few milliseconds."""
 
 
 Rules: TypeAlias = float | np.ndarray

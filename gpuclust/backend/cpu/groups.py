@@ -6,10 +6,9 @@ import threading
 import numpy as np
 
 from gpuclust.backend import summation
-from gpuclust.backend.cpu.distance import SLICE_TERMS
 from gpuclust.backend.cpu.jit import compiled, inlined, read_only
 from gpuclust.backend.cpu.statistics import lane_sum, optional, weight_of
-from gpuclust.backend.cpu.threads import run_slices
+from gpuclust.backend.cpu.threads import SLICE_TERMS, run_slices
 from gpuclust.backend.cpu.vectors import prefetch_row
 from gpuclust.backend.interface import Grid, Means
 from gpuclust.backend.summation import LANES, LIMB_BITS

@@ -9,9 +9,10 @@ import numpy as np
 
 from gpuclust.backend import progress
 from gpuclust.backend.cpu.boxes import Boxes, build_boxes
-from gpuclust.backend.cpu.distance import LANES, SLICE_TERMS, Rules, as_queries, as_rules, pair_cost
+from gpuclust.backend.cpu.distance import LANES, Rules, as_queries, as_rules, pair_cost
 from gpuclust.backend.cpu.jit import compiled, inlined
 from gpuclust.backend.cpu.search import Node
+from gpuclust.backend.cpu.threads import SLICE_TERMS
 from gpuclust.backend.cpu.tree import MAX_DEPTH, ROOT, descend
 from gpuclust.backend.norms import Group, Grouped
 

@@ -7,8 +7,9 @@ import numpy as np
 from gpuclust.backend.cpu import memory
 from gpuclust.backend.cpu.distance import distance_tile
 from gpuclust.backend.cpu.estimates import reordered_squared
+from gpuclust.backend.cpu.frames import fit_frame
 from gpuclust.backend.cpu.jit import compiled, read_only
-from gpuclust.backend.cpu.rows import rows_per_slice, sample_rows
+from gpuclust.backend.cpu.rows import rows_per_slice
 from gpuclust.backend.cpu.threads import claim_cores, run_slices
 from gpuclust.backend.pairs import TOLERANCE, Form, TakeTile, lengths_of
 
@@ -54,7 +55,9 @@ class ProductSource(DifferenceSource):
     def __init__(self, X: np.ndarray, Y: np.ndarray | None, form: Form) -> None:
         super().__init__(X, Y, 2, form)
         self._floor = (X.shape[1] + 4) * 2.0**-51 / TOLERANCE
-        self._origin = _origin_for(self._Y)
+        origin, scale = fit_frame(self._Y)
+        # Points that lie about zero already need no centred copy.
+        self._origin = origin if np.abs(origin).max() > 2 / scale else None
         self._columns = self._centered(self._Y)
 
     def _centered(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -83,15 +86,6 @@ class ProductSource(DifferenceSource):
         exact = read_only(self._X[rows]), read_only(self._Y[columns])
         _expand(tile, own[1], squares[columns], self._floor, *exact)
         return tile
-
-
-def _origin_for(X: np.ndarray) -> np.ndarray | None:
-    """Return the median of a sample, or None if the points lie about zero already."""
-    sample = sample_rows(X, 15).astype(np.float64)
-    origin = np.sort(sample, axis=0)[len(sample) // 2]
-    with np.errstate(over="ignore", invalid="ignore"):
-        typical = np.sort(np.square(sample - origin).sum(axis=1))[len(sample) // 2]
-        return None if origin @ origin <= 4 * typical else origin
 
 
 @compiled

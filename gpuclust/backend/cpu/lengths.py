@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backend.cpu.distance import SLICE_TERMS, add_term, pair_cost
+from gpuclust.backend.cpu.distance import add_term, pair_cost
 from gpuclust.backend.cpu.jit import compiled, inlined
-from gpuclust.backend.cpu.threads import run_resumable, run_slices
+from gpuclust.backend.cpu.threads import SLICE_TERMS, run_resumable, run_slices, slice_size
 from gpuclust.backend.pairs import Form, Pairs, Spans
 
 RUN = 512
@@ -111,7 +111,7 @@ def _length_of(reduced: float, p: float, form: int) -> float:
 
 def lengths(pairs: Pairs, positions: np.ndarray, out: np.ndarray) -> None:
     """See `Backend.lengths`."""
-    step = max(16, SLICE_TERMS // (len(pairs.rows) * cost_of_pair(pairs)))
+    step = max(16, slice_size(len(out), len(pairs.rows) * cost_of_pair(pairs)))
     pairs = plain(pairs)
     run_slices(None, len(out), step, lambda a, b: _fill(pairs, positions[a:b], out[a:b]))
 

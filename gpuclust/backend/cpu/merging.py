@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backend.cpu.cheapest import ward_weight
-from gpuclust.backend.cpu.distance import SLICE_TERMS
 from gpuclust.backend.cpu.jit import compiled, inlined
 from gpuclust.backend.cpu.lengths import TILE, cost_of_pair, measure_squares, plain
 from gpuclust.backend.cpu.masks import MASK_LANES, pop_lane
 from gpuclust.backend.cpu.nearest import precedes
-from gpuclust.backend.cpu.threads import claim_cores, run_slices
+from gpuclust.backend.cpu.threads import SLICE_TERMS, claim_cores, run_slices
 from gpuclust.backend.pairs import NOBODY, Form, Merging, Method, Pairs
 
 _SLICE_TERMS = SLICE_TERMS // 8

@@ -8,6 +8,7 @@ import numpy as np
 from gpuclust.backend.cpu.jit import compiled, inlined
 from gpuclust.backend.cpu.product import Product
 from gpuclust.backend.cpu.search import ABSENT, DONE, Node, Traversal
+from gpuclust.backend.cpu.sparse_pairs import SparseProduct
 from gpuclust.backend.cpu.threads import run_slices
 
 STAGE = "nearest neighbours"
@@ -55,7 +56,7 @@ def empty_heaps(traversal: Traversal, n_queries: int, k: int) -> Nearest:
 def find_nearest(traversal: Traversal, queries: np.ndarray | None, k: int) -> Nearest:
     """Return each query's `k` nearest rows in ascending order."""
     heaps = empty_heaps(traversal, len(traversal.order if queries is None else queries), k)
-    if isinstance(traversal, Product) and traversal.columns >= SHORTLIST_COLUMNS:
+    if isinstance(traversal, Product | SparseProduct) and traversal.columns >= SHORTLIST_COLUMNS:
         _answer_from_shortlists(traversal, queries, heaps)
     if (heaps.radii != DONE).any():
         traversal.search(STAGE, heaps, queries)
@@ -63,7 +64,9 @@ def find_nearest(traversal: Traversal, queries: np.ndarray | None, k: int) -> Ne
     return heaps
 
 
-def _answer_from_shortlists(product: Product, queries: np.ndarray | None, heaps: Nearest) -> None:
+def _answer_from_shortlists(
+    product: Product | SparseProduct, queries: np.ndarray | None, heaps: Nearest
+) -> None:
     """Compute exact distances only to the few points with the least lower bounds.
 
     A query is done if every other point's bound exceeds its k-th distance. Otherwise it keeps that

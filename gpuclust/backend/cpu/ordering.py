@@ -10,9 +10,10 @@ import numpy as np
 
 from gpuclust.backend import progress
 from gpuclust.backend.cpu.boxes import Boxes, build_boxes
-from gpuclust.backend.cpu.distance import LANES, SLICE_TERMS, add_term, block_distances, pair_cost
+from gpuclust.backend.cpu.distance import LANES, add_term, block_distances, pair_cost
 from gpuclust.backend.cpu.jit import compiled, inlined, read_only
 from gpuclust.backend.cpu.search import ABSENT
+from gpuclust.backend.cpu.threads import SLICE_TERMS
 from gpuclust.backend.cpu.tree import ROOT
 from gpuclust.backend.interface import Ordering
 

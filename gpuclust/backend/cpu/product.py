@@ -5,13 +5,14 @@
 
 import numpy as np
 
-from gpuclust.backend.cpu.distance import SLICE_TERMS, squared_distance
+from gpuclust.backend.cpu.distance import squared_distance
+from gpuclust.backend.cpu.frames import fit_frame
 from gpuclust.backend.cpu.jit import compiled, inlined, read_only
 from gpuclust.backend.cpu.masks import MASK_LANES, pop_lane
-from gpuclust.backend.cpu.rounding import Rounded, fit_frame, round_points
+from gpuclust.backend.cpu.rounding import Rounded, round_points
 from gpuclust.backend.cpu.rows import sample_rows
 from gpuclust.backend.cpu.search import DONE, Reducer
-from gpuclust.backend.cpu.threads import claim_cores, run_slices
+from gpuclust.backend.cpu.threads import claim_cores, run_slices, slice_size
 from gpuclust.backend.cpu.tiles import Differences, TileScan, offer
 
 RECHECK_COST = 5
@@ -57,7 +58,7 @@ class Product(Differences):
         def recheck(start: int, stop: int) -> None:
             _recheck_listed(*exact, listed, reducer, start, stop)
 
-        step = 1 + SLICE_TERMS // (4 * RECHECK_COST * self.columns * listed.shape[1])
+        step = slice_size(len(listed), RECHECK_COST * self.columns * listed.shape[1])
         run_slices(None, len(listed), step, recheck)
 
     def _exact(self, queries: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

@@ -13,29 +13,20 @@ So each point carries its own slack, and an outlier loosens only its own pairs. 
 slack covers underflow.
 """
 
-import math
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from gpuclust.backend.cpu.frames import Frame
 from gpuclust.backend.cpu.jit import compiled, read_only
-from gpuclust.backend.cpu.rows import rows_per_slice, sample_rows
+from gpuclust.backend.cpu.rows import rows_per_slice
 from gpuclust.backend.cpu.threads import run_slices
 
 MAX_SQUARED_NORM = 2.0**100
 """Beyond this, float32 products could overflow."""
 UNDERFLOW_SLACK = 2.0**-100
 """For each column. Flushing a float32 term to zero loses less than 2**-126."""
-MAX_EXPONENT = 400
-"""Limits the scale, so that float64 underflow stays within that slack and overflow out of reach."""
-
-
-class Frame(NamedTuple):
-    """The origin of rounded points, and the power of two that multiplies their lengths."""
-
-    center: np.ndarray
-    scale: float
 
 
 class Rounded(NamedTuple):
@@ -48,17 +39,6 @@ class Rounded(NamedTuple):
     points: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
-
-
-def fit_frame(X: np.ndarray) -> Frame:
-    """Centre and scale by medians, so that outliers cost the other points no precision."""
-    sample = sample_rows(X, 31).astype(np.float64)
-    center = np.sort(sample, axis=0)[len(sample) // 2]
-    with np.errstate(over="ignore"):
-        sizes = np.sort(np.abs(sample - center).max(axis=1))
-    sizes = sizes[sizes > 0]
-    exponent = math.frexp(sizes[(len(sizes) - 1) // 2])[1] if len(sizes) else 0
-    return Frame(center, 2.0 ** -max(-MAX_EXPONENT, min(exponent, MAX_EXPONENT)))
 
 
 def round_points(X: np.ndarray, frame: Frame) -> Rounded:
@@ -76,7 +56,7 @@ def _round(X: np.ndarray, frame: Frame, out: Rounded, start: int, stop: int) -> 
     for i in range(start, stop):
         point, norm = out.points[i], 0.0
         for column in range(columns):
-            point[column] = (X[i, column] - frame.center[column]) * frame.scale
+            point[column] = (X[i, column] - frame.origin[column]) * frame.scale
             norm += np.float64(point[column]) * point[column]
         slack = relative * norm + UNDERFLOW_SLACK * columns
         if not norm + slack < MAX_SQUARED_NORM:

@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.backend import progress, summation
-from gpuclust.backend.cpu.distance import SLICE_TERMS, four_from, four_squared_distances
+from gpuclust.backend.cpu.distance import LANES, block_distances, four_from, four_squared_distances
 from gpuclust.backend.cpu.estimates import UNDERFLOW, estimate_squared, relative_error
 from gpuclust.backend.cpu.jit import compiled, inlined, read_only
 from gpuclust.backend.cpu.statistics import optional, weight_of
-from gpuclust.backend.cpu.threads import run_slices
+from gpuclust.backend.cpu.threads import run_slices, slice_size
 
 SPAN = 512
 """Rows whose potentials are summed together, so that a draw need not walk over all rows."""
 
-_ESTIMATE_FROM_COLUMNS = 16
+_ESTIMATE_FROM_COLUMNS = 48
 _BATCH = 32
 """Rows whose pairs with the trials are listed together. They stay in the cache meanwhile."""
 
@@ -26,9 +26,10 @@ class _State(NamedTuple):
     seeds: np.ndarray
     closest: np.ndarray  # each row's reduced distance to its nearest seed
     owners: np.ndarray  # and the number of that seed
-    nearer: np.ndarray  # for each row, a bit for each trial that is nearer still
+    nearer: np.ndarray  # for each row, a bit for each trial that may be nearer still
     trial_rows: np.ndarray
     apart: np.ndarray  # (seed, trial): reduced distances, or less
+    least_apart: np.ndarray  # for each seed, the least of these
     span_sums: np.ndarray
     span_peaks: np.ndarray  # each span's largest potential
     span_scales: np.ndarray  # the scale of each span's sum, or 0 if it is out of date
@@ -50,12 +51,13 @@ def greedy_seeds(
         nearer=np.ones(n, np.uint32),
         trial_rows=np.full(trials, first, np.int32),
         apart=np.empty((steps, trials)),
+        least_apart=np.empty(steps),
         span_sums=np.empty(spans, np.int64),
         span_peaks=np.empty(spans),
         span_scales=np.zeros(spans),
         error=relative_error(d),
     )
-    spans_per_slice = max(4 * SLICE_TERMS // (SPAN * trials * (d + 32)), 1)
+    spans_per_slice = slice_size(spans, SPAN * trials * (d + 16))
     _add_seed(state, 0, 0, spans_per_slice)
     for step, _ in progress.slices("seeding", steps, 1):
         # The biased exponent, as the GPU reads it: zero and denormals share the lowest.
@@ -67,15 +69,27 @@ def greedy_seeds(
 
 
 def _best_trial(state: _State, scale: float, spans_per_slice: int) -> int:
-    n, step = len(state.X), spans_per_slice * SPAN
-    gains = np.zeros((-(-n // step), len(state.trial_rows)), np.int64)
+    """Return the first trial of the greatest gain. Estimates nearly always show which that is."""
+    (n, d), step, trials = state.X.shape, spans_per_slice * SPAN, state.trial_rows
+    gains = np.zeros((-(-n // step), 2, len(trials)), np.int64)
 
-    def try_trials(start: int, stop: int) -> None:
-        listed = np.empty((2, _BATCH * gains.shape[1]), np.uint32)
-        _try_trials(state, scale, start, stop, gains[start // step], *listed)
+    def estimate(start: int, stop: int) -> None:
+        listed = np.empty((2, _BATCH * len(trials)), np.uint32)
+        _estimate_gains(state, scale, start, stop, *gains[start // step], *listed)
 
-    run_slices(None, n, step, try_trials)
-    return int(gains.sum(axis=0).argmax())
+    def measure(start: int, stop: int) -> None:
+        scratch = np.zeros(LANES + 1, np.uint32), np.zeros((1, d, LANES)), np.empty((3, LANES))
+        _measure_gains(state, scale, start, stop, gains[start // step, 0], *scratch)
+
+    if d >= _ESTIMATE_FROM_COLUMNS:
+        run_slices(None, n, step, estimate)
+        least, most = gains.sum(axis=0)
+        best = int(least.argmax())
+        if (trials[most >= least[best]] == trials[best]).all():
+            return best
+        gains[:] = 0
+    run_slices(None, n, step, measure)
+    return int(gains[:, 0].sum(axis=0).argmax())
 
 
 def _add_seed(state: _State, step: int, trial: int, spans_per_slice: int) -> None:
@@ -85,7 +99,7 @@ def _add_seed(state: _State, step: int, trial: int, spans_per_slice: int) -> Non
     def join(first: int, last: int) -> None:
         _join(state, step, trial, first, last, np.empty(SPAN, np.uint32))
 
-    run_slices(None, spans, 4 * spans_per_slice, join)
+    run_slices(None, spans, 2 * spans_per_slice, join)
 
 
 @inlined
@@ -99,10 +113,11 @@ def _span_rows(state: _State, span: int) -> range:
 
 
 @inlined
-def _at_least(state: _State, row: int, other: int) -> float:
-    """Return a lower bound of the reduced distance between two rows."""
+def _interval(state: _State, row: int, other: int) -> tuple[float, float]:
+    """Return bounds of the reduced distance between two rows."""
     estimate = estimate_squared(state.X, row, state.X, other)
-    return estimate * (1 - state.error) - UNDERFLOW if estimate < math.inf else 0.0
+    low = max(estimate * (1 - state.error) - UNDERFLOW, 0.0) if estimate < math.inf else 0.0
+    return low, estimate * (1 + state.error) + UNDERFLOW
 
 
 @compiled
@@ -126,33 +141,75 @@ def _draw_trials(state: _State, step: int, scale: float, uniforms: np.ndarray) -
                 break
         state.trial_rows[trial] = row
         for seed in range(step):
-            state.apart[seed, trial] = _at_least(state, row, state.seeds[seed])
+            state.apart[seed, trial] = _interval(state, row, state.seeds[seed])[0]
+            so_far = state.least_apart[seed] if trial else math.inf
+            state.least_apart[seed] = min(so_far, state.apart[seed, trial])
 
 
 @compiled
-def _try_trials(
+def _estimate_gains(
     state: _State,
     scale: float,
     start: int,
     stop: int,
-    gains: np.ndarray,
+    least: np.ndarray,
+    most: np.ndarray,
     rows: np.ndarray,
     trials: np.ndarray,
 ) -> None:
-    X, others = state.X, state.trial_rows
     for first in range(start, stop, _BATCH):
-        count = _list_open_pairs(state, first, min(first + _BATCH, stop), rows, trials)
-        for at in range(0, count, 4):
-            a, b, c, d = four_from(at, count)
-            tried = others[trials[a]], others[trials[b]], others[trials[c]], others[trials[d]]
-            found = four_squared_distances(X, (rows[a], rows[b], rows[c], rows[d]), X, tried)
-            for pair in range(at, min(at + 4, count)):
-                row, trial = rows[pair], trials[pair]
-                closest = state.closest[row]
-                reduced = min(found[pair - at], closest)
-                state.nearer[row] |= int(reduced < closest) << trial
-                before = _whole(state, row, closest, scale)
-                gains[trial] += before - _whole(state, row, reduced, scale)
+        for pair in range(_list_open_pairs(state, first, min(first + _BATCH, stop), rows, trials)):
+            row, trial = rows[pair], trials[pair]
+            closest, (low, high) = (
+                state.closest[row],
+                _interval(state, row, state.trial_rows[trial]),
+            )
+            state.nearer[row] |= int(low < closest) << trial
+            before = _whole(state, row, closest, scale)
+            least[trial] += before - _whole(state, row, min(high, closest), scale)
+            most[trial] += before - _whole(state, row, min(low, closest), scale)
+
+
+@compiled
+def _measure_gains(
+    state: _State,
+    scale: float,
+    row: int,
+    stop: int,
+    gains: np.ndarray,
+    rows: np.ndarray,
+    block: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    """Gather the rows that any trial may take into a block, and measure all trials against it."""
+    closest, weights, found = work[0], work[1], work[2]
+    while row < stop:
+        count = 0
+        while row < stop and count < LANES:
+            rows[count], state.nearer[row] = row, 0
+            count += state.least_apart[state.owners[row]] <= _reach(state, row)
+            row += 1
+        for lane in range(count):
+            own = rows[lane]
+            closest[lane], weights[lane] = state.closest[own], weight_of(state.weights, own)
+            for column in range(block.shape[1]):
+                block[0, column, lane] = state.X[own, column]
+        for trial in range(len(gains)):
+            block_distances(state.X, state.trial_rows[trial], block, 0, 2.0, found)
+            gain = np.int64(0)
+            for lane in range(count):
+                before, after = closest[lane], min(found[lane], closest[lane])
+                gain += np.int64(weights[lane] * before * scale)
+                gain -= np.int64(weights[lane] * after * scale)
+            gains[trial] += gain
+            for lane in range(count):
+                state.nearer[rows[lane]] |= int(found[lane] < closest[lane]) << trial
+
+
+@inlined
+def _reach(state: _State, row: int) -> float:
+    """A trial twice as far from the row's seed as the row is cannot be nearer to the row."""
+    return 4.0001 * state.closest[row] + 1e-290
 
 
 @inlined
@@ -162,20 +219,12 @@ def _list_open_pairs(
     """List, without a branch, the rows and trials that may be nearer than the row's seed."""
     count = 0
     for row in range(start, stop):
-        # A trial twice as far from the row's seed as the row is cannot be nearer to the row.
-        reach, apart = 4.0001 * state.closest[row] + 1e-290, state.apart[state.owners[row]]
+        reach, apart = _reach(state, row), state.apart[state.owners[row]]
         state.nearer[row] = 0
         for trial in range(len(apart)):
             rows[count], trials[count] = row, trial
             count += apart[trial] <= reach
-    if state.X.shape[1] < _ESTIMATE_FROM_COLUMNS:
-        return count
-    kept = 0
-    for pair in range(count):
-        point, tried = rows[pair], trials[pair]
-        rows[kept], trials[kept] = point, tried
-        kept += _at_least(state, point, state.trial_rows[tried]) < state.closest[point]
-    return kept
+    return count
 
 
 @compiled
@@ -194,7 +243,9 @@ def _join(
             four = rows[a], rows[b], rows[c], rows[d]
             found = four_squared_distances(X, four, X, (seed, seed, seed, seed))
             for place in range(4):
-                state.closest[four[place]], state.owners[four[place]] = found[place], step
+                row = four[place]
+                if step == 0 or found[place] < state.closest[row]:
+                    state.closest[row], state.owners[row] = found[place], step
             state.span_scales[span] = 0.0
         if state.span_scales[span] == 0:
             peak = 0.0

@@ -6,7 +6,7 @@ from gpuclust.backend import stepping
 from gpuclust.backend.cpu import sparse_pairs, sparse_rows
 from gpuclust.backend.cpu.index import CpuIndex
 from gpuclust.backend.interface import Grid, GroupSums, Ordering
-from gpuclust.backend.sparse.interface import Inverted
+from gpuclust.backend.sparse.interface import Inverted, Least
 from gpuclust.backend.sparse.rows import SparseRows
 
 
@@ -55,6 +55,9 @@ class CpuSparseLoops:
         self, X: SparseRows, by_column: np.ndarray, labels: np.ndarray | None
     ) -> np.ndarray:
         return sparse_rows.products(X, by_column, labels)
+
+    def least_excess(self, X: SparseRows, by_column: np.ndarray, squares: np.ndarray) -> Least:
+        return sparse_rows.least_excess(X, by_column, squares)
 
     def center_squares(self, by_column: np.ndarray) -> np.ndarray:
         return sparse_rows.center_squares(by_column)

@@ -14,7 +14,7 @@ from gpuclust.backend.cpu.jit import compiled, inlined, read_only
 from gpuclust.backend.cpu.masks import MASK_LANES, at_most, each_at_most, pop_lane
 from gpuclust.backend.cpu.search import DONE, Reducer
 from gpuclust.backend.cpu.sparse_rows import Csr, as_csr, entries, powers
-from gpuclust.backend.cpu.threads import run_slices
+from gpuclust.backend.cpu.threads import run_slices, slice_size
 from gpuclust.backend.cpu.tiles import Tiles, TileScan, offer
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.interface import NEAR, UNDERFLOW, Inverted
@@ -72,19 +72,35 @@ class SparseProduct(Tiles):
     def __init__(self, inverted: Inverted) -> None:
         super().__init__(len(inverted.points), _cost_of_pair(inverted), RUN)
         self._inverted = inverted
+        # A merge takes some steps for each entry of two rows, and angular rows hardly need one.
+        X = inverted.points
+        self.columns = 0 if X.angular or inverted.p == math.inf else 8 * X.size // len(X)
 
-    def _scanner(self, queries: Array | None, labels: np.ndarray = _NO_LABELS) -> TileScan:
+    def _scanner(
+        self, queries: Array | None, labels: np.ndarray = _NO_LABELS, bounds_only: bool = False
+    ) -> TileScan:
         sides = _sides(self._inverted, queries, searching=True)
 
         def scan(reducer: Reducer, rows: np.ndarray, columns: slice, mirror: bool) -> None:
             overlaps, lows = np.empty((2, columns.stop - columns.start))
-            _scan(sides, reducer, rows, columns.start, mirror, labels, overlaps, lows)
+            _scan(sides, reducer, rows, columns.start, mirror, labels, bounds_only, overlaps, lows)
 
         return scan
 
     def search_apart(self, stage: str, reducer: Reducer, labels: np.ndarray) -> None:
         """Search among the points, without measuring pairs that share a label."""
         self._search(stage, reducer, True, self._scanner(None, read_only(labels)))
+
+    def search_lower_bounds(self, stage: str, reducer: Reducer, queries: Array | None) -> None:
+        """See `Product.search_lower_bounds`."""
+        self._search(stage, reducer, queries is None, self._scanner(queries, bounds_only=True))
+
+    def search_listed(self, reducer: Reducer, queries: Array | None, listed: np.ndarray) -> None:
+        """See `Product.search_listed`. The rows must not be angular."""
+        merge = partial(_merge_listed, _sides(self._inverted, queries, True), listed, reducer)
+        run_slices(
+            None, len(listed), slice_size(len(listed), 4 * self.columns * listed.shape[1]), merge
+        )
 
 
 def distances(
@@ -94,8 +110,8 @@ def distances(
     n, out = len(inverted.points), np.empty((len(queries), len(inverted.points)))
     sides = _sides(inverted, queries, searching=caps is not None)
     fill = partial(_fill, sides, tolerance, _NO_CAPS if caps is None else read_only(caps), out)
-    terms = min(n, RUN) * pair_cost(1 + inverted.points.size // n, inverted.p)
-    pieces, step = len(queries) * -(-n // RUN), 1 + (1 << 21) // terms
+    terms = min(n, RUN) * pair_cost(1 + inverted.points.size // n // 4, inverted.p)
+    step = slice_size(pieces := len(queries) * -(-n // RUN), terms)
     run_slices(None, pieces, step, lambda a, b: fill(a, b, np.empty(RUN), np.empty(RUN)))
     return out
 
@@ -180,6 +196,15 @@ def _merge(
 
 
 @compiled
+def _merge_listed(
+    sides: Sides, listed: np.ndarray, reducer: Reducer, start: int, stop: int
+) -> None:
+    for i in range(start, stop):
+        for j in listed[i]:
+            offer(reducer, i, j, _exact(sides, i, j, 0.0, math.inf), False)
+
+
+@compiled
 def _scan(
     sides: Sides,
     reducer: Reducer,
@@ -187,6 +212,7 @@ def _scan(
     left: int,
     mirror: bool,
     labels: np.ndarray,
+    bounds_only: bool,
     overlaps: np.ndarray,
     lows: np.ndarray,
 ) -> None:
@@ -202,6 +228,9 @@ def _scan(
                 j, overlap = first + lane, overlaps[start + lane]
                 limit = max(reducer.radii[i], reducer.radii[j] if mirror else DONE)
                 if chunk[lane] > limit or (len(labels) and labels[i] == labels[j]):
+                    continue
+                if bounds_only:
+                    offer(reducer, i, j, chunk[lane], mirror)
                     continue
                 both = sides.query_powers[i] + sides.point_powers[j]
                 estimate, slack = _interval(sides, both, overlap)
@@ -225,13 +254,20 @@ def _fill(
         i, left = piece % len(out), piece // len(out) * RUN
         found = out[i][left : left + RUN]
         _estimate(sides, i, left, overlaps[: len(found)], lows)
+        own_power, other_powers, limits, loose = (
+            sides.query_powers[i],
+            sides.point_powers[left:],
+            caps[left:],
+            0,
+        )
+        # Without a branch, so that it vectorises. Pairs that need measuring are marked with -1.
         for at in range(len(found)):
-            j = left + at
-            cap = caps[j] if len(caps) else math.inf
-            both = sides.query_powers[i] + sides.point_powers[j]
-            reduced, slack = _interval(sides, both, overlaps[at])
-            if lows[at] >= cap:
-                reduced = cap
-            elif sides.lonely or not slack < tolerance * reduced:
-                reduced = _exact(sides, i, j, overlaps[at], cap)
-            found[at] = min(reduced, cap)
+            cap = limits[at] if len(caps) else math.inf
+            reduced, slack = _interval(sides, own_power + other_powers[at], overlaps[at])
+            good = (sides.lonely == 0) & (slack < tolerance * reduced)
+            found[at] = cap if lows[at] >= cap else min(reduced, cap) if good else -1.0
+            loose += found[at] < 0
+        for at in range(len(found) if loose else 0):
+            if found[at] < 0:
+                cap = limits[at] if len(caps) else math.inf
+                found[at] = min(_exact(sides, i, left + at, overlaps[at], cap), cap)

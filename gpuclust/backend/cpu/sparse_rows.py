@@ -1,19 +1,33 @@
 """Loops that look at one sparse row at a time."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuclust.backend import summation
-from gpuclust.backend.cpu.distance import SLICE_TERMS, add_term
+from gpuclust.backend.cpu.distance import add_term
 from gpuclust.backend.cpu.groups import CpuGroupSums, read_limbs
 from gpuclust.backend.cpu.jit import compiled, inlined, read_only
 from gpuclust.backend.cpu.statistics import optional, weight_of
-from gpuclust.backend.cpu.threads import run_slices
+from gpuclust.backend.cpu.threads import run_slices, slice_size
+from gpuclust.backend.cpu.vectors import (
+    WIDTH,
+    greater,
+    lesser,
+    load,
+    load_some,
+    splat_double,
+    two_least,
+    where_less,
+)
 from gpuclust.backend.interface import Grid
+from gpuclust.backend.sparse.interface import Least
 from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.backend.summation import LIMB_BITS
+
+_LANE_NUMBERS = np.arange(WIDTH, dtype=np.float64)
 
 
 class Csr(NamedTuple):
@@ -37,7 +51,7 @@ def entries(X: Csr, row: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _rows_per_slice(X: SparseRows, cost_of_entry: int) -> int:
-    return 1 + SLICE_TERMS * len(X) // ((X.size + len(X) + 1) * cost_of_entry)
+    return slice_size(len(X), (X.size // max(len(X), 1) + 4) * cost_of_entry)
 
 
 def powers(X: SparseRows, p: float) -> np.ndarray:
@@ -106,6 +120,35 @@ def _multiply(
             x0, c0 = values[at], by_column[columns[at]][first:]
             for k in range(len(sums)):
                 sums[k] += x0 * c0[k]
+
+
+def least_excess(X: SparseRows, by_column: np.ndarray, squares: np.ndarray) -> Least:
+    """See `SparseLoops.least_excess`."""
+    found = Least(np.empty(len(X), np.int32), *np.empty((2, len(X))))
+    padded = np.concatenate([squares, np.full(-len(squares) % WIDTH, np.inf)])
+    rank = partial(_rank, as_csr(X), read_only(by_column), padded, found)
+    run_slices("assigning", len(X), _rows_per_slice(X, len(padded) // 2), rank)
+    return found
+
+
+@compiled
+def _rank(
+    X: Csr, by_column: np.ndarray, squares: np.ndarray, found: Least, start: int, stop: int
+) -> None:
+    k = by_column.shape[1]
+    for row in range(start, stop):
+        (values, columns), numbers = entries(X, row), load(_LANE_NUMBERS, 0)
+        lowest, second, nearest = splat_double(math.inf), splat_double(math.inf), numbers
+        for first in range(0, k, WIDTH):
+            sums = splat_double(0.0)
+            for at in range(len(columns)):
+                others = load_some(by_column, np.int64(columns[at]) * k + first, k - first)
+                sums = sums + splat_double(values[at]) * others
+            excess = load(squares, first) - (sums + sums)
+            nearest = where_less(excess, lowest, numbers, nearest)
+            lowest, second = lesser(lowest, excess), lesser(second, greater(lowest, excess))
+            numbers = numbers + splat_double(float(WIDTH))
+        found.first[row], found.second[row], found.places[row] = two_least(lowest, second, nearest)
 
 
 def center_squares(by_column: np.ndarray) -> np.ndarray:
@@ -234,7 +277,6 @@ def _add(limbs: np.ndarray, column: int, term: float, sign: int, rounder: float)
     for limb in range(len(limbs) - 1, -1, -1):
         rounded = np.float64(term + rounder)
         units = rounded.view(np.int64) - np.float64(rounder).view(np.int64)
-        if units:  # most limbs of a term are empty, and each costs a cache miss
-            limbs[limb, column] += sign * units
+        limbs[limb, column] += sign * units
         term -= rounded - rounder
         rounder *= 2.0**-LIMB_BITS

@@ -3,10 +3,9 @@
 import numpy as np
 
 from gpuclust.backend import progress
-from gpuclust.backend.cpu.distance import SLICE_TERMS
 from gpuclust.backend.cpu.jit import compiled, inlined
 from gpuclust.backend.cpu.lengths import RUN, cost_of_pair, measure, plain
-from gpuclust.backend.cpu.threads import run_resumable
+from gpuclust.backend.cpu.threads import SLICE_TERMS, run_resumable
 from gpuclust.backend.pairs import Pairs
 
 

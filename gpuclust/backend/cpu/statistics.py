@@ -3,9 +3,9 @@
 import numpy as np
 
 from gpuclust.backend import summation
-from gpuclust.backend.cpu.distance import SLICE_TERMS, four_from, four_squared_distances
+from gpuclust.backend.cpu.distance import four_from, four_squared_distances
 from gpuclust.backend.cpu.jit import compiled, inlined, read_only
-from gpuclust.backend.cpu.threads import run_slices
+from gpuclust.backend.cpu.threads import run_slices, slice_size
 from gpuclust.backend.interface import Spread
 from gpuclust.backend.summation import LANES
 
@@ -39,7 +39,7 @@ def spread(X: np.ndarray, variance: bool) -> Spread:
     # Narrow rows are read several at a time, so that the inner loop fills vectors.
     together = min(max(64 // d, 1), n)
     origin, flat = np.tile(X[0], together).astype(np.float64), read_only(X).reshape(-1)
-    step = max(SLICE_TERMS // d, 256)
+    step = max(slice_size(n, 2 * d), 256)
     parts = np.zeros((-(-n // step), 4, together * d))
     parts[:, 0] = np.inf
 
@@ -84,7 +84,7 @@ def own_distances(X: np.ndarray, centers: np.ndarray, labels: np.ndarray) -> np.
     def fill(start: int, stop: int) -> None:
         _own_distances(X[start:stop], centers, labels[start:stop], reduced[start:stop])
 
-    run_slices(None, len(X), max(SLICE_TERMS // (X.shape[1] + 8), 1), fill)
+    run_slices(None, len(X), slice_size(len(X), 2 * X.shape[1] + 8), fill)
     return reduced
 
 

@@ -16,6 +16,21 @@ from threadpoolctl import ThreadpoolController
 
 from gpuclust.backend import progress
 
+SLICE_TERMS = 1 << 24
+"""Coordinate differences in a slice of work: a few milliseconds."""
+
+_SLICES_WANTED = 16
+"""Also the factor down to the shortest slice, which takes little longer than waking a thread."""
+
+
+def slice_size(total: int, cost_of_item: int) -> int:
+    """Return the items in each of some equal slices, whatever the number of threads."""
+    work = total * cost_of_item
+    terms = min(max(work, SLICE_TERMS) // _SLICES_WANTED, SLICE_TERMS)
+    count = max(work // max(terms, 1), 1)
+    # An odd one out would leave a second core idle.
+    return max(-(-total // (count - count % 2 or 1)), 1)
+
 
 def run_slices(
     stage: str | None, total: int, step: int, work: Callable[[int, int], object]

@@ -9,7 +9,6 @@ import numpy as np
 from gpuclust.backend.cpu.boxes import Boxes, build_boxes, reduce_upwards
 from gpuclust.backend.cpu.distance import (
     LANES,
-    SLICE_TERMS,
     Rules,
     add_term,
     as_queries,
@@ -22,7 +21,7 @@ from gpuclust.backend.cpu.distance import (
 from gpuclust.backend.cpu.jit import compiled, inlined
 from gpuclust.backend.cpu.masks import at_most, pop_lane
 from gpuclust.backend.cpu.search import DONE, Node, Reducer
-from gpuclust.backend.cpu.threads import run_resumable
+from gpuclust.backend.cpu.threads import SLICE_TERMS, run_resumable
 from gpuclust.backend.norms import Grouped, Norm
 
 ROOT = 1

@@ -1,7 +1,7 @@
 """Vectors of 16 float32 or int32 lanes, for compiled loops that must keep sums in registers.
 
 They are LLVM's portable vectors, which it splits to fit the machine. `+`, `-` and `*` work by lane.
-They, `load` and `store` also take float64 lanes.
+They, the loads, `store` and the comparisons also take float64 lanes.
 """
 
 import operator
@@ -72,6 +72,22 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 
 
 @instruction
+def load_some(_: Any, array: Any, offset: Any, count: Any) -> Any:
+    """Like `load`, but read only the first `count` lanes, and fill any others with zeros."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, kind = _address(context, builder, array, *arguments[:2]), signature.return_type
+        bound = _fill_lanes(builder, builder.trunc(arguments[2], _I32))
+        mask = builder.icmp_signed("<", _LANES(list(range(WIDTH))), bound)
+        zeros, name = context.get_value_type(kind)(None), f"v{WIDTH}f{array.dtype.bitwidth}"
+        return _call(
+            builder, f"llvm.masked.load.{name}.p0", zeros.type, address, _I32(4), mask, zeros
+        )
+
+    return _Vector(array.dtype)(array, types.intp, types.intp), generate
+
+
+@instruction
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write what `load` reads."""
 
@@ -108,6 +124,12 @@ def splat(_: Any, value: Any) -> Any:
 def splat_double(_: Any, value: Any) -> Any:
     """Fill all lanes with a float64."""
     return _Vector(types.float64)(types.float64), _emitting(_fill_lanes)
+
+
+@instruction
+def splat_like(_: Any, vector: Any, value: Any) -> Any:
+    """Fill the lanes of another vector's type."""
+    return vector(vector, vector.lane), _emitting(lambda builder, _, x: _fill_lanes(builder, x))
 
 
 @instruction
@@ -164,7 +186,7 @@ def least(_: Any, vector: Any) -> Any:
             values = builder.select(builder.fcmp_ordered("<", values, others), values, others)
         return builder.extract_element(values, _I32(0))
 
-    return types.float32(_FLOATS), _emitting(emit)
+    return vector.lane(vector), _emitting(emit)
 
 
 @instruction
@@ -174,7 +196,7 @@ def where_less(_: Any, a: Any, b: Any, chosen: Any, other: Any) -> Any:
     def emit(builder: Any, left: Any, right: Any, *options: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", left, right), *options)
 
-    return chosen(_FLOATS, _FLOATS, chosen, chosen), _emitting(emit)
+    return chosen(a, a, chosen, chosen), _emitting(emit)
 
 
 @instruction
@@ -196,6 +218,17 @@ def lesser(a: Any, b: Any) -> Any:
 @inlined
 def greater(a: Any, b: Any) -> Any:
     return where_less(b, a, a, b)
+
+
+@inlined
+def two_least(lowest: Any, second: Any, numbers: Any) -> tuple[Any, Any, int]:
+    """Return the two least of the lanes' two least, and the first's entry in distinct `numbers`."""
+    low = least(lowest)
+    number = least(
+        where_less(splat_like(lowest, low), lowest, splat_like(numbers, np.inf), numbers)
+    )
+    off = numbers - splat_like(numbers, number)
+    return low, least(where_less(off - off, off * off, lowest, second)), int(number)
 
 
 def _define_operator(name: str) -> None:

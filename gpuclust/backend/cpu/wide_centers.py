@@ -31,11 +31,10 @@ from gpuclust.backend.cpu.coarse import (
 from gpuclust.backend.cpu.distance import squared_distance
 from gpuclust.backend.cpu.estimates import reordered_squared
 from gpuclust.backend.cpu.jit import compiled, inlined, read_only
-from gpuclust.backend.cpu.threads import run_slices
+from gpuclust.backend.cpu.threads import run_slices, slice_size
 from gpuclust.backend.cpu.vectors import (
     WIDTH,
     greater,
-    least,
     lesser,
     load,
     not_above,
@@ -43,6 +42,7 @@ from gpuclust.backend.cpu.vectors import (
     roots,
     splat,
     store,
+    two_least,
     where_less,
 )
 
@@ -57,8 +57,8 @@ _SINGLE_PRODUCT_COST = 4
 """A product taken alone costs about as much as this many within a tile."""
 
 _BATCH = 8 * TILE_ROWS
-_TERMS_PER_SLICE = 1 << 26
-_SLICES_WANTED = 32
+_PRODUCTS_PER_TERM = 64
+"""Products of int16 in the time of one float64 difference."""
 
 _ROUND_DOWN = np.float32(1 - 2.0**-21)
 _LANE_NUMBERS = np.arange(WIDTH, dtype=np.float32)
@@ -125,8 +125,7 @@ class WideCenterSearch:
             )
             _search(self._frame, prepared, self._rows, bounded, start, stop, batch)
 
-        shortest = max(_TERMS_PER_SLICE // ((padded + 32) * (d + 64)), _BATCH)
-        step = min(max(n // _SLICES_WANTED, shortest), 16 * shortest)
+        step = max(slice_size(n, (padded + 32) * (d + 64) // _PRODUCTS_PER_TERM), _BATCH)
         run_slices("nearest centres", n, step, search)
         self._centers = prepared
         return self._rows.labels.copy()
@@ -229,11 +228,7 @@ def _decide_slot(frame: Frame, centers: _Centers, rows: _Rows, batch: _Batch, sl
         if len(rows.lower):
             kept = roots(greater(lows, splat(0.0))) + load(centers.drifts, first)
             store(rows.lower, row * padded + first, kept * splat(_ROUND_DOWN))
-    low = least(lowest)
-    number = least(where_less(splat(low), lowest, splat(math.inf), nearest))
-    off = nearest - splat(number)
-    runner_up = least(where_less(splat(0.0), off * off, lowest, second))
-    best = int(number)
+    low, runner_up, best = two_least(lowest, second, nearest)
     limit = upper_bound(frame, rows.coarse, row, centers.coarse, best, low)
     rows.leads[row] = lead_of(limit, max(np.float64(runner_up), 0.0))
     if runner_up <= limit:

@@ -13,7 +13,7 @@ from gpuclust.backend.cuda.ordering import order_by
 from gpuclust.backend.cuda.structs import Struct, pack
 from gpuclust.backend.cuda.traversal import Arranged, norm_struct, paced
 from gpuclust.backend.interface import Array, Grid, GroupSums, Index, Neighborhoods, Ordering
-from gpuclust.backend.sparse.interface import Inverted
+from gpuclust.backend.sparse.interface import Inverted, Least
 from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.backend.summation import LANES, blended
 
@@ -79,6 +79,16 @@ class CudaSparseLoops:
         members = {"points": _csr(X), "by_column": by_column, "k": k, "labels": labels}
         self._device.each("SparseProducts", out.size, **members, products=out)
         return out
+
+    def least_excess(self, X: SparseRows, by_column: Array, squares: Array) -> Least:
+        device, n, k = self._device, len(X), len(squares)
+        found = Least(device.xp.empty(n, np.int32), *device.xp.empty((2, n), np.float64))
+        members = {"points": _csr(X), "by_column": by_column, "squares": squares, **found._asdict()}
+        for start, stop in paced(device, "assigning", n, 2**34 * n // ((X.size + n + 1) * k)):
+            device.each(
+                "LeastExcess", (stop - start) * LANES, **members, k=k, start=start, stop=stop
+            )
+        return found
 
     def center_squares(self, by_column: Array) -> Array:
         return self._device.xp.square(by_column).sum(axis=0)

@@ -8,11 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from gpuclust.backend import progress
 from gpuclust.backend.interface import Array
 from gpuclust.backend.pairs import TOLERANCE
 from gpuclust.backend.sparse.interface import UNDERFLOW, Inverted, SparseLoops, rounding_error
-from gpuclust.backend.sparse.rows import SparseRows, compressed
+from gpuclust.backend.sparse.rows import SparseRows, compressed, dense
 
 
 class SparseCenterSearch:
@@ -29,7 +28,10 @@ class SparseCenterSearch:
         """Return the labels, and `center_distances` to those centres."""
         labels, reduced = self._search(centers)
         loose = self._X.xp.flatnonzero(reduced < 0)
-        if len(loose):
+        if 0 < len(loose) <= 2 * len(centers):  # dense, they cost less than inverting the centres
+            offsets = dense(self._X[loose]) - centers[labels[loose]]
+            reduced[loose] = (offsets * offsets).sum(axis=1)
+        elif len(loose):
             found = center_distances(self._loops, self._X[loose], centers, labels[loose])
             reduced[loose] = found[:, 0]
         return labels, reduced
@@ -37,20 +39,15 @@ class SparseCenterSearch:
     def _search(self, centers: Array) -> tuple[Array, Array]:
         """Return the labels, and the reduced distances that are within `TOLERANCE`, or else -1."""
         loops, X, xp = self._loops, self._X, self._X.xp
-        prepared, labels = _Centers(loops, X, centers), xp.empty(len(X), np.int32)
-        reduced = xp.empty(len(X))
-        for start, stop in progress.slices("assigning", len(X), prepared.rows_at_once):
-            squares = self._squares[start:stop]
-            with np.errstate(over="ignore", invalid="ignore"):
-                estimates = prepared.excess(X[start:stop], None)
-                best = estimates.argmin(axis=1)
-                least = xp.take_along_axis(estimates, best[:, None], 1)[:, 0]
-                own = least + squares
-                slack = prepared.slack(squares, own)
-                reach = least + 2 * slack
-                beaten = (estimates > reach[:, None]).sum(axis=1, dtype=np.int32)
-            labels[start:stop] = xp.where(beaten == len(centers) - 1, best, -1)
-            reduced[start:stop] = xp.where(slack < TOLERANCE * own, own, -1.0)
+        prepared = _Centers(loops, X, centers)
+        with np.errstate(over="ignore", invalid="ignore"):
+            found = loops.least_excess(X, prepared.by_column, prepared.squares)
+            own = found.first + self._squares
+            slack = prepared.slack(self._squares, own)
+            # A centre whose products overflow would drop out of the ranking.
+            sure = (found.second > found.first + 2 * slack) & (prepared.squares.max() < 1e300)
+            labels = xp.where(sure, found.places, -1)
+            reduced = xp.where(sure & (slack < TOLERANCE * own), own, -1.0)
         rows = xp.flatnonzero(labels < 0)
         if len(rows):
             labels[rows] = loops.index(prepared.inverted).nearest(X[rows], 1).rows[:, 0]
@@ -78,16 +75,16 @@ def center_distances(
 class _Centers:
     def __init__(self, loops: SparseLoops, X: SparseRows, centers: Array) -> None:
         self._loops, self._xp = loops, X.xp
-        self._by_column = X.xp.ascontiguousarray(centers.T, np.float64)
-        self._squares = loops.center_squares(self._by_column)
+        self.by_column = X.xp.ascontiguousarray(centers.T, np.float64)
+        self.squares = loops.center_squares(self.by_column)
         self._error = rounding_error(X.width)
         self.rows_at_once = max(loops.block_pairs // len(centers), 1)
 
     def excess(self, X: SparseRows, labels: Array | None) -> Array:
         """Estimate by how much each reduced distance exceeds the row's squared length."""
-        excess = self._loops.products(X, self._by_column, labels)
+        excess = self._loops.products(X, self.by_column, labels)
         excess *= -2
-        excess += self._squares if labels is None else self._squares[labels][:, None]
+        excess += self.squares if labels is None else self.squares[labels][:, None]
         return excess
 
     def slack(self, squares: Array, reduced: Array) -> Array:
@@ -96,7 +93,7 @@ class _Centers:
 
     @cached_property
     def inverted(self) -> Inverted:
-        postings = compressed(self._xp, self._by_column)
+        postings = compressed(self._xp, self.by_column)
         centers = self._loops.transposed(postings)
         centers = centers.but(longest=int(self._xp.diff(centers.bounds).max()))
         return Inverted(centers, postings, self._loops.powers(centers, 2), 2)

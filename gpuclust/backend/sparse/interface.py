@@ -40,6 +40,14 @@ class Inverted(NamedTuple):
         return (4.0 if searching else 2.0) if self.points.angular else 0.0
 
 
+class Least(NamedTuple):
+    """For each row: the int32 place of a least value, that value, and the least of the others."""
+
+    places: Array
+    first: Array
+    second: Array
+
+
 class SparseLoops(Protocol):
     """The loops over entries."""
 
@@ -76,6 +84,9 @@ class SparseLoops(Protocol):
 
         Given int32 `labels`, the result has one column: each row's product with its own centre.
         """
+
+    def least_excess(self, X: SparseRows, by_column: Array, squares: Array) -> Least:
+        """Rank the centres of such a matrix by their `squares` less twice their products."""
 
     def center_squares(self, by_column: Array) -> Array:
         """Return the squared lengths of the centres in such a matrix, summed in any order."""

@@ -12,6 +12,7 @@ from gpuclust.backend.counting import count_labels
 from gpuclust.backend.interface import Array
 
 ARRAYS = ("values", "columns", "bounds")
+_FEW_ENTRIES = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +90,8 @@ class SparseRows:
             return self._of(entries, bounds - entries.start)
         rows = xp.asarray(rows)
         rows = xp.flatnonzero(rows) if rows.dtype == np.bool_ else rows
-        if xp is np:  # SciPy copies whole rows, several times faster than an index for each entry
+        # SciPy is slow to start, but copies whole rows faster than an index for each entry does.
+        if xp is np and len(rows) * self.size > _FEW_ENTRIES * len(self):
             part = self.as_scipy[rows]
             columns, bounds = part.indices.astype(np.int32, copy=False), part.indptr
             return self.but(values=part.data, columns=columns, bounds=bounds.astype(np.int64))

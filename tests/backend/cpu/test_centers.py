@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 
 from gpuclust.backend import progress
 from gpuclust.backend.cpu import centers as narrow
+from gpuclust.backend.cpu import threads
 from gpuclust.backend.cpu import wide_centers as wide
 from tests import oracles
 
@@ -78,8 +79,7 @@ def test_rows_just_beside_a_bisector(d):
 
 @pytest.mark.parametrize("d", [3, 70])
 def test_an_interrupted_search_leaves_no_false_bounds(d, monkeypatch):
-    monkeypatch.setattr(narrow, "SLICE_TERMS", 1)
-    monkeypatch.setattr(wide, "_TERMS_PER_SLICE", 1)
+    monkeypatch.setattr(threads, "SLICE_TERMS", 1)
     X = blobs(np.random.default_rng(1), d)
     search = narrow.center_search(X)
     for _ in range(3):

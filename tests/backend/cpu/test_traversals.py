@@ -11,7 +11,8 @@ from gpuclust.backend import progress
 from gpuclust.backend.cpu import index as index_module
 from gpuclust.backend.cpu import product, tiles, tree
 from gpuclust.backend.cpu.backend import CpuBackend
-from gpuclust.backend.cpu.rounding import fit_frame, round_points
+from gpuclust.backend.cpu.frames import fit_frame
+from gpuclust.backend.cpu.rounding import round_points
 from tests import oracles
 from tests.backend import hard_points
 from tests.backend.hard_points import KINDS, blobs, points
