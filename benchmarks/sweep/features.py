@@ -31,14 +31,15 @@ def typical_eps(X: np.ndarray) -> float:
     return float(np.median(distances[:, -1])) or 1e-6
 
 
-def _estimators(name: str, device: str, **parameters: Any) -> Calls:
+def estimators(name: str, device: str, **parameters: Any) -> Calls:
+    """Return the `fit` of our estimator, and that of scikit-learn's if it has one."""
     theirs = getattr(mixture if name == "GaussianMixture" else cluster, name, None)
     ours = getattr(gpuclust, name)(device=device, **parameters).fit
     return ours, theirs and theirs(**parameters).fit
 
 
 def _estimator(name: str, rows: int, takes_sparse: bool = False, **parameters: Any) -> Feature:
-    return Feature(rows, lambda _, device: _estimators(name, device, **parameters), takes_sparse)
+    return Feature(rows, lambda _, device: estimators(name, device, **parameters), takes_sparse)
 
 
 def _mixture(kind: str, rows: int) -> Feature:
@@ -47,7 +48,7 @@ def _mixture(kind: str, rows: int) -> Feature:
 
 
 def _dbscan(factor: float, X: np.ndarray, device: str, metric: str = "euclidean") -> Calls:
-    return _estimators("DBSCAN", device, eps=factor * typical_eps(X), metric=metric)
+    return estimators("DBSCAN", device, eps=factor * typical_eps(X), metric=metric)
 
 
 def _stdbscan(X: np.ndarray, device: str) -> Calls:
@@ -58,11 +59,11 @@ def _stdbscan(X: np.ndarray, device: str) -> Calls:
 
 def _many_centers(X: np.ndarray, device: str) -> Calls:
     k = min(len(X) // 5, _MOST_CENTERS)
-    return _estimators("KMeans", device, n_clusters=k, init=X[:k], max_iter=5)
+    return estimators("KMeans", device, n_clusters=k, init=X[:k], max_iter=5)
 
 
 def _fitted(name: str, method: str, X: np.ndarray, device: str) -> Calls:
-    fits = _estimators(name, device, max_iter=2, random_state=0)
+    fits = estimators(name, device, max_iter=2, random_state=0)
     ours, theirs = (getattr(fit(X[:1000]), method) for fit in fits if fit)
     return ours, theirs
 

@@ -1,6 +1,7 @@
 """The sweep's data: seeded kinds of any width, and real sets from `GPUCLUST_DATA`."""
 
 import os
+import sys
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,8 +27,13 @@ def widths(kind: str, wanted: list[int]) -> list[int]:
     return [d for d in wanted if kind != "sparse" or d >= _NARROWEST_SPARSE]
 
 
+def most_rows(kind: str) -> int:
+    """Return the rows that a kind can supply."""
+    return len(_load(kind)) if kind in _REAL else sys.maxsize
+
+
 def generate(kind: str, n: int, d: int) -> np.ndarray:
-    """Return `n` rows, or all that a real set has."""
+    """Return `n` rows in random order."""
     rng = np.random.default_rng(1)
     if kind in _REAL:
         return rng.permutation(_load(kind))[:n]

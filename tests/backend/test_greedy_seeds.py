@@ -7,7 +7,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuclust.backend import summation
+from gpuclust.backend.cpu import seeding as cpu_seeding
 from gpuclust.backend.cpu import threads
+from gpuclust.backend.cpu.backend import CpuBackend
 from gpuclust.backend.cuda import seeding as cuda_seeding
 from tests import oracles
 
@@ -63,6 +65,20 @@ CASES = {
 def test_follows_definition(backend, case):
     X = CASES[case](np.random.default_rng(0))
     assert_follows_definition(backend, X, None, min(12, len(X)))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_gains_from_estimates_choose_as_exact_ones_do(monkeypatch, case):
+    monkeypatch.setattr(cpu_seeding, "_ESTIMATE_FROM_COLUMNS", 1)
+    X = CASES[case](np.random.default_rng(0))
+    assert_follows_definition(CpuBackend(), X, None, min(12, len(X)))
+
+
+def test_gains_closer_than_their_estimates_are_measured():
+    # In float32 both trials are at 1 from row 0, and the first would win.
+    X = np.zeros((3, 64), np.float32)
+    X[1, 0], X[2, 1:3] = 1, (1, 2.0**-15)
+    assert CpuBackend().greedy_seeds(X, None, 0, np.array([[0.1, 0.9]]))[1] == 2
 
 
 def test_a_trial_that_is_only_just_nearer_is_found(backend):

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 
 from gpuclust.backend.cpu import mixtures as cpu_mixtures
+from gpuclust.backend.cpu.backend import CpuBackend
 from gpuclust.backend.cuda import discovery
 from gpuclust.backend.cuda import mixtures as cuda_mixtures
 from gpuclust.backend.gaussians import Anchors, Gaussians, Quadratics
@@ -66,6 +67,12 @@ def test_posteriors_and_moments_equal_their_definitions(backend, shape):
     moments = backend.moments(backend.asarray(X), backend.asarray(weights), densities, anchors)
     assert moments.log_likelihood == pytest.approx(expected @ weights, rel=1e-12)
     assert_moments(moments, X, shares * weights[:, None], anchors)
+
+
+def test_large_matrices_in_panels_and_by_component(monkeypatch):
+    monkeypatch.setattr(cpu_mixtures, "_MIN_TILE_ROWS", 20)
+    monkeypatch.setattr(cpu_mixtures, "_PANEL", 16)
+    test_posteriors_and_moments_equal_their_definitions(CpuBackend(), SHAPES[5])
 
 
 @pytest.mark.parametrize("shape", [SHAPES[0], SHAPES[3], SHAPES[4]], ids=lambda shape: shape[0])

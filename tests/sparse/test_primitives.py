@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from gpuclust.backend import summation
+from gpuclust.backend.cpu import nearest as cpu_nearest
+from gpuclust.backend.cpu.backend import CpuBackend
 from gpuclust.backend.sparse.adapter import SparseBackend
 from gpuclust.inputs.arrays import read_matrix
 from gpuclust.inputs.job import Job
@@ -89,6 +91,29 @@ def test_centres(job, name):
     own = job.backend.own_distances(points, job.take(centers), labels)
     assert_allclose(host(own), reduced.min(axis=1), rtol=1e-7)
     assert_allclose(host(job.backend.distances(job.take(centers), points, 2)), reduced.T, rtol=1e-7)
+
+
+@pytest.mark.parametrize("k", [1, 16, 17, 37])
+@pytest.mark.parametrize("name", ["units", "ties", "overflow"])
+def test_many_centres_with_equal_ones_and_rows_on_them(job, name, k):
+    X = hard(name)
+    centers = X[np.arange(k) % 33] * np.where(np.arange(k) % 3, 1.0, 0.9)[:, None]
+    reduced = oracles.reduced_distances(X, centers)
+    with np.errstate(over="ignore"):
+        labels, own = job.backend.center_search(rows(job, X)).nearest(job.take(centers))
+    assert_array_equal(host(labels), reduced.argmin(axis=1))
+    assert_allclose(host(own), reduced.min(axis=1), rtol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["units", "offset", "overflow", "ties"])
+def test_nearest_from_shortlists(name, monkeypatch):
+    monkeypatch.setattr(cpu_nearest, "SHORTLIST_COLUMNS", 1)
+    X, job = hard(name), Job(SparseBackend(CpuBackend()), None)
+    index = job.backend.build_index(rows(job, X), 2)
+    for queries, asked in ((None, X), (rows(job, X[:9] * 1.5), X[:9] * 1.5)):
+        expected = oracles.nearest(oracles.reduced_distances(asked, X), 6)
+        for ours, theirs in zip(index.nearest(queries, 6), expected, strict=True):
+            assert_array_equal(ours, theirs)
 
 
 def test_group_sums_survive_an_outlier_that_leaves(job):

@@ -108,11 +108,9 @@ class _OrderedSum:
             while self._count in self._early:
                 term = self._early.pop(self._count)
                 if self._count:  # in place, since a full matrix for each component may be large
-                    sums = (
-                        np.add(*both, out=both[0])
-                        for both in zip(self.value[:3], term[:3], strict=True)
-                    )
-                    term = Moments(*sums, self.value.log_likelihood + term.log_likelihood)
+                    for total, part in zip(self.value[:3], term[:3], strict=True):
+                        total += part
+                    term = self.value._replace(log_likelihood=self.value[3] + term[3])
                 self.value = term
                 self._count += 1
 

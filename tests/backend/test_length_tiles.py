@@ -1,0 +1,52 @@
+"""The matrix of lengths, against full float64 differences."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+
+from gpuclust.backend.cpu import length_tiles
+from gpuclust.backend.pairs import TOLERANCE, Form
+from tests.backend import hard_points
+
+
+@pytest.fixture(autouse=True)
+def several_tiles(monkeypatch):
+    monkeypatch.setattr(length_tiles, "SIDE", 40)
+    monkeypatch.setattr(length_tiles, "_SMALL_SIDE", 40)
+
+
+def matrix(backend, X, Y, p=2.0, form=Form.ROOT):
+    shape = len(X), len(X if Y is None else Y)
+    found, visits = np.empty(shape), np.zeros(shape, int)
+
+    def take(rows, columns, tile):
+        found[rows, columns] = backend.to_host(tile)
+        visits[rows, columns] += 1
+
+    others = None if Y is None else backend.asarray(Y)
+    backend.length_tiles(backend.asarray(X), others, p, form, take)
+    assert_array_equal(visits, 1)
+    return found
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", hard_points.KINDS)
+def test_wide_rows_keep_their_small_distances_and_symmetry(backend, kind, dtype):
+    X = hard_points.points(kind, 97, 50, dtype)
+    found = matrix(backend, X, None)
+    assert_allclose(found, cdist(X, X), rtol=TOLERANCE)
+    assert_array_equal(found, found.T)
+
+
+@pytest.mark.parametrize(("columns", "p"), [(3, 2.0), (50, 2.0), (50, 1.0), (3, 2.5)])
+@pytest.mark.parametrize("count", [1, 45])
+def test_two_sets_of_other_dtypes(backend, columns, p, count):
+    X = hard_points.points(hard_points.far_apart_groups, 97, columns, np.float32)
+    Y = X[:count].astype(np.float64) * (1 + 1e-12)
+    assert_allclose(matrix(backend, X, Y, p), cdist(X, Y, "minkowski", p=p), rtol=TOLERANCE)
+
+
+def test_whole_numbers_keep_their_ties(backend):
+    X = np.random.default_rng(0).integers(0, 3, (90, 64)) + 1000.0
+    assert_array_equal(matrix(backend, X, None, form=Form.REDUCED), cdist(X, X, "sqeuclidean"))
