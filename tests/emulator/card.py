@@ -77,6 +77,11 @@ class Queue:
     captured: list[Callable[[], None]] | None = None
     """During a capture, the launches recorded in place of running them."""
 
+    def refuse_in_capture(self, what: str) -> None:
+        """Allow only launches in a capture. A GPU refuses the rest, or replays it unawares."""
+        if self.captured is not None:
+            raise ValueError(f"{what} during a stream capture")
+
     def drain(self) -> None:
         """Finish everything."""
         self.finished, self.waits = self.launched, self.waits + 1
@@ -116,6 +121,7 @@ class Card:
 
     def synchronize(self, queue: Queue | None = None) -> None:
         """Let the host wait for a stream, by default the current one."""
+        (queue or self.queue).refuse_in_capture("a wait")
         self.counters.synchronizations += 1
         (queue or self.queue).drain()
 

@@ -43,6 +43,7 @@ class RawModule:
     """A library from the emulator's `nvrtc`."""
 
     def __init__(self, card: Card, *, path: str) -> None:
+        card.queue.refuse_in_capture("loading a kernel")
         toolchain.runtime()  # the library's undefined symbols
         self.card, self.path = card, path
         self.library = ctypes.CDLL(path)

@@ -55,6 +55,7 @@ def allocate(card: Card, shape: tuple[int, ...], dtype: np.dtype, order: str = "
         raise ValueError("Negative dimensions are not allowed")
     if order == "F":
         return allocate(card, shape[::-1], dtype).T
+    card.queue.refuse_in_capture("an allocation")
     allocation = _Allocation(card, math.prod(shape) * dtype.itemsize)
     interface = {"shape": shape, "typestr": dtype.str, "data": (allocation.address, False)}
     return borrow(interface, allocation)
@@ -77,8 +78,8 @@ def may_be_in_use(values: np.ndarray) -> bool:
 
 
 def allocate_pinned(size: int) -> np.ndarray:
-    """Return host bytes that count as pinned."""
-    buffer = np.zeros(size, np.uint8)
+    """Return host bytes that count as pinned. They are poison, as a pool's are not cleared."""
+    buffer = np.full(size, 0xFF, np.uint8)
     _pinned[buffer.ctypes.data] = size
     weakref.finalize(buffer, _pinned.pop, buffer.ctypes.data)
     return buffer

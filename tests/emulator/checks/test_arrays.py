@@ -71,6 +71,23 @@ def test_refuses(xp, error, action):
         action(xp, xp.asarray(HOST))
 
 
+@pytest.mark.parametrize(
+    ("what", "action"),
+    [
+        ("a wait", lambda xp, a: a.get()),
+        ("an allocation", lambda xp, a: xp.empty(4)),
+        ("memset", lambda xp, a: a.fill(0)),
+        ("loading a kernel", lambda xp, a: xp.RawModule(path="")),
+    ],
+)
+def test_a_capture_takes_only_launches(xp, what, action):
+    array = xp.asarray(HOST)
+    with xp.cuda.Stream(non_blocking=True) as recorder:
+        recorder.begin_capture()
+        with pytest.raises(ValueError, match=f"{what} during a stream capture"):
+            action(xp, array)
+
+
 @pytest.mark.parametrize("action", COMPUTED.values(), ids=COMPUTED)
 def test_computes_as_numpy_does(xp, action):
     expected = np.asarray(action(np, HOST))
