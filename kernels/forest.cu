@@ -54,22 +54,6 @@ struct TagForeign {
   }
 };
 
-// Gives each row an identical lower one, or -1. `order` and `piles` are those of PileStarts.
-struct LinkCopies {
-  const long long* order;
-  const int* piles;
-  int n;
-  int* earlier;
-
-  static constexpr int kThreads = 256;
-
-  __device__ void run() const {
-    const long long place = thread_number();
-    if (place >= n) return;
-    earlier[order[place]] = place > 0 && piles[place] == piles[place - 1] ? order[place - 1] : -1;
-  }
-};
-
 // Writes each of the distinct `rows` its position in that list.
 struct NumberRows {
   const int* rows;

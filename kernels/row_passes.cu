@@ -86,7 +86,8 @@ struct PileStarts {
   }
 };
 
-// Marks the rows that follow at least k others in their pile.
+// Marks the rows that follow at least k others in their pile. `piles` are the running sums of
+// those flags.
 struct MarkSurplus {
   const int* piles;
   const long long* order;
@@ -99,6 +100,22 @@ struct MarkSurplus {
   __device__ void run() const {
     const long long place = thread_number();
     if (place < n) surplus[order[place]] = place >= k && piles[place - k] == piles[place];
+  }
+};
+
+// Gives each row an identical lower one, or -1.
+struct LinkCopies {
+  const long long* order;
+  const int* piles;
+  int n;
+  int* earlier;
+
+  static constexpr int kThreads = 256;
+
+  __device__ void run() const {
+    const long long place = thread_number();
+    if (place >= n) return;
+    earlier[order[place]] = place > 0 && piles[place] == piles[place - 1] ? order[place - 1] : -1;
   }
 };
 

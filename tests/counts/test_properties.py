@@ -37,6 +37,7 @@ def test_a_round_of_the_spanning_tree_waits_twice():
     counters = count(FITS["linkage/single"]._replace(n=1500))
     rounds = counters.launches["run_JoinChosen"]
     assert rounds > 3
+    assert counters.launches["run_HashRows"] == 1
     assert counters.synchronizations <= 2 * rounds + 8
     assert calls(counters) <= 30 * rounds + 40
 

@@ -11,6 +11,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gpuclust.backend.cache import cache_folder
+
 # Without contraction a float64 sum rounds as it does on the CPU. Kernels write fmaf where wanted.
 OPTIONS = ("-std=c++17", "--fmad=false", "--ptxas-options=-v")
 
@@ -53,11 +55,10 @@ def cubin_path(nvrtc: Any, source: str, capability: int) -> Path:
 
 
 def _cache_directory() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    directory = Path(os.environ.get("GPUCLUST_CACHE_DIR") or Path(home, "gpuclust"))
     try:
+        directory = cache_folder()
         directory.mkdir(parents=True, exist_ok=True)
-    except OSError:
+    except (OSError, RuntimeError):
         return Path(_temporary_directory().name)
     return directory if os.access(directory, os.W_OK) else Path(_temporary_directory().name)
 

@@ -1,11 +1,9 @@
 """Host code for the reducer of `kernels/foreign.cuh` and the steps of `kernels/forest.cu`."""
 
-from functools import cached_property
-
 import numpy as np
 
 from gpuclust.backend.cuda.device import Device
-from gpuclust.backend.cuda.rows import piles_of_copies, reorder
+from gpuclust.backend.cuda.rows import Copies, reorder
 from gpuclust.backend.cuda.structs import pack
 from gpuclust.backend.cuda.tiles import Tiles
 from gpuclust.backend.cuda.traversal import Traversal
@@ -14,66 +12,56 @@ from gpuclust.backend.interface import Array, ForeignEdges, Neighbors
 STAGE = "nearest in other clusters"
 
 
-class ForeignSearch:
-    """`Index.nearest_foreign` for one traversal. `X` is None when only distances are known."""
-
-    def __init__(self, walker: Traversal, X: Array | None) -> None:
-        self._walker, self._device, self._X = walker, walker.device, X
-
-    @cached_property
-    def _earlier_copies(self) -> Array | None:
-        """For each row, an identical lower one, or -1."""
-        if self._X is None:
-            return None
-        n, (order, piles) = len(self._X), piles_of_copies(self._device, self._X)
-        earlier = self._device.xp.empty(n, np.int32)
-        self._device.each("LinkCopies", n, order=order, piles=piles, n=n, earlier=earlier)
-        return earlier
-
-    def run(
-        self, labels: Array, rows: Array | None, core: Array | None, bounds: Array | None
-    ) -> ForeignEdges:
-        """See `Index.nearest_foreign`."""
-        xp, walker, n = self._device.xp, self._walker, len(labels)
-        originals, count = walker.points.originals, n if rows is None else len(rows)
-        found = ForeignEdges(xp.empty(count, np.int32), xp.empty(count), xp.empty(count))
-        tags, core_by_place = xp.empty(n, np.int32), xp.empty(n)
-        self._device.each(
-            "TagForeign",
-            n,
-            labels=labels,
-            core=xp.zeros(n) if core is None else core,
-            earlier=self._earlier_copies,
-            originals=originals,
-            n=n,
-            tags=tags,
-            core_by_place=core_by_place,
-        )
-        queries, places, slots = walker.points, None, originals
-        tiled = isinstance(walker, Tiles)
-        if rows is not None and tiled and self._X is not None:
-            # A tile costs the same however few of its rows search.
-            queries, places = walker.arrange(self._X.take(rows, axis=0)), rows
-        elif rows is not None:
-            slots = self._device.all_ones(n, np.int32)
-            self._device.each("NumberRows", count, rows=rows, n=count, slots=slots)
-            slots = reorder(self._device, slots, originals)
-        reducer = pack(
-            "Foreign",
-            tags=tags,
-            core=core_by_place,
-            originals=originals,
-            places=places,
-            slots=slots,
-            all_answer=bounds is None,
-            # Tiles meet every pair whatever the limit, so an answer is cheap, and a better floor.
-            bounds=None if bounds is None or tiled else xp.abs(bounds),
-            rows=found.rows,
-            distances=found.reduced,
-            weights=found.weights,
-        )
-        walker.search(STAGE, reducer, queries, tagged=True)
-        return found
+def nearest_foreign(
+    walker: Traversal,
+    copies: Copies | None,
+    labels: Array,
+    rows: Array | None,
+    core: Array | None,
+    bounds: Array | None,
+) -> ForeignEdges:
+    """See `Index.nearest_foreign`. `copies` is None when only distances are known."""
+    device, xp, n = walker.device, walker.device.xp, len(labels)
+    originals, count = walker.points.originals, n if rows is None else len(rows)
+    found = ForeignEdges(xp.empty(count, np.int32), xp.empty(count), xp.empty(count))
+    tags, core_by_place = xp.empty(n, np.int32), xp.empty(n)
+    device.each(
+        "TagForeign",
+        n,
+        labels=labels,
+        core=xp.zeros(n) if core is None else core,
+        earlier=None if copies is None else copies.earlier,
+        originals=originals,
+        n=n,
+        tags=tags,
+        core_by_place=core_by_place,
+    )
+    queries, places, slots = walker.points, None, originals
+    tiled = isinstance(walker, Tiles)
+    if rows is not None and tiled and copies is not None:
+        # A tile costs the same however few of its rows search.
+        queries, places = walker.arrange(copies.X.take(rows, axis=0)), rows
+    elif rows is not None:
+        slots = device.all_ones(n, np.int32)
+        device.each("NumberRows", count, rows=rows, n=count, slots=slots)
+        slots = reorder(device, slots, originals)
+    reducer = pack(
+        "Foreign",
+        tags=tags,
+        core=core_by_place,
+        originals=originals,
+        places=places,
+        slots=slots,
+        all_answer=bounds is None,
+        # Tiles meet every pair whatever the limit, so an answer is cheap, and a better floor.
+        # The tree lowers the bits of its bounds, so it gets a copy, and one without -0.0.
+        bounds=None if bounds is None or tiled else xp.abs(bounds),
+        rows=found.rows,
+        distances=found.reduced,
+        weights=found.weights,
+    )
+    walker.search(STAGE, reducer, queries, tagged=True)
+    return found
 
 
 def renew_foreign(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuclust.backend.cuda import rows
-from gpuclust.backend.cuda.foreign import ForeignSearch
+from gpuclust.backend.cuda.foreign import nearest_foreign
 from gpuclust.backend.cuda.merging import improve_partners
 from gpuclust.backend.cuda.neighborhoods import (
     FusedNeighborhoods,
@@ -28,8 +28,7 @@ class CudaIndex:
         self.walker = walker
         self.traversal = walker.name
         self._device = walker.device
-        self._X = X
-        self._foreign = ForeignSearch(walker, X)
+        self._copies = None if X is None else rows.Copies(walker.device, X)
 
     def within(self, limit: float) -> Neighborhoods:
         if isinstance(self.walker, Tiles):
@@ -55,7 +54,7 @@ class CudaIndex:
         core: Array | None = None,
         bounds: Array | None = None,
     ) -> ForeignEdges:
-        return self._foreign.run(labels, rows, core, bounds)
+        return nearest_foreign(self.walker, self._copies, labels, rows, core, bounds)
 
     def nearest(self, queries: Array | None, k: int) -> Neighbors:
         xp, points = self._device.xp, self.walker.points
@@ -64,9 +63,8 @@ class CudaIndex:
             xp.empty((arranged.n, k), np.int32), xp.empty((arranged.n, k), np.float64)
         )
         surplus = None
-        if self._X is not None and points.n > _FEW_POINTS:
-            surplus = rows.surplus_copies(self._device, self._X, k)
-            surplus = rows.reorder(self._device, surplus, points.originals)
+        if self._copies is not None and points.n > _FEW_POINTS:
+            surplus = rows.reorder(self._device, self._copies.surplus(k), points.originals)
         reducer = pack(
             "Nearest",
             k=k,

@@ -15,7 +15,9 @@ FEWEST_SPARED = 64
 class Rounds:
     """A round launches packed kernels in turn, each on its number of blocks.
 
-    `expected` is the number of rounds that all calls of `run` will ask for.
+    `expected` is the number of rounds that all calls of `run` will ask for. This may be dropped
+    while rounds are queued: CUDA frees a graph once it has run, and CuPy's pool hands the kernels'
+    arrays only to later work on the same stream.
     """
 
     def __init__(self, device: Device, launches: list[tuple[Struct, int]], expected: int) -> None:

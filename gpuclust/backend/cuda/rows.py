@@ -1,5 +1,7 @@
 """Host code for `kernels/row_passes.cu` and the exact distance matrix."""
 
+from functools import cached_property
+
 import numpy as np
 
 from gpuclust.backend.cuda.device import Device
@@ -41,22 +43,36 @@ def distances(device: Device, X: Array, Y: Array, p: float) -> Array:
     return reduced
 
 
-def piles_of_copies(device: Device, X: Array) -> tuple[Array, Array]:
-    """Return the rows with identical ones together and ascending, and the pile at each place."""
-    xp, n, points = device.xp, len(X), rows_struct(X)
-    hashes, starts = xp.empty(n, np.uint32), xp.empty(n, np.int32)
-    device.each("HashRows", n, points=points, hashes=hashes)
-    order = hashes.argsort()
-    device.each("PileStarts", n, points=points, hashes=hashes, order=order, starts=starts)
-    return order, xp.cumsum(starts, dtype=np.int32)
+class Copies:
+    """The identical rows of a matrix. One sort, on first use, serves every search of an index."""
 
+    def __init__(self, device: Device, X: Array) -> None:
+        self._device, self.X = device, X
 
-def surplus_copies(device: Device, X: Array, k: int) -> Array:
-    """Mark rows that k identical rows precede, which are among nobody's k nearest."""
-    n, (order, piles) = len(X), piles_of_copies(device, X)
-    surplus = device.xp.empty(n, np.bool_)
-    device.each("MarkSurplus", n, piles=piles, order=order, n=n, k=k, surplus=surplus)
-    return surplus
+    @cached_property
+    def _piles(self) -> dict[str, Array]:
+        """The rows with identical ones together and ascending, and the pile at each place."""
+        device, xp, n, points = self._device, self._device.xp, len(self.X), rows_struct(self.X)
+        hashes, starts = xp.empty(n, np.uint32), xp.empty(n, np.int32)
+        device.each("HashRows", n, points=points, hashes=hashes)
+        order = hashes.argsort()
+        device.each("PileStarts", n, points=points, hashes=hashes, order=order, starts=starts)
+        return {"order": order, "piles": xp.cumsum(starts, dtype=np.int32)}
+
+    @cached_property
+    def earlier(self) -> Array:
+        """For each row, an identical lower one, or -1."""
+        n, piles = len(self.X), self._piles
+        earlier = self._device.xp.empty(n, np.int32)
+        self._device.each("LinkCopies", n, **piles, n=n, earlier=earlier)
+        return earlier
+
+    def surplus(self, k: int) -> Array:
+        """Mark rows that k identical rows precede, which are among nobody's k nearest."""
+        n, piles = len(self.X), self._piles
+        surplus = self._device.xp.empty(n, np.bool_)
+        self._device.each("MarkSurplus", n, **piles, n=n, k=k, surplus=surplus)
+        return surplus
 
 
 def reorder(device: Device, values: Array, originals: Array | None) -> Array:

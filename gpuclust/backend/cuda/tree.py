@@ -106,7 +106,7 @@ class Tree:
     def _node_tags(self, reducer: Struct) -> Array:
         tags = self.device.xp.empty(len(self.points.layout.boxes), np.int32)
         self.device.each("TagLeaves", self.points.n, reducer=reducer, n=self.points.n, tags=tags)
-        ranks = reducer.type == "Nearest"
+        ranks = reducer.type == "Nearest"  # the one reducer with kRanksTies
         for first, count in self._levels[:-2]:  # no search asks for the root's tag
             self.device.each("MergeTags", count, ranks=ranks, first=first, count=count, tags=tags)
         return tags
