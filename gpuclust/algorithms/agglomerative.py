@@ -43,8 +43,9 @@ def agglomerate(backend: Backend, points: Array, p: float, form: Form, method: M
     if method < Method.CENTROID:
         order = costs.argsort(kind="stable")
         first, second, costs = first[order], second[order], costs[order]
-    heights = xp.sqrt(xp.maximum(costs, 0.0)) if method >= Method.WARD else costs
-    return linkage_matrix(*map(backend.to_host, (first, second, heights)))
+    first, second, costs = map(backend.to_host, (first, second, costs))
+    heights = np.sqrt(np.maximum(costs, 0.0)) if method >= Method.WARD else costs
+    return linkage_matrix(first, second, heights)
 
 
 def _piles(backend: Backend, points: Array) -> tuple[Array, Array]:
@@ -73,8 +74,9 @@ def _by_centroids(backend: Backend, points: Array, sizes: Array, method: Method)
     xp, n = backend.xp, len(points)
     centroids = points.astype(np.float64)
     # A large offset would cost the centroids their digits. By Sterbenz's lemma this shift is exact.
-    low, high = centroids.min(axis=0), centroids.max(axis=0)
-    centroids -= xp.where(high <= 2 * low, low, xp.where(low >= 2 * high, high, 0.0))
+    low, high = map(backend.to_host, (centroids.min(axis=0), centroids.max(axis=0)))
+    shift = np.where(high <= 2 * low, low, np.where(low >= 2 * high, high, 0.0))
+    centroids -= backend.asarray(shift)
     pieces = []
     search = CentroidSearch(backend, centroids, sizes)
     while method == Method.WARD:
@@ -152,7 +154,9 @@ def _merge_all(
         early = method < Method.CENTROID and len(slots) > 0.9 * count
         rounds = min(4 if early else 32, len(slots) - 1, 1 + _SLICE_TERMS // terms)
         backend.merge_rounds(pairs, method, state, slots, rounds)
-    merged = state.merged[: count - len(slots)]
+    # Little beside the rounds, and on a GPU each of these operations would first be compiled.
+    merged, records, rows = map(backend.to_host, (state.merged, state.records, pairs.rows))
+    merged = merged[: count - len(slots)]
     order = (merged[:, 2].astype(np.int64) * count + merged[:, 0]).argsort()
-    first, second = (pairs.rows[merged[:, end][order]] for end in (0, 1))
-    return Edges(first, second, state.records[:, 0][order])
+    edges = rows[merged[order, 0]], rows[merged[order, 1]], records[order, 0]
+    return Edges(*map(backend.asarray, edges))

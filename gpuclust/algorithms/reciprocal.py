@@ -53,9 +53,10 @@ def merge_reciprocal(backend: Backend, search: Search, keep: int, thin: float) -
             partners[stale], costs[stale] = found.slots[:, 0], found.costs[:, 0]
         chosen = partners[slots]
         ends = slots[(partners[chosen] == slots) & (slots < chosen)]
+        lower, higher = ends, partners[ends]
         if len(ends) == 0:  # rounding has closed a circle of equally cheap partners
             ends = slots[costs[slots].argmin().reshape(1)]
-        lower, higher = xp.minimum(ends, partners[ends]), xp.maximum(ends, partners[ends])
+            lower, higher = xp.minimum(ends, partners[ends]), xp.maximum(ends, partners[ends])
         pieces.append(Edges(lower, higher, costs[ends]))
         search.absorb(lower, higher)
         sizes[lower], sizes[higher] = sizes[lower] + sizes[higher], 0.0
