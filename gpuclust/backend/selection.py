@@ -17,7 +17,7 @@ from gpuclust.backend.interface import Backend
 # about 1e7 in the time of a fit's launches and copies.
 _WORK_TO_START_CUDA = 1e11
 _WORK_TO_USE_CUDA = 1e7
-_DEVICE = re.compile(r"auto|cpu|cuda(?::([0-9]+))?")
+_DEVICE = re.compile(r"auto|cpu|cuda(:[0-9]+)?")
 
 
 def search_work(n_queries: int, n_points: int, n_features: int) -> float:
@@ -25,18 +25,23 @@ def search_work(n_queries: int, n_points: int, n_features: int) -> float:
     return n_queries * min(n_points * n_features, 2.5e4 * 2 ** min(n_features, 64))
 
 
-def select_backend(device: str, work: float, home: int | None = None) -> Backend:
-    """Return the back end that `device` asks for. `home` is the GPU that holds the input."""
+def requested_device(device: str) -> str:
+    """Return `device`, checked, or what `GPUCLUST_DEVICE` puts in the place of "auto"."""
     source = "device"
     if device == "auto":
         source, device = "GPUCLUST_DEVICE", os.environ.get("GPUCLUST_DEVICE") or "auto"
-    match = _DEVICE.fullmatch(device) if isinstance(device, str) else None
-    if match is None:
+    if not (isinstance(device, str) and _DEVICE.fullmatch(device)):
         raise ValueError(f"{source} must be 'auto', 'cpu', 'cuda' or 'cuda:N', got {device!r}.")
-    if device == "cpu":
+    return device
+
+
+def select_backend(device: str, work: float, home: int | None = None) -> Backend:
+    """Return the back end that `device` asks for. `home` is the GPU that holds the input."""
+    kind, _, ordinal = requested_device(device).partition(":")
+    if kind == "cpu":
         return _cpu()
-    if device != "auto" or home is not None:
-        return discovery.open_backend(int(match[1]) if match[1] else home)
+    if kind == "cuda" or home is not None:
+        return discovery.open_backend(int(ordinal) if ordinal else home)
     if work < (_WORK_TO_USE_CUDA if discovery.is_started() else _WORK_TO_START_CUDA):
         return _cpu()
     try:

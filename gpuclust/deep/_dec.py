@@ -1,6 +1,5 @@
 """Deep embedded clustering."""
 
-import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ from sklearn.utils import Tags, check_random_state
 
 from gpuclust.backend import progress
 from gpuclust.backend.interface import Array
-from gpuclust.backend.selection import select_backend
+from gpuclust.backend.selection import requested_device, select_backend
 from gpuclust.estimators._base import Estimator
 from gpuclust.estimators._kmeans import KMeans, check_enough_rows
 from gpuclust.inputs.arrays import gpu_of, read_array, result_dtype
@@ -226,7 +225,7 @@ class DEC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estim
         name = select_backend(self.device, work, gpu_of(matrix)).name
         if name != "cpu" and not torch.cuda.is_available():
             reason = f"PyTorch {torch.__version__} cannot use {name}. Install its CUDA build"
-            if {self.device, os.environ.get("GPUCLUST_DEVICE") or "auto"} != {"auto"}:
+            if requested_device(self.device) != "auto":
                 raise RuntimeError(f"{reason}, or choose the device 'cpu'.")
             warnings.warn(f"DEC runs on the CPU: {reason}.", RuntimeWarning, stacklevel=4)
             name = "cpu"

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from gpuclust.backend import progress
+from gpuclust.backend.cache import cache_folder
 
 Cache = bool | str | os.PathLike[str]
 """True for the usual folder, False for none, or a folder."""
@@ -48,17 +49,12 @@ def _key(model: str, text: str) -> bytes:
     return hashlib.sha256(f"{model}\0{text}".encode(errors="surrogatepass")).digest()
 
 
-def _usual_folder() -> Path:
-    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("GPUCLUST_CACHE_DIR") or caches / "gpuclust")
-
-
 @contextmanager
 def _opened(cache: Cache) -> Iterator[sqlite3.Connection]:
     path: str | Path = ""  # SQLite's name for a database that vanishes when it is closed
     try:
         if cache is not False:
-            folder = _usual_folder() if cache is True else Path(cache).expanduser()
+            folder = cache_folder() if cache is True else Path(cache).expanduser()
             path = folder / "embeddings.sqlite"
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.touch(mode=0o600)  # vectors reveal their texts, and the folder may be shared

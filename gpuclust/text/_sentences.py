@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust.backend.selection import requested_device
 from gpuclust.inputs.extras import import_extra
 from gpuclust.text._cache import Batches, Cache, cached_vectors
 from gpuclust.text._embedder import Embedder
@@ -67,8 +68,7 @@ def _load(name: str, identity: str, device: str) -> Any:
 
 
 def _torch_device(device: str) -> str:
-    if device == "auto":
-        device = os.environ.get("GPUCLUST_DEVICE") or "auto"
+    device = requested_device(device)
     has_gpu = import_extra("torch", "sentences", "SentenceEmbedder").cuda.is_available()
     if device == "auto":
         return "cuda" if has_gpu else "cpu"
