@@ -4,16 +4,15 @@ Points are sorted so that those which agree in every grouping form a run. The ba
 point's distances to each run, and the runs are then added up by group, once for each grouping.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.backend import progress, summation
+from gpuclust.backend import summation
+from gpuclust.backend.batches import pair_slices
 from gpuclust.backend.interface import Array, Backend, Band, RunDistances
 from gpuclust.backend.sparse.rows import SparseRows
-
-_MOST_PAIRS, _MOST_TERMS = 2**24, 2**31
 
 
 class Grouping(NamedTuple):
@@ -101,18 +100,15 @@ def without_left_out(X: Array, grouping: Grouping) -> tuple[Array, Array]:
     return X[kept], grouping.groups[kept]
 
 
-def group_means(backend: Backend, X: Array, groups: Array, n_groups: int) -> Array:
+def group_means(
+    backend: Backend, X: Array, groups: Array, n_groups: int, weights: Array | None = None
+) -> Array:
     """Return the float64 mean of each group's rows, from exact sums. No group may be -1."""
-    grid = summation.grid_for(backend.spread(X, variance=False), X.dtype, None)
-    sums = backend.group_sums(X, None, n_groups, grid)
+    of_weights = None if weights is None else backend.spread(weights[:, None], variance=False)
+    grid = summation.grid_for(backend.spread(X, variance=False), X.dtype, of_weights)
+    sums = backend.group_sums(X, weights, n_groups, grid)
     sums.regroup(groups)
     return sums.means(backend.xp.zeros((n_groups, X.shape[1]), np.float64), False).centers
-
-
-def pair_slices(backend: Backend, stage: str, n: int, others: Array) -> Iterator[tuple[int, int]]:
-    """Cut `n` points into slices whose distances to all `others` fit the budget."""
-    pairs = min(backend.scratch_bytes() // 48, _MOST_PAIRS, _MOST_TERMS // others.shape[1])
-    return progress.slices(stage, n, max(pairs // len(others), 1))
 
 
 class _Fold:

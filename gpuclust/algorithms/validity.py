@@ -11,9 +11,9 @@ from gpuclust.algorithms.group_distances import (
     GroupDistances,
     Grouping,
     group_means,
-    pair_slices,
     without_left_out,
 )
+from gpuclust.backend.batches import pair_slices
 from gpuclust.backend.interface import Array, Backend
 
 _MAX_MAGNITUDE = 1e95

@@ -1,15 +1,32 @@
-"""A matrix of lengths in batches of whole rows, for any way of measuring them."""
+"""All pairs of two sets of points in batches of whole rows, for any way of measuring them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from gpuclust.backend import progress
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.pairs import TakeTile
 
-# A batch holds float64 reduced distances, up to three temporaries like them, and the result.
-_SCRATCH_PER_PAIR = 40
+# A batch holds float64 reduced distances, up to four temporaries like them, and the result.
+_SCRATCH_PER_PAIR = 48
 # Small enough to leave Ctrl-C its turn, large enough to fill a GPU.
 _MOST_PAIRS, _MOST_OPERATIONS = 2**24, 2**31
+
+
+def values_per_row(X: Array) -> int:
+    """Return the width of dense rows, or the mean number of entries in sparse ones, at least 1."""
+    return max(-(-X.size // len(X)), 1)
+
+
+def pair_slices(
+    backend: Backend, stage: str, n: int, others: Array, pair_cost: int | None = None
+) -> Iterator[tuple[int, int]]:
+    """Cut `n` points into slices whose distances to all `others` fit the budget.
+
+    `pair_cost` is in coordinate operations. None means one for each value of a row.
+    """
+    affordable = _MOST_OPERATIONS // (pair_cost or values_per_row(others))
+    pairs = min(backend.scratch_bytes() // _SCRATCH_PER_PAIR, _MOST_PAIRS, affordable)
+    return progress.slices(stage, n, max(pairs // len(others), 1))
 
 
 def length_batches(
@@ -22,9 +39,7 @@ def length_batches(
 ) -> None:
     """Do `Backend.length_tiles` with a function that returns new lengths between two sets."""
     columns, xp = X if Y is None else Y, backend.xp
-    budget = backend.scratch_bytes() // _SCRATCH_PER_PAIR
-    pairs = min(budget, _MOST_PAIRS, _MOST_OPERATIONS // pair_cost)
-    for start, stop in progress.slices("distances", len(X), max(pairs // len(columns), 1)):
+    for start, stop in pair_slices(backend, "distances", len(X), columns, pair_cost):
         lengths = measure(X[start:stop], columns)
         if Y is None:  # as a zero row under cosine would not be otherwise
             lengths[xp.arange(stop - start), xp.arange(start, stop)] = 0.0

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.algorithms.blockwise.blocks import Block
+from gpuclust.backend.batches import values_per_row
 from gpuclust.backend.cpu import memory
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import SparseRows
@@ -67,9 +68,12 @@ def pairwise_distances(
     left = read_matrix(X, sparse=True)
     right = left if Y is None else read_matrix(Y, "Y", sparse=True)
     _check_width("X", left, len(right) if is_matrix else right.shape[1], "Y")
-    n_x, n_y, n_features = len(left), len(right), -(-left.size // len(left)) or 1
-    cost = chosen.pair_cost(n_features)
-    work = n_x * n_y * cost if chosen.is_norm and not is_matrix else 0
+    n_x, n_y = len(left), len(right)
+    work = (
+        n_x * n_y * chosen.pair_cost(values_per_row(left))
+        if chosen.is_norm and not is_matrix
+        else 0
+    )
     same = Y is None or is_matrix
     # Under "nan_euclidean" a row without values gives NaN, even with itself.
     zero_diagonal = Y is None and not is_matrix and metric != "nan_euclidean"

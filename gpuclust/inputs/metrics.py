@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backend import norms
-from gpuclust.backend.batches import length_batches
+from gpuclust.backend.batches import length_batches, values_per_row
 from gpuclust.backend.interface import Array, Backend, Index, Ordering, RunDistances
 from gpuclust.backend.pairs import Form, TakeTile, lengths_of
 from gpuclust.backend.selection import search_work
@@ -83,7 +83,7 @@ class Metric:
         if self.is_norm and self.form != Form.GIVEN:
             backend.length_tiles(X, Y, self.p, self.form, take)
         else:
-            cost = self.pair_cost(1 + X.size // len(X))
+            cost = self.pair_cost(values_per_row(X))
             length_batches(backend, partial(self.lengths, backend), X, Y, cost, take)
 
     def spanned(self, backend: Backend, points: Array, min_samples: int = 1) -> Array:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust.backend.batches import values_per_row
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.norms import Group, Grouped
 from gpuclust.backend.sparse.rows import SparseRows
@@ -69,8 +70,7 @@ class Ball(NamedTuple):
     @property
     def pair_cost(self) -> int:
         """Estimate the work of testing one pair."""
-        entries = self.points.size // len(self.points)
-        return 64 + self.metric.pair_cost(entries)
+        return 64 + self.metric.pair_cost(values_per_row(self.points))
 
     def near(self, backend: Backend, a: Array, b: Array) -> Array:
         """Return which of the rows `a` and the ascending rows `b` meet the condition."""

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import squareform
 
-from gpuclust.backend import norms, progress
+from gpuclust.backend import norms
+from gpuclust.backend.batches import pair_slices, values_per_row
 from gpuclust.backend.interface import Array
 from gpuclust.backend.pairs import Form
 from gpuclust.backend.sparse.rows import SparseRows
@@ -17,7 +18,6 @@ from gpuclust.inputs.metrics import Metric, Precomputed, require_every_pair
 from gpuclust.inputs.parameters import InputError
 
 _MIRRORED_ROWS = 256
-_MOST_PAIRS, _MOST_OPERATIONS = 2**22, 2**29
 
 
 def read_condensed(values: Any, name: str) -> np.ndarray:
@@ -45,8 +45,8 @@ def paired(job: Job, metric: Metric, matrix: Array, squared: bool = False) -> tu
             "single linkage or HDBSCAN, which need none, or dense rows from TruncatedSVD."
         )
     lengths = backend.xp.empty((n, n), np.float64)
-    pairs = min(_MOST_PAIRS, _MOST_OPERATIONS // metric.pair_cost(1 + points.size // n))
-    for start, stop in progress.slices("distances", n, 1 + pairs // n):
+    cost = metric.pair_cost(values_per_row(points))
+    for start, stop in pair_slices(backend, "distances", n, points, cost):
         lengths[start:stop] = metric.lengths(backend, points[start:stop], points)
     return _mirror(backend.xp, lengths), Form.GIVEN
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from gpuclust.algorithms.group_distances import Grouping, pair_slices
+from gpuclust.algorithms.group_distances import Grouping
 from gpuclust.algorithms.spanning_tree import spanning_tree
 from gpuclust.algorithms.validity import UndefinedScoreError, finite
 from gpuclust.backend import progress
+from gpuclust.backend.batches import pair_slices
 from gpuclust.backend.interface import Array
 from gpuclust.metrics._space import Space
 

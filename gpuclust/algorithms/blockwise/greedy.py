@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.algorithms.blockwise.blocks import Block, Blocks, Handle
-from gpuclust.algorithms.group_distances import pair_slices
 from gpuclust.backend import progress, summation
+from gpuclust.backend.batches import pair_slices
 from gpuclust.backend.interface import Array, Backend
 
 
