@@ -146,6 +146,7 @@ def test_the_benchmark_runs(emulator, capsys):
 def test_the_emulator_shows_a_missing_wait(emulator):
     machine = emulator()
     xp, rows = machine.cupy, HostBuffer(machine.cupy, 4, np.float64).values
+    rows.fill(0)
     side, target = xp.cuda.Stream(non_blocking=True), xp.ones((1, 4))
     xp.cuda.get_current_stream().synchronize()
     target[0].set(rows, side)
