@@ -43,7 +43,7 @@ def spread_out(
 
     Only `negative` lets weights be below zero. An error or Ctrl-C cancels the waiting tasks.
     """
-    if type(metric).index is not Metric.index:
+    if not metric.is_norm:
         raise InputError(
             "This metric is not available on Dask, which needs a norm of coordinates. Choose "
             "euclidean, sqeuclidean, manhattan, chebyshev, minkowski, cosine or haversine."

@@ -17,7 +17,7 @@ from gpuclust.hierarchy.merging import linkage_matrix
 from gpuclust.inputs.arrays import read_array, read_matrix
 from gpuclust.inputs.job import Job, running, to_host
 from gpuclust.inputs.metrics import Metric, read_metric
-from gpuclust.inputs.pairs import paired, read_condensed, summable_points
+from gpuclust.inputs.pairs import paired, read_condensed, scan_work, summable_points
 from gpuclust.inputs.parameters import (
     InputError,
     check_choice,
@@ -112,10 +112,9 @@ def _check_method(name: str, method: Any, metric: Metric, metric_name: str) -> N
 
 
 def _work(metric: Metric, method: str, matrix: Array) -> float:
-    n, width = matrix.shape
-    searched = method in ("single", "ward") or metric.form == Form.GIVEN or not metric.is_norm
-    # Scanning all pairs in float64 is some thirty times slower than a search's operations.
-    return 4 * metric.work(n, n, width) if searched else 30.0 * n * n * (width + 8)
+    if method in ("single", "ward"):
+        return 4 * metric.work(len(matrix), *matrix.shape)
+    return scan_work(metric, matrix)
 
 
 def _tree(job: Job, metric: Metric, method: str, matrix: Array) -> np.ndarray:

@@ -7,13 +7,13 @@ from sklearn.utils import Tags
 
 from gpuclust.algorithms.diana import diana
 from gpuclust.backend.interface import Array
-from gpuclust.backend.pairs import Form, as_pairs
+from gpuclust.backend.pairs import as_pairs
 from gpuclust.estimators._agglomerative import check_cluster_count
 from gpuclust.estimators._base import Estimator
 from gpuclust.hierarchy.merging import linkage_matrix
 from gpuclust.inputs.job import running
 from gpuclust.inputs.metrics import read_metric
-from gpuclust.inputs.pairs import paired
+from gpuclust.inputs.pairs import paired, scan_work
 from gpuclust.inputs.parameters import check_flag
 
 
@@ -95,10 +95,9 @@ class DIANA(ClusterMixin, Estimator):
         metric = read_metric(self.metric, self.p, self.metric_params)
         whole = check_flag("compute_full_tree", self.compute_full_tree)
         matrix = self._read(X, fitting=True)
-        (n, width), form = matrix.shape, metric.form
+        n = len(matrix)
         check_cluster_count(self.n_clusters, n)
-        work = 0.0 if form == Form.GIVEN or not metric.is_norm else 30.0 * n * n * (width + 8)
-        with running(self.device, work, matrix) as job:
+        with running(self.device, scan_work(metric, matrix), matrix) as job:
             points, form = paired(job, metric, matrix)
             pairs = as_pairs(job.backend.xp, points, metric.p, form)
             self.n_clusters_ = self.n_clusters or n

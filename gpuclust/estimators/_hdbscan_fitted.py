@@ -111,16 +111,15 @@ class Fitted(NamedTuple):
             None if weights is None else job.take(weights),
             partial(search.stretch, backend),
         )
-        anchors = to_host(found.rows)
-        core = np.maximum(search.lengths(found.core), self.hierarchy.core[anchors])
-        return anchors, np.maximum(core, search.lengths(found.reduced) / search.alpha)
+        anchors, lengths = to_host(found.rows), search.metric.host_distances
+        core = np.maximum(lengths(found.core), self.hierarchy.core[anchors])
+        return anchors, np.maximum(core, lengths(found.reduced) / search.alpha)
 
     def _exemplar_distances(self, job: Job, matrix: Array) -> Any:
         """Return a function from queries to their distance from each cluster's densest rows."""
-        backend, search = job.backend, self.search
+        backend, metric = job.backend, self.search.metric
         groups = [job.take(rows) for rows in membership.exemplars(self.tree, self.selection)]
         points = self._points(job, matrix)
-        metric = search.metric
         indexes = [metric.index(backend, metric.against(points.take(g, 0), g)) for g in groups]
 
         def nearest(queries: Array) -> np.ndarray:
@@ -129,6 +128,6 @@ class Fitted(NamedTuple):
                     index.nearest(metric.against(queries, group), 1).reduced
                     for index, group in zip(indexes, groups, strict=True)
                 ]
-            return search.lengths(backend.xp.concatenate(columns, axis=1))
+            return metric.host_distances(backend.xp.concatenate(columns, axis=1))
 
         return nearest

@@ -7,7 +7,6 @@ import numpy as np
 
 from gpuclust.algorithms.hdbscan import Reachability
 from gpuclust.backend.interface import Array, Backend
-from gpuclust.backend.selection import select_backend
 from gpuclust.hierarchy.condensing import ROUNDING
 from gpuclust.hierarchy.reachability import Hierarchy
 from gpuclust.inputs.incomplete import Kept
@@ -30,10 +29,6 @@ class Search(NamedTuple):
     def stretch(self, backend: Backend, core: Array) -> Array:
         return core if self.alpha == 1 else self.metric.stretch(backend, core, self.alpha)
 
-    def lengths(self, reduced: Array) -> np.ndarray:
-        """Return distances from the host, where powers and arcs round alike for every device."""
-        return self.metric.distances(select_backend("cpu", 0), to_host(reduced))
-
     def points(self, job: Job, rows: Array, kept: Kept) -> Array:
         """Return the points of the `kept` ones among the fitted `rows`."""
         if not kept.everyone:
@@ -43,7 +38,7 @@ class Search(NamedTuple):
 
     def hierarchy(self, found: Reachability, weights: np.ndarray | None) -> Hierarchy:
         first, second, reduced = map(to_host, found.tree)
-        core, heights = self.lengths(found.core), self.lengths(reduced)
+        core, heights = map(self.metric.host_distances, (found.core, reduced))
         if self.alpha != 1:
             stretched = to_host(found.stretched)
             is_length = reduced > np.maximum(stretched[first], stretched[second])

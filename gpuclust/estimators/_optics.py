@@ -12,7 +12,6 @@ from sklearn.utils import Tags
 
 from gpuclust.algorithms.optics import optics
 from gpuclust.backend.interface import Array
-from gpuclust.backend.selection import select_backend
 from gpuclust.estimators._base import Estimator
 from gpuclust.inputs.job import running, to_host
 from gpuclust.inputs.metrics import Metric, read_metric
@@ -229,7 +228,7 @@ def _cut(reach: np.ndarray, core: np.ndarray, rows: np.ndarray, limit: float) ->
 
 def _lengths(metric: Metric, reduced: np.ndarray) -> np.ndarray:
     """Return distances, keeping the infinity that cosine and haversine would clip."""
-    return np.where(reduced < np.inf, metric.distances(select_backend("cpu", 0), reduced), np.inf)
+    return np.where(reduced < np.inf, metric.host_distances(reduced), np.inf)
 
 
 def _count(name: str, value: Any, n_samples: int) -> int:

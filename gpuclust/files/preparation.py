@@ -9,6 +9,7 @@ import numpy as np
 from gpuclust.files.columns import positions
 from gpuclust.files.table import Features, Table
 from gpuclust.files.units import EARTH_RADIUS_KM
+from gpuclust.inputs.metrics import unit_vectors
 from gpuclust.inputs.parameters import InputError, check_choice
 
 if TYPE_CHECKING:
@@ -201,9 +202,7 @@ def _places(table: Table, lat: str, lon: str, cartesian: bool) -> Features:
 
 def in_space(places: np.ndarray) -> np.ndarray:
     """Return latitudes and longitudes in radians as points in space, in kilometres."""
-    lat, lon = places.T
-    ring = np.cos(lat)
-    return EARTH_RADIUS_KM * np.column_stack([ring * np.cos(lon), ring * np.sin(lon), np.sin(lat)])
+    return EARTH_RADIUS_KM * unit_vectors(*places.T)
 
 
 def _scales(X: Any, scale: str) -> tuple[np.ndarray, np.ndarray]:

@@ -30,7 +30,7 @@ class Metric:
 
     form: Form = Form.ROOT
     is_norm = True
-    """If not, `p` means nothing to a back end, and only the methods here measure the points."""
+    """Whether points are coordinates under the p-norm. If not, only these methods measure them."""
 
     def __init__(self, p: float = 2.0) -> None:
         self.p = p
@@ -80,7 +80,7 @@ class Metric:
 
     def length_tiles(self, backend: Backend, X: Array, Y: Array | None, take: TakeTile) -> None:
         """Do `Backend.length_tiles` for results of `points`."""
-        if self.is_norm and self.form != Form.GIVEN:
+        if self.is_norm:
             backend.length_tiles(X, Y, self.p, self.form, take)
         else:
             cost = self.pair_cost(values_per_row(X))
@@ -113,6 +113,10 @@ class Metric:
     def distances(self, backend: Backend, reduced: Array) -> Array:
         """Return an array of reduced distances as distances."""
         return lengths_of(backend.xp, reduced, self.p, self.form)
+
+    def host_distances(self, reduced: Array) -> np.ndarray:
+        """Return `distances` from the host, where powers and arcs round alike for every device."""
+        return lengths_of(np, to_host(reduced), self.p, self.form)
 
     def stretch(self, backend: Backend, reduced: Array, factor: float) -> Array:
         """Return the reduced form of distances that are `factor` times as long."""
@@ -203,9 +207,7 @@ class Haversine(Metric):
                 f"{name} is ({latitude[row]:g}, {longitude[row]:g}). Convert degrees with "
                 "numpy.radians, and give radii as kilometres / 6371."
             )
-        ring = np.cos(latitude)
-        units = [ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)]
-        return backend.asarray(np.stack(units, axis=1))
+        return backend.asarray(unit_vectors(latitude, longitude))
 
     def limit(self, radius: float) -> float:
         return norms.power(2 * math.sin(radius / 2), 2) if radius < math.pi else math.inf
@@ -221,6 +223,7 @@ class Precomputed(Metric):
     """Rows are distances already."""
 
     form = Form.GIVEN
+    is_norm = False
 
     def __init__(self) -> None:
         super().__init__(p=1.0)  # for which a reduced distance is the distance
@@ -272,6 +275,12 @@ class Precomputed(Metric):
 
     def against(self, X: Array, rows: Array) -> Array:
         return X.take(rows, axis=1)
+
+
+def unit_vectors(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
+    """Return places, given in radians, as rows of three coordinates on the unit sphere."""
+    ring = np.cos(latitude)
+    return np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], axis=1)
 
 
 def require_every_pair(D: Array) -> Array:

@@ -64,8 +64,7 @@ class Ball(NamedTuple):
     @property
     def has_coordinates(self) -> bool:
         """Whether the points are dense and under a p-norm, so that others can stand beside them."""
-        given = isinstance(self.metric, Precomputed)
-        return self.metric.is_norm and not given and not isinstance(self.points, SparseRows)
+        return self.metric.is_norm and not isinstance(self.points, SparseRows)
 
     @property
     def pair_cost(self) -> int:

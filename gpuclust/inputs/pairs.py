@@ -14,7 +14,7 @@ from gpuclust.backend.pairs import Form
 from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.inputs.arrays import read_array
 from gpuclust.inputs.job import Job, to_host
-from gpuclust.inputs.metrics import Metric, Precomputed, require_every_pair
+from gpuclust.inputs.metrics import Metric, Precomputed, require_every_pair, require_square
 from gpuclust.inputs.parameters import InputError
 
 _MIRRORED_ROWS = 256
@@ -32,10 +32,17 @@ def read_condensed(values: Any, name: str) -> np.ndarray:
     return squareform(listed)
 
 
+def scan_work(metric: Metric, matrix: Array) -> float:
+    """Estimate the work of measuring every pair, for choosing the device."""
+    n, width = matrix.shape
+    # Scanning all pairs in float64 is some thirty times slower than a search's operations.
+    return 30.0 * n * n * (width + 8) if metric.is_norm else 0.0
+
+
 def paired(job: Job, metric: Metric, matrix: Array, squared: bool = False) -> tuple[Array, Form]:
     """Return `summable_points` and their form, or for points that no `Pairs` holds their matrix."""
     points = summable_points(job, metric, matrix, squared)
-    if metric.is_norm and not isinstance(points, SparseRows):
+    if metric.form == Form.GIVEN or (metric.is_norm and not isinstance(points, SparseRows)):
         return points, metric.form
     backend, n = job.backend, len(points)
     if 8 * n * n > (budget := backend.scratch_bytes()):
@@ -66,9 +73,7 @@ def summable_points(job: Job, metric: Metric, matrix: Array, squared: bool = Fal
         )
     if not isinstance(metric, Precomputed):
         return points
-    require_every_pair(points)
-    metric.index(job.backend, points)  # refuses a matrix that is not square
-    return _mirror(job.backend.xp, points.astype(np.float64))
+    return _mirror(job.backend.xp, require_square(require_every_pair(points)).astype(np.float64))
 
 
 def _mirror(xp: ModuleType, mirrored: Array) -> Array:

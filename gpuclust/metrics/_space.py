@@ -66,8 +66,7 @@ def opened(
 
 def work_on(matrix: Array, metric: Metric, pairs: bool) -> float:
     """Estimate the work of a pass over the `pairs`, or the rows."""
-    on_host = isinstance(metric, Precomputed) or not metric.is_norm
-    return 0 if on_host else matrix.size * (len(matrix) if pairs else 1)
+    return matrix.size * (len(matrix) if pairs else 1) if metric.is_norm else 0
 
 
 def space_of(job: Job, matrix: Array, metric: Metric) -> Space:

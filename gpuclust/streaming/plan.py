@@ -148,7 +148,7 @@ def planned(
     streams: bool = True,
 ) -> Iterator[Plan]:
     """Like `running` on `matrices` and `others`, for a method that can stream."""
-    streams = streams and metric.is_norm and type(metric).index is Metric.index
+    streams = streams and metric.is_norm
     streams = streams and all(isinstance(array, np.ndarray) for array in (*matrices, *others))
     with running(device, work, *matrices, *others, streams=streams) as job:
         yield Plan(job, matrices, metric, cost, pairs, streams)

@@ -11,7 +11,6 @@ from gpuclust.algorithms.density_sweep import DensitySweep
 from gpuclust.backend.counting import count_labels
 from gpuclust.backend.interface import Array, Index
 from gpuclust.backend.pairs import Form
-from gpuclust.backend.selection import select_backend
 from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.hierarchy.reachability import Hierarchy
 from gpuclust.hierarchy.stability import Stability
@@ -135,4 +134,4 @@ class Survey:
         return float(np.median(lengths[np.triu_indices(len(lengths), 1)]))
 
     def _lengths(self, reduced: Array) -> np.ndarray:
-        return self._data.metric.distances(select_backend("cpu", 0), to_host(reduced))
+        return self._data.metric.host_distances(reduced)
