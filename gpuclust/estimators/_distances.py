@@ -1,20 +1,21 @@
 """Distances and nearest neighbours as plain functions."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from gpuclust.algorithms.blockwise.blocks import Block
 from gpuclust.backend.batches import values_per_row
-from gpuclust.backend.cpu import memory
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.inputs.arrays import read_matrix, result_dtype, working_dtype
 from gpuclust.inputs.footprint import Cost, of_search
 from gpuclust.inputs.graphs import require_neighbors
-from gpuclust.inputs.job import Job, to_host
+from gpuclust.inputs.job import to_host
 from gpuclust.inputs.metrics import Precomputed, read_metric
 from gpuclust.inputs.parameters import InputError, check_integer
+from gpuclust.inputs.results import require_host_room, result_matrix
 from gpuclust.streaming import search
 from gpuclust.streaming.blocks import StreamedBlocks
 from gpuclust.streaming.plan import planned
@@ -68,34 +69,31 @@ def pairwise_distances(
     left = read_matrix(X, sparse=True)
     right = left if Y is None else read_matrix(Y, "Y", sparse=True)
     _check_width("X", left, len(right) if is_matrix else right.shape[1], "Y")
-    n_x, n_y = len(left), len(right)
-    work = (
-        n_x * n_y * chosen.pair_cost(values_per_row(left))
-        if chosen.is_norm and not is_matrix
-        else 0
-    )
-    same = Y is None or is_matrix
-    # Under "nan_euclidean" a row without values gives NaN, even with itself.
-    zero_diagonal = Y is None and not is_matrix and metric != "nan_euclidean"
+    shape, dtype = (len(left), len(right)), result_dtype(left, right)
+    work = math.prod(shape) * chosen.pair_cost(values_per_row(left)) if chosen.is_norm else 0
     # Rows of X stream past all of Y, which may have a float64 form beside it.
     room = Cost(fixed=16 * right.size)
-    with planned(device, work, chosen, room, left, others=(right,), streams=not same) as plan:
-        job, backend = plan.job, plan.job.backend
-        if out is None:
-            remedy = "Pass a numpy.memmap as out, or use nearest_neighbors, which needs no matrix."
-            result = allocate_result(job, (n_x, n_y), result_dtype(left, right), remedy)
-        else:
-            result = checked_out(out, (n_x, n_y), left, right)
-        destination = Job(backend, job.home if out is None else None)
+    with planned(device, work, chosen, room, left, others=(right,), streams=Y is not None) as plan:
+        job = plan.job
+        remedy = "Pass a numpy.memmap as out, or use nearest_neighbors, which needs no matrix."
+        result, destination = result_matrix(job, out, shape, dtype, remedy, left, right)
+
+        def columns_for(rows: Array) -> Array | None:
+            """None means the rows themselves, each at 0 from itself."""
+            if is_matrix:
+                return right  # only its length matters
+            if Y is not None:
+                return chosen.admit(job, right, "Y")
+            # Under "nan_euclidean" a row without values gives NaN, even with itself.
+            return rows if metric == "nan_euclidean" else None
 
         def fill(block: Block) -> None:
             rows, own = block.points, result[block.span]
-            columns = chosen.admit(job, right, "Y") if not same else None if zero_diagonal else rows
 
             def take(down: slice, across: slice, tile: Array) -> None:
                 destination.put(own[down, across], tile)
 
-            chosen.length_tiles(backend, rows, columns, take)
+            chosen.length_tiles(job.backend, rows, columns_for(rows), take)
 
         def streamed(blocks: StreamedBlocks) -> None:
             blocks.visit("distances", fill)
@@ -160,8 +158,8 @@ def nearest_neighbors(
     work, both = chosen.work(len(asked), *data.shape), (data,) if queries is None else (asked, data)
     with planned(device, work, chosen, of_search(k), *both, pairs=True) as plan:
         job = plan.job
-        if job.home is None:
-            _check_fits(len(asked) * k * 16, "Ask for fewer neighbours, or fewer queries at once.")
+        remedy = "Ask for fewer neighbours, or fewer queries at once."
+        require_host_room(job, len(asked) * k * 16, remedy)
         return plan.run(whole, streamed)
 
 
@@ -170,34 +168,3 @@ def _check_width(name: str, matrix: Array, width: int, other: str) -> None:
         raise InputError(
             f"{name} has {matrix.shape[1]} columns, but needs {width} to be compared with {other}."
         )
-
-
-def allocate_result(
-    job: Job, shape: tuple[int, int], dtype: type[np.floating], remedy: str
-) -> Array:
-    """Return room for a matrix where the input lives, or refuse with the `remedy`."""
-    if job.home is None:
-        _check_fits(shape[0] * shape[1] * np.dtype(dtype).itemsize, remedy)
-    try:
-        return job.empty(shape, dtype)
-    except MemoryError as error:
-        raise MemoryError(f"A result of shape {shape} does not fit. {remedy}") from error
-
-
-def _check_fits(needed: int, remedy: str) -> None:
-    """Refuse now what the operating system would promise, and later kill the process for."""
-    available = memory.free_bytes()
-    if needed > available:
-        raise MemoryError(
-            f"The result needs {needed / 1e9:,.1f} GB, but the host has {available / 1e9:,.1f} GB "
-            f"free. {remedy}"
-        )
-
-
-def checked_out(out: Any, shape: tuple[int, int], *inputs: Array) -> np.ndarray:
-    """Return the caller's `out`, if a result of this shape may be written to it."""
-    if not isinstance(out, np.ndarray) or out.shape != shape or out.dtype.kind != "f":
-        raise InputError(f"out must be a NumPy float array of the shape {shape}.")
-    if any(isinstance(X, np.ndarray) and np.may_share_memory(out, X) for X in inputs):
-        raise InputError("out overlaps the input, which is never written to. Pass another array.")
-    return out

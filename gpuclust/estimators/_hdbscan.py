@@ -14,7 +14,6 @@ from gpuclust.algorithms.hdbscan import mutual_reachability
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import SparseRows, dense
 from gpuclust.estimators._base import Estimator
-from gpuclust.estimators._distances import allocate_result, checked_out
 from gpuclust.estimators._hdbscan_fitted import Fitted
 from gpuclust.estimators._hdbscan_search import Search, check_enough
 from gpuclust.hierarchy import selection
@@ -31,6 +30,7 @@ from gpuclust.inputs.parameters import (
     check_integer,
     check_real,
 )
+from gpuclust.inputs.results import result_matrix
 from gpuclust.inputs.weights import read_weights
 
 _RESELECTABLE = (
@@ -289,13 +289,11 @@ class HDBSCAN(ClusterMixin, Estimator):
         matrix = self._data if X is None else self._read_queries(X)
         shape = len(matrix), len(self._selection.clusters)
         with self._running(matrix) as job:
-            if out is None:
-                result = allocate_result(job, shape, np.float64, "Pass a numpy.memmap as out.")
-            else:
-                result = checked_out(out, shape, matrix, self._data)
+            result, destination = result_matrix(
+                job, out, shape, np.float64, "Pass a numpy.memmap as out.", matrix, self._data
+            )
             if shape[1] == 0:
                 return result
-            destination = Job(job.backend, job.home if out is None else None)
             for rows, shares in self._fitted.memberships(job, None if X is None else matrix):
                 destination.put(result[rows], shares)
             return result

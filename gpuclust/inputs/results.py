@@ -1,0 +1,43 @@
+"""Room for a result that may be far larger than the input: new, or the caller's `out`."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backend.cpu import memory
+from gpuclust.backend.interface import Array
+from gpuclust.inputs.job import Job
+from gpuclust.inputs.parameters import InputError
+
+
+def result_matrix(
+    job: Job, out: Any, shape: tuple[int, int], dtype: Any, remedy: str, *inputs: Array
+) -> tuple[Array, Job]:
+    """Return `out`, or else a new matrix where the input lives, and the job that can `put` to it.
+
+    A matrix that does not fit is refused with the `remedy`.
+    """
+    if out is not None:
+        _check_out(out, shape, inputs)
+        return out, Job(job.backend, None)
+    require_host_room(job, shape[0] * shape[1] * np.dtype(dtype).itemsize, remedy)
+    try:
+        return job.empty(shape, dtype), job
+    except MemoryError as error:
+        raise MemoryError(f"A result of shape {shape} does not fit. {remedy}") from error
+
+
+def require_host_room(job: Job, needed: int, remedy: str) -> None:
+    """Refuse a host result that the system would promise now, and later kill the process for."""
+    if job.home is None and needed > (available := memory.free_bytes()):
+        raise MemoryError(
+            f"The result needs {needed / 1e9:,.1f} GB, but the host has {available / 1e9:,.1f} GB "
+            f"free. {remedy}"
+        )
+
+
+def _check_out(out: Any, shape: tuple[int, int], inputs: tuple[Array, ...]) -> None:
+    if not isinstance(out, np.ndarray) or out.shape != shape or out.dtype.kind != "f":
+        raise InputError(f"out must be a NumPy float array of the shape {shape}.")
+    if any(isinstance(X, np.ndarray) and np.may_share_memory(out, X) for X in inputs):
+        raise InputError("out overlaps the input, which is never written to. Pass another array.")
