@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gpuclust.algorithms.core_distances import BYTES_PER_NEIGHBOR, MOST_KEPT
-from gpuclust.algorithms.spanning_tree import LISTED, SpanningTree, spanning_tree
+from gpuclust.algorithms.spanning_tree import LISTED, spanning_tree
 from gpuclust.backend import progress
-from gpuclust.backend.interface import Array, Backend, Index, Neighbors
+from gpuclust.backend.interface import Array, Backend, Index, Neighbors, TreeEdges
 
 
 class DensitySweep:
@@ -40,7 +40,7 @@ class DensitySweep:
                 self._read_core(rows, found)
                 for kept, column in zip(self._lists, found, strict=True):
                     kept[rows] = column[:, :MOST_KEPT]
-        self.trees: dict[int, SpanningTree] = {
+        self.trees: dict[int, TreeEdges] = {
             count: spanning_tree(backend, index, n, core, self._lists)
             for count, core in self.core.items()
         }

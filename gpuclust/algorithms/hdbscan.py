@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gpuclust.algorithms.core_distances import core_distances
-from gpuclust.algorithms.spanning_tree import LISTED, SpanningTree, spanning_tree
-from gpuclust.backend.interface import Array, Backend, Index
+from gpuclust.algorithms.spanning_tree import LISTED, spanning_tree
+from gpuclust.backend.interface import Array, Backend, Index, TreeEdges
 
 Stretch = Callable[[Array], Array]
 """Multiplies reduced core distances by alpha, which orders edges as dividing lengths would."""
@@ -16,7 +16,7 @@ class Reachability(NamedTuple):
 
     core: Array
     stretched: Array
-    tree: SpanningTree
+    tree: TreeEdges
 
 
 class Attachments(NamedTuple):

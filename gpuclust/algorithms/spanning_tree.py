@@ -18,18 +18,14 @@ LISTED = 8
 """The length of the lists of neighbours, where the caller has none."""
 
 
-class SpanningTree(TreeEdges):
-    """n - 1 edges in ascending order of (reduced, first, second), on the back end's device."""
-
-
 def spanning_tree(
     backend: Backend,
     index: Index,
     n: int,
     core: Array | None = None,
     neighbors: Neighbors | None = None,
-) -> SpanningTree:
-    """Return the minimum spanning tree of the `n` points of `index`.
+) -> TreeEdges:
+    """Return the minimum spanning tree of the `n` points of `index`, by (weight, first, second).
 
     An edge weighs its reduced distance or, given the reduced `core` distances, the greatest of that
     and its ends' `core`. `neighbors` is the result of `index.nearest(None, k)` for any k. A matrix
@@ -57,4 +53,4 @@ def spanning_tree(
     first, second, reduced = (xp.concatenate(column) for column in zip(*pieces, strict=True))
     order = (first.astype(np.int64) * n + second).argsort()
     order = order[reduced[order].argsort(kind="stable")]
-    return SpanningTree(first[order], second[order], reduced[order])
+    return TreeEdges(first[order], second[order], reduced[order])

@@ -14,11 +14,11 @@ from gpuclust.backend import progress
 from gpuclust.backend.interface import Array
 from gpuclust.backend.selection import requested_device, select_backend
 from gpuclust.estimators._base import Estimator
-from gpuclust.estimators._kmeans import KMeans, check_enough_rows
+from gpuclust.estimators._kmeans import KMeans
 from gpuclust.inputs.arrays import gpu_of, read_array, result_dtype
 from gpuclust.inputs.extras import import_extra
 from gpuclust.inputs.job import Job, running
-from gpuclust.inputs.parameters import InputError, check_integer, check_real
+from gpuclust.inputs.parameters import InputError, check_enough_rows, check_integer, check_real
 
 if TYPE_CHECKING:
     from torch import Tensor

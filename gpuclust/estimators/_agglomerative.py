@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClusterMixin
-from sklearn.utils import Tags, check_array
+from sklearn.utils import check_array
 from sklearn.utils.validation import check_memory
 
 from gpuclust.algorithms.agglomerative import agglomerate
@@ -21,6 +21,7 @@ from gpuclust.inputs.pairs import paired, read_condensed, scan_work, summable_po
 from gpuclust.inputs.parameters import (
     InputError,
     check_choice,
+    check_enough_rows,
     check_flag,
     check_integer,
     check_real,
@@ -218,7 +219,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
     labels_: Array
     children_: Array
     distances_: Array
-    _takes_sparse = True
+    _takes_sparse = _takes_distances = True
 
     def __init__(
         self,
@@ -251,7 +252,8 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         """Build the tree of `X`, of shape (n_samples, n_features) or square, and cut it."""
         metric = self._checked_metric()
         matrix = self._read(X, fitting=True)
-        check_cluster_count(self.n_clusters, len(matrix))
+        if self.n_clusters is not None:
+            check_enough_rows(len(matrix), check_integer("n_clusters", self.n_clusters, 1))
         connected = self.connectivity is not None and len(matrix) > 1
         device = "cpu" if connected else self.device
         with running(device, _work(metric, self.linkage, matrix), matrix) as job:
@@ -289,19 +291,6 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
             if self.linkage == "ward" and metric.form == Form.GIVEN:
                 raise InputError("With connectivity, linkage='ward' needs points, not distances.")
         return metric
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        return tags
-
-
-def check_cluster_count(n_clusters: Any, n_samples: int) -> None:
-    """Refuse anything but None or a number of clusters that the rows can fill."""
-    if n_clusters is not None and check_integer("n_clusters", n_clusters, 1) > n_samples:
-        raise InputError(
-            f"n_clusters={n_clusters} exceeds n_samples={n_samples}. Ask for fewer clusters."
-        )
 
 
 def _count_apart(heights: np.ndarray, threshold: Any) -> int:

@@ -29,6 +29,8 @@ class Estimator(BaseEstimator):
     device_: str
     n_features_in_: int
     _takes_sparse: ClassVar[bool] = False
+    _takes_distances: ClassVar[bool] = False
+    """Whether `metric="precomputed"` makes all of `X` a matrix of distances."""
 
     def _read(self, X: Any, *, fitting: bool) -> Array:
         """Return `X` as a matrix where it lives, and record or check its features."""
@@ -65,6 +67,8 @@ class Estimator(BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self._takes_sparse
+        if self._takes_distances and getattr(self, "metric", None) == "precomputed":
+            tags.input_tags.pairwise = tags.input_tags.positive_only = True
         return tags
 
     def __getstate__(self) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClusterMixin
-from sklearn.utils import Tags
 
 from gpuclust.algorithms.dbscan import dbscan
 from gpuclust.backend.interface import Array
@@ -14,7 +13,7 @@ from gpuclust.inputs.arrays import read_matrix, working_dtype
 from gpuclust.inputs.footprint import of_search
 from gpuclust.inputs.job import Job, to_host
 from gpuclust.inputs.metrics import Metric, read_metric
-from gpuclust.inputs.parameters import check_choice, check_integer, check_real
+from gpuclust.inputs.parameters import check_integer, check_real, check_search_hints
 from gpuclust.inputs.weights import read_weights
 from gpuclust.streaming import search
 from gpuclust.streaming.blocks import StreamedBlocks
@@ -89,7 +88,7 @@ class DBSCAN(ClusterMixin, Estimator):
     labels_: Array
     core_sample_indices_: Array
     components_: Array
-    _takes_sparse = True
+    _takes_sparse = _takes_distances = True
 
     def __init__(
         self,
@@ -193,11 +192,5 @@ class DBSCAN(ClusterMixin, Estimator):
         metric = read_metric(self.metric, self.p, self.metric_params)
         limit = metric.limit(check_real("eps", self.eps, infinite=True))
         min_samples = check_integer("min_samples", self.min_samples, 1)
-        check_choice("algorithm", self.algorithm, ("auto", "ball_tree", "kd_tree", "brute"))
-        check_integer("leaf_size", self.leaf_size, 1)
+        check_search_hints(self.algorithm, self.leaf_size)
         return metric, limit, min_samples
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        return tags

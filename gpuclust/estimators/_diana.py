@@ -3,18 +3,16 @@
 from typing import Any, Self
 
 from sklearn.base import ClusterMixin
-from sklearn.utils import Tags
 
 from gpuclust.algorithms.diana import diana
 from gpuclust.backend.interface import Array
 from gpuclust.backend.pairs import as_pairs
-from gpuclust.estimators._agglomerative import check_cluster_count
 from gpuclust.estimators._base import Estimator
 from gpuclust.hierarchy.merging import linkage_matrix
 from gpuclust.inputs.job import running
 from gpuclust.inputs.metrics import read_metric
 from gpuclust.inputs.pairs import paired, scan_work
-from gpuclust.inputs.parameters import check_flag
+from gpuclust.inputs.parameters import check_enough_rows, check_flag, check_integer
 
 
 class DIANA(ClusterMixin, Estimator):
@@ -71,7 +69,7 @@ class DIANA(ClusterMixin, Estimator):
     diameters_: Array
     linkage_: Array | None
     divisive_coefficient_: float | None
-    _takes_sparse = True
+    _takes_sparse = _takes_distances = True
 
     def __init__(
         self,
@@ -96,7 +94,8 @@ class DIANA(ClusterMixin, Estimator):
         whole = check_flag("compute_full_tree", self.compute_full_tree)
         matrix = self._read(X, fitting=True)
         n = len(matrix)
-        check_cluster_count(self.n_clusters, n)
+        if self.n_clusters is not None:
+            check_enough_rows(n, check_integer("n_clusters", self.n_clusters, 1))
         with running(self.device, scan_work(metric, matrix), matrix) as job:
             points, form = paired(job, metric, matrix)
             pairs = as_pairs(job.backend.xp, points, metric.p, form)
@@ -109,8 +108,3 @@ class DIANA(ClusterMixin, Estimator):
                 self.divisive_coefficient_ = banner.coefficient()
             self._store(job, labels_=banner.labels(self.n_clusters_), diameters_=banner.heights)
         return self
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        return tags

@@ -29,6 +29,7 @@ from gpuclust.inputs.parameters import (
     check_flag,
     check_integer,
     check_real,
+    check_search_hints,
 )
 from gpuclust.inputs.results import result_matrix
 from gpuclust.inputs.weights import read_weights
@@ -130,7 +131,7 @@ class HDBSCAN(ClusterMixin, Estimator):
     cluster_persistence_: Array
     centroids_: Array
     medoids_: Array
-    _takes_sparse = True
+    _takes_sparse = _takes_distances = True
 
     def __init__(
         self,
@@ -320,8 +321,7 @@ class HDBSCAN(ClusterMixin, Estimator):
         return condensed_table(self._tree, weights, self._kept.rows, len(self._data))
 
     def _read_search(self) -> Search:
-        check_choice("algorithm", self.algorithm, ("auto", "brute", "kd_tree", "ball_tree"))
-        check_integer("leaf_size", self.leaf_size, 1)
+        check_search_hints(self.algorithm, self.leaf_size)
         min_size = check_integer("min_cluster_size", self.min_cluster_size, 2)
         min_samples = min_size if self.min_samples is None else self.min_samples
         return Search(
@@ -387,6 +387,5 @@ class HDBSCAN(ClusterMixin, Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         tags.input_tags.allow_nan = self.metric != "precomputed"
         return tags

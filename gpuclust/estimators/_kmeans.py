@@ -28,6 +28,7 @@ from gpuclust.inputs.metrics import Metric, read_metric
 from gpuclust.inputs.parameters import (
     InputError,
     check_choice,
+    check_enough_rows,
     check_flag,
     check_integer,
     check_real,
@@ -42,14 +43,6 @@ _OBJECTIVES = {"euclidean": 1.0, "cosine": 0.5}
 """What one unit of squared distance between a metric's points adds to the inertia."""
 
 _TYPICAL_ITERATIONS = 30
-
-
-def check_enough_rows(n_samples: int, n_clusters: int) -> None:
-    """Refuse more clusters than rows."""
-    if n_samples < n_clusters:
-        raise InputError(
-            f"n_samples={n_samples} should be >= n_clusters={n_clusters}. Ask for fewer clusters."
-        )
 
 
 def _streamed_labels(blocks: StreamedBlocks, labels: Labels) -> np.ndarray:

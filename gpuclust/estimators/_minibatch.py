@@ -10,10 +10,16 @@ from sklearn.utils import check_random_state
 from gpuclust.algorithms.kmeans import checked_grid
 from gpuclust.algorithms.minibatch import Schedule, State, Stepper, assess, descend
 from gpuclust.backend.interface import Array, Spread
-from gpuclust.estimators._kmeans import KMeans, check_enough_rows
+from gpuclust.estimators._kmeans import KMeans
 from gpuclust.inputs.job import Job, running
 from gpuclust.inputs.metrics import read_metric
-from gpuclust.inputs.parameters import InputError, check_flag, check_integer, check_real
+from gpuclust.inputs.parameters import (
+    InputError,
+    check_enough_rows,
+    check_flag,
+    check_integer,
+    check_real,
+)
 from gpuclust.inputs.weights import read_weights
 
 

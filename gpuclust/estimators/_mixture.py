@@ -20,6 +20,7 @@ from gpuclust.algorithms.blockwise.mixture import block_likelihood
 from gpuclust.algorithms.mixture import (
     EM,
     KINDS,
+    MATRIX_KINDS,
     Fit,
     Mixture,
     covariance_shape,
@@ -355,7 +356,7 @@ class GaussianMixture(DensityMixin, Estimator):
         return array
 
     def _planned(self, matrix: Array, work: float) -> AbstractContextManager[Plan]:
-        full = self.covariance_type in ("full", "tied")
+        full = self.covariance_type in MATRIX_KINDS
         cost = footprint.of_mixture(matrix.shape[1], int(self.n_components), full)
         return planned(self.device, work, Metric(), cost, matrix)
 

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClusterMixin
 from sklearn.cluster import cluster_optics_dbscan, cluster_optics_xi
-from sklearn.utils import Tags
 
 from gpuclust.algorithms.optics import optics
 from gpuclust.backend.interface import Array
@@ -19,8 +18,8 @@ from gpuclust.inputs.parameters import (
     InputError,
     check_choice,
     check_flag,
-    check_integer,
     check_real,
+    check_search_hints,
 )
 
 
@@ -100,7 +99,7 @@ class OPTICS(ClusterMixin, Estimator):
     core_distances_: Array
     predecessor_: Array
     cluster_hierarchy_: Array
-    _takes_sparse = True
+    _takes_sparse = _takes_distances = True
 
     def __init__(
         self,
@@ -194,8 +193,7 @@ class OPTICS(ClusterMixin, Estimator):
 
     def _check_options(self) -> None:
         check_choice("cluster_method", self.cluster_method, ("xi", "dbscan"))
-        check_choice("algorithm", self.algorithm, ("auto", "brute", "ball_tree", "kd_tree"))
-        check_integer("leaf_size", self.leaf_size, 1)
+        check_search_hints(self.algorithm, self.leaf_size)
         check_flag("predecessor_correction", self.predecessor_correction)
         if check_real("xi", self.xi, zero=True) >= 1:
             raise InputError(f"xi must be at least 0 and below 1, got {self.xi!r}.")
@@ -213,11 +211,6 @@ class OPTICS(ClusterMixin, Estimator):
                 predecessor_correction=self.predecessor_correction,
             )
         return {"labels_": labels, "cluster_hierarchy_": spans.astype(np.int64).reshape(-1, 2)}
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        return tags
 
 
 def _cut(reach: np.ndarray, core: np.ndarray, rows: np.ndarray, limit: float) -> np.ndarray:

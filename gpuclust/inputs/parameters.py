@@ -41,3 +41,17 @@ def check_flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} must be True or False, got {value!r}.")
     return bool(value)
+
+
+def check_enough_rows(n_samples: int, n_clusters: int) -> None:
+    """Refuse more clusters than rows."""
+    if n_samples < n_clusters:
+        raise InputError(
+            f"n_samples={n_samples} should be >= n_clusters={n_clusters}. Ask for fewer clusters."
+        )
+
+
+def check_search_hints(algorithm: Any, leaf_size: Any) -> None:
+    """Check scikit-learn's hints for a search, which change nothing here."""
+    check_choice("algorithm", algorithm, ("auto", "ball_tree", "kd_tree", "brute"))
+    check_integer("leaf_size", leaf_size, 1)

@@ -185,7 +185,7 @@ def test_clusters_at_the_threshold_stay_apart():
         (lambda: linkage(np.ones(4)), "condensed matrix"),
         (lambda: linkage(CLOUD * 1e160, "average"), "overflow"),
         (lambda: linkage(abs(CLOUD), "average", "precomputed"), "square"),
-        (lambda: AgglomerativeClustering(68).fit(CLOUD), "n_clusters=68 exceeds n_samples=67"),
+        (lambda: AgglomerativeClustering(68).fit(CLOUD), "n_samples=67 should be >= n_clusters=68"),
         (lambda: AgglomerativeClustering(distance_threshold=1).fit(CLOUD), "Exactly one"),
         (lambda: AgglomerativeClustering(connectivity=1, device="cuda").fit(CLOUD), "device"),
         (lambda: DIANA(0).fit(CLOUD), "n_clusters must be"),
