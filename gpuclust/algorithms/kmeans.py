@@ -10,7 +10,7 @@ from gpuclust.backend import progress, summation
 from gpuclust.backend.interface import Array, Backend, CenterSearch, GroupSummary, GroupSums, Spread
 from gpuclust.backend.sparse.rows import dense
 
-_MAX_MAGNITUDE = 1e95
+MAX_MAGNITUDE = 1e95
 """For coordinates and weights: a weighted squared distance must stay finite in long sums."""
 
 
@@ -34,14 +34,20 @@ def inertia(
     return backend.total(backend.own_distances(X, centers, labels), weights)
 
 
+def check_magnitude(name: str, largest: float) -> None:
+    """Refuse values whose squares could overflow, in Lloyd's iteration or in seeding before it."""
+    if largest > MAX_MAGNITUDE:
+        raise ValueError(
+            f"{name} holds a value of magnitude {largest:g}, and sums of squares could overflow "
+            f"above {MAX_MAGNITUDE:g}. Divide {name} by a constant."
+        )
+
+
 def checked_grid(of_points: Spread, dtype: np.dtype, of_weights: Spread | None) -> summation.Grid:
     """Return the grid for exact sums of such points, unless their squares could overflow."""
-    for name, spread in (("X", of_points), ("sample_weight", of_weights)):
-        if spread is not None and spread.largest > _MAX_MAGNITUDE:
-            raise ValueError(
-                f"{name} holds a value of magnitude {spread.largest:g}, and sums of squares "
-                f"could overflow above {_MAX_MAGNITUDE:g}. Divide {name} by a constant."
-            )
+    check_magnitude("X", of_points.largest)
+    if of_weights is not None:
+        check_magnitude("sample_weight", of_weights.largest)
     return summation.grid_for(of_points, dtype, of_weights)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.algorithms.kmeans import Lloyd
+from gpuclust.algorithms.kmeans import Lloyd, check_magnitude
 from gpuclust.algorithms.mixture import (
     MATRIX_KINDS,
     Mixture,
@@ -18,7 +18,7 @@ from gpuclust.algorithms.mixture import (
 from gpuclust.algorithms.seeding import draw_rows, greedy_kmeans_plusplus
 from gpuclust.backend import progress
 from gpuclust.backend.gaussians import Anchors, Moments
-from gpuclust.backend.interface import Array, Backend
+from gpuclust.backend.interface import Array, Backend, Spread
 
 METHODS = ("kmeans", "k-means++", "random", "random_from_data")
 
@@ -39,18 +39,21 @@ class Starts(NamedTuple):
         """Return a start by one of `METHODS`."""
         if method == "random":
             return self._random(rng)
-        if method != "random_from_data":
-            rows = greedy_kmeans_plusplus(self.backend, self.X, self.k, self.weights, rng)
-        else:
+        if method == "random_from_data":
             host = None if self.weights is None else self.backend.to_host(self.weights)
-            rows = self.backend.asarray(data_rows(len(self.X), self.k, host, rng))
-        seeds = self.X[rows].astype(np.float64)
-        if method == "kmeans":
-            return self._kmeans(seeds)
-        return from_points(self.backend.to_host(seeds), len(self.X), self.kind, self.reg_covar)
+            return self._from_rows(self.backend.asarray(data_rows(len(self.X), self.k, host, rng)))
+        spread = self.backend.spread(self.X, variance=method == "kmeans")
+        check_magnitude("X", spread.largest)
+        rows = greedy_kmeans_plusplus(self.backend, self.X, self.k, self.weights, rng)
+        return self._kmeans(rows, spread) if method == "kmeans" else self._from_rows(rows)
 
-    def _kmeans(self, seeds: Array) -> Mixture:
-        found = Lloyd(self.backend, self.X, self.weights, max_iter=300, tol=1e-4).run(seeds)
+    def _from_rows(self, rows: Array) -> Mixture:
+        means = self.backend.to_host(self.X[rows].astype(np.float64))
+        return from_points(means, len(self.X), self.kind, self.reg_covar)
+
+    def _kmeans(self, rows: Array, spread: Spread) -> Mixture:
+        lloyd = Lloyd(self.backend, self.X, self.weights, spread, max_iter=300, tol=1e-4)
+        found = lloyd.run(self.X[rows].astype(np.float64))
         numbers = self.backend.xp.arange(self.k)
         return self._from_members(
             lambda start, stop: (found.labels[start:stop, None] == numbers).astype(np.float64),

@@ -10,7 +10,10 @@ from gpuclust.backend.interface import Array, Backend
 def greedy_kmeans_plusplus(
     backend: Backend, X: Array, n_clusters: int, weights: Array | None, rng: np.random.RandomState
 ) -> Array:
-    """Return the rows that greedy k-means++ picks (Arthur and Vassilvitskii 2007)."""
+    """Return the rows that greedy k-means++ picks (Arthur and Vassilvitskii 2007).
+
+    Points and weights must have passed `kmeans.check_magnitude`.
+    """
     host = None if weights is None else backend.to_host(weights)
     return backend.greedy_seeds(X, weights, *draw_greedy(len(X), n_clusters, host, rng))
 

@@ -13,10 +13,9 @@ from gpuclust.algorithms.group_distances import (
     group_means,
     without_left_out,
 )
+from gpuclust.algorithms.kmeans import MAX_MAGNITUDE
 from gpuclust.backend.batches import pair_slices
 from gpuclust.backend.interface import Array, Backend
-
-_MAX_MAGNITUDE = 1e95
 
 
 class UndefinedScoreError(ValueError):
@@ -100,8 +99,8 @@ def scatter(backend: Backend, X: Array, grouping: Grouping) -> Scatter:
     if len(grouping.sizes) == 0:
         raise UndefinedScoreError("every row is noise")
     points, groups = without_left_out(X, grouping)
-    if max(-float(points.min()), float(points.max())) > _MAX_MAGNITUDE:
-        raise UndefinedScoreError(f"squares could overflow above {_MAX_MAGNITUDE:g}; rescale X")
+    if max(-float(points.min()), float(points.max())) > MAX_MAGNITUDE:
+        raise UndefinedScoreError(f"squares could overflow above {MAX_MAGNITUDE:g}; rescale X")
     centers = group_means(backend, points, groups, len(grouping.sizes))
     return Scatter(centers, grouping.sizes, groups, backend.own_distances(points, centers, groups))
 

@@ -35,11 +35,9 @@ class StreamedMixtures(BlockMixtures):
                 return shares(block.start + start, block.start + stop)
 
             return self._from_members(members, blocks.points_at(np.zeros(k, np.intp)))
-        if method != "random_from_data":
-            means = seeds(blocks, "k-means++", k, rng)
-        else:
+        if method == "random_from_data":
             rows = mixture_starts.data_rows(blocks.n_rows, k, blocks.source.weights, rng)
-            means = blocks.points_at(rows)
-        if method == "kmeans":
-            return self._from_kmeans(means)
-        return mixture_starts.from_points(means, blocks.n_rows, self._kind, self._reg_covar)
+            return self._from_points(blocks.points_at(rows))
+        self._check_magnitude()
+        means = seeds(blocks, "k-means++", k, rng)
+        return self._from_kmeans(means) if method == "kmeans" else self._from_points(means)

@@ -163,6 +163,13 @@ def test_silhouette_agrees_with_scikit_learn(backend, sizes):
     assert got == pytest.approx(metrics.silhouette_score(X[kept], groups[kept]), abs=1e-6)
 
 
+@pytest.mark.parametrize("method", ["kmeans", "k-means++"])
+def test_mixtures_refuse_to_seed_where_squares_overflow(method):
+    blocks = SerialBlocks(CPU, blobs().astype(float) * 1e200, CUTS)
+    with pytest.raises(ValueError, match="X holds a value of magnitude"):
+        BlockMixtures(blocks, 3, "full", 1e-6).draw(method, np.random.RandomState(0))
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_mixture_starts_ignore_blocks(backend, method):
     X, weights = blobs().astype(float), np.random.default_rng(0).uniform(size=300)

@@ -220,6 +220,14 @@ def test_every_start_of_mixtures(start, counts):
     assert len(counts) == 3
 
 
+@pytest.mark.parametrize("size", [None, 60_000])
+@pytest.mark.parametrize("start", ["kmeans", "k-means++"])
+def test_mixtures_refuse_to_seed_where_squares_overflow(start, size):
+    X = blobs(1200, 3).astype(float) * 1e200
+    with memory_budget(size), pytest.raises(ValueError, match="X holds a value of magnitude"):
+        GaussianMixture(3, init_params=start, random_state=0).fit(X)
+
+
 def test_transform_streams(counts):
     X = blobs(2000, 3)
     model = KMeans(4, random_state=0).fit(X)

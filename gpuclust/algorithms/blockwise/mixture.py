@@ -10,6 +10,7 @@ from gpuclust.algorithms import mixture_starts
 from gpuclust.algorithms.blockwise import seeding
 from gpuclust.algorithms.blockwise.blocks import Block, Blocks
 from gpuclust.algorithms.blockwise.kmeans import BlockLloyd, Labels
+from gpuclust.algorithms.kmeans import check_magnitude
 from gpuclust.algorithms.mixture import Mixture, posteriors
 from gpuclust.backend.gaussians import Anchors, Densities, Moments
 from gpuclust.backend.interface import Array, Backend
@@ -36,13 +37,17 @@ class BlockMixtures:
         if method == "random":
             near = seeding.random_rows(blocks, 1, rng).repeat(k, axis=0)
             return self._from_members(partial(_random_shares, seeding.draw_seed(rng), k), near)
-        if method == "kmeans":
-            return self._from_kmeans(seeding.scalable_seeds(blocks, k, rng))
-        if method == "k-means++":
-            seeds = seeding.scalable_seeds(blocks, k, rng, refine=False)
-        else:
-            seeds = seeding.random_rows(blocks, k, rng)
-        return mixture_starts.from_points(seeds, blocks.n_rows, self._kind, self._reg_covar)
+        if method == "random_from_data":
+            return self._from_points(seeding.random_rows(blocks, k, rng))
+        self._check_magnitude()
+        seeds = seeding.scalable_seeds(blocks, k, rng, refine=method == "kmeans")
+        return self._from_kmeans(seeds) if method == "kmeans" else self._from_points(seeds)
+
+    def _check_magnitude(self) -> None:
+        check_magnitude("X", max(self._blocks.map(_largest_value)))
+
+    def _from_points(self, means: np.ndarray) -> Mixture:
+        return mixture_starts.from_points(means, self._blocks.n_rows, self._kind, self._reg_covar)
 
     def _from_kmeans(self, seeds: np.ndarray) -> Mixture:
         lloyd = BlockLloyd(self._blocks, max_iter=300, tol=1e-4)
@@ -60,6 +65,10 @@ def log_likelihood(blocks: Blocks, mixture: Mixture) -> tuple[float, float]:
     """Return the weighted sum of the rows' log-likelihoods, and the sum of the weights."""
     totals, weights = zip(*blocks.map(block_likelihood, mixture), strict=True)
     return math.fsum(totals), math.fsum(weights)
+
+
+def _largest_value(backend: Backend, block: Block) -> float:
+    return backend.spread(block.points, variance=False).largest
 
 
 def _largest_weight(backend: Backend, block: Block) -> float:
