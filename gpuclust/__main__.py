@@ -1,8 +1,6 @@
 """Runs the command line as `python -m gpuclust`."""
 
-import sys
-
-from gpuclust.cli.main import main
+from gpuclust.cli.main import console
 
 if __name__ == "__main__":
-    sys.exit(main())
+    console()

@@ -1,10 +1,12 @@
 """Parses the command line, runs a command and reports its failure."""
 
 import argparse
+import gc
 import io
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import NoReturn
 
 from gpuclust import __version__
 from gpuclust.backend.budget import memory_budget
@@ -40,6 +42,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         _tell(f"error: {str(error) or type(error).__name__}")
         return 1
     return 0
+
+
+def console() -> NoReturn:
+    """Run `main` as a process of its own."""
+    status = main()
+    gc.freeze()  # or collecting the libraries' objects at exit takes a fifth of a short run
+    sys.exit(status)
 
 
 def _parser() -> argparse.ArgumentParser:

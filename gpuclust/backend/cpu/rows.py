@@ -24,12 +24,15 @@ def sample_rows(X: np.ndarray, count: int) -> np.ndarray:
 
 def first_nonfinite_row(X: np.ndarray) -> int | None:
     """Return the first row that holds NaN or infinity."""
-    step = rows_per_slice(X)
-    for start in range(0, len(X), step):
-        finite = np.isfinite(X[start : start + step])
+    found = []
+
+    def check(start: int, stop: int) -> None:
+        finite = np.isfinite(X[start:stop])
         if not finite.all():
-            return start + int(finite.all(axis=1).argmin())
-    return None
+            found.append(start + int(finite.all(axis=1).argmin()))
+
+    run_slices(None, len(X), 2 * rows_per_slice(X), check)
+    return min(found, default=None)
 
 
 def unit_rows(X: np.ndarray) -> np.ndarray:

@@ -81,7 +81,7 @@ class SparseBackend:
     def build_index(self, X: Array, p: float, traversal: str | None = None) -> Index:
         if not isinstance(X, SparseRows):
             return self._dense.build_index(X, p, traversal)
-        return self.loops.index(invert(self.loops, X, p))
+        return self.loops.index(self._inverted(X, p))
 
     def matrix_index(self, D: Array) -> Index:
         if not isinstance(D, SparseRows):

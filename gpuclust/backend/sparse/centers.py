@@ -61,9 +61,10 @@ def center_distances(
     xp, prepared = X.xp, _Centers(loops, X, centers)
     squares = loops.powers(X, 2)[:, None]
     with np.errstate(over="ignore", invalid="ignore"):
-        reduced = prepared.excess(X, labels) + squares
-        sure = (prepared.slack(squares, reduced) < TOLERANCE * reduced).all(axis=1)
-    loose = xp.flatnonzero(~sure)
+        reduced = prepared.excess(X, labels)
+        reduced += squares
+        sure = (reduced > prepared.floor(squares)) & (reduced < np.inf)
+    loose = xp.unique(xp.flatnonzero(~sure) // reduced.shape[1])
     for start in range(0, len(loose), prepared.rows_at_once):
         rows = loose[start : start + prepared.rows_at_once]
         found = loops.distances(X[rows], prepared.inverted, TOLERANCE)
@@ -90,6 +91,11 @@ class _Centers:
     def slack(self, squares: Array, reduced: Array) -> Array:
         """Bound an estimate's error. A centre is no longer than the row and the distance are."""
         return 2 * self._error * (squares + self._xp.abs(reduced)) + UNDERFLOW
+
+    def floor(self, squares: Array) -> Array:
+        """Return the estimate above which `slack` is within `TOLERANCE`."""
+        room = TOLERANCE - 2 * self._error
+        return (2 * self._error * squares + UNDERFLOW) * (1 / room if room > 0 else np.inf)
 
     @cached_property
     def inverted(self) -> Inverted:
