@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.backend import progress, summation
-from gpuclust.backend.interface import Array, Backend, CenterSearch, GroupSummary, GroupSums, Spread
+from gpuclust.backend.interface import Array, Backend, GroupSummary, GroupSums, Spread
 from gpuclust.backend.sparse.rows import dense
 
 MAX_MAGNITUDE = 1e95
@@ -97,8 +97,6 @@ class LloydLoop(ABC):
     `log`, if given, receives a line for each iteration.
     """
 
-    _search: CenterSearch
-
     def __init__(
         self,
         backend: Backend,
@@ -130,7 +128,7 @@ class LloydLoop(ABC):
             self._log("Initialization complete")
         sums = self._sums(len(centers))
         with progress.reporting(None):
-            labels = self._search.assign(centers)
+            labels = self._assign(centers)
         for iteration in range(self._max_iter):
             if self._log:
                 self._log(f"Iteration {iteration}, inertia {self._inertia(centers, labels)}.")
@@ -149,11 +147,11 @@ class LloydLoop(ABC):
         sums.regroup(labels)
         centers, wait_for_summary = sums.means(previous, self._spherical)
         # Asked for before the summary is known, so that a device never waits for the host.
-        following = self._search.assign(centers)
+        following = self._assign(centers)
         summary = wait_for_summary()
         if not summary.weights.all():
             centers, shift = self._fill_empty(sums, previous, labels, summary.weights == 0)
-            following, summary = self._search.assign(centers), summary._replace(shift=shift)
+            following, summary = self._assign(centers), summary._replace(shift=shift)
         return centers, following, summary
 
     def _fill_empty(
@@ -192,6 +190,9 @@ class LloydLoop(ABC):
         if not wait_for_summary().weights.all():
             n_used = int(np.count_nonzero(self._sizes(labels, n_used)))
         return Partition(centers, labels, objective, n_iter, n_used)
+
+    @abstractmethod
+    def _assign(self, centers: Array) -> Array: ...
 
     @abstractmethod
     def _sums(self, n_groups: int) -> GroupSums: ...
@@ -235,6 +236,9 @@ class Lloyd(LloydLoop):
         super().__init__(backend, X.dtype, of_points, of_weights, max_iter, tol, spherical, log)
         self._X, self._weights = X, weights
         self._search = backend.center_search(X)
+
+    def _assign(self, centers: Array) -> Array:
+        return self._search.assign(centers)
 
     def _sums(self, n_groups: int) -> GroupSums:
         return self._backend.group_sums(self._X, self._weights, n_groups, self._grid)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuclust.algorithms.kmeans import inertia
 from gpuclust.backend import progress
-from gpuclust.backend.interface import Array, Backend, Grid
+from gpuclust.backend.interface import Array, Backend, CenterSearch, Grid
 from gpuclust.backend.sparse.adapter import SparseBackend
 from gpuclust.backend.sparse.centers import SparseCenterSearch
 from gpuclust.backend.sparse.rows import SparseRows, dense
@@ -23,6 +23,8 @@ class State(NamedTuple):
     centers: Array
     counts: np.ndarray
     waited: int = 0
+    search: CenterSearch | None = None
+    """That of the last batch, which the next one is like."""
 
 
 class Stepper(NamedTuple):
@@ -40,8 +42,9 @@ class Stepper(NamedTuple):
     def step(self, state: State, batch: Array, weights: Array | None) -> tuple[State, float]:
         """Return running means that include the batch, and its inertia under the former centres."""
         backend, k = self.backend, len(state.counts)
+        search = state.search.for_others(batch) if state.search else backend.center_search(batch)
         with progress.reporting(None):
-            labels, before = assess(backend, batch, weights, state.centers)
+            labels, before = assess(backend, batch, weights, state.centers, search)
         if isinstance(backend, SparseBackend) and isinstance(batch, SparseRows):
             ones = backend.xp.ones((len(batch), 1))
             _, added = self._means(ones, weights, labels, backend.xp.zeros((k, 1)))
@@ -53,9 +56,9 @@ class Stepper(NamedTuple):
         counts = state.counts + added
         waited = state.waited + len(batch)
         if waited < _ROWS_PER_CENTER_BETWEEN_REASSIGNMENTS * k and state.counts.all():
-            return State(centers, counts, waited), before
+            return State(centers, counts, waited, search), before
         self._reassign(centers, counts, batch, weights)
-        return State(centers, counts), before
+        return State(centers, counts, 0, search), before
 
     def _means(
         self, batch: Array, weights: Array | None, labels: Array, previous: Array
@@ -86,10 +89,14 @@ class Stepper(NamedTuple):
 
 
 def assess(
-    backend: Backend, X: Array, weights: Array | None, centers: Array
+    backend: Backend,
+    X: Array,
+    weights: Array | None,
+    centers: Array,
+    search: CenterSearch | None = None,
 ) -> tuple[Array, float]:
     """Return each point's nearest centre, and the inertia."""
-    search = backend.center_search(X)
+    search = search or backend.center_search(X)
     if isinstance(search, SparseCenterSearch):
         labels, reduced = search.nearest(centers)
         return labels, backend.total(reduced, weights)

@@ -141,6 +141,9 @@ class CenterSearch(Protocol):
     def assign(self, centers: Array) -> Array:
         """Return a new int32 array of each point's nearest centre. `centers` are float64."""
 
+    def for_others(self, X: Array) -> "CenterSearch":
+        """Prepare other points of the same kind, without sampling them again."""
+
 
 class Spread(NamedTuple):
     """The extreme magnitudes of a matrix, zeros aside, and the mean of its columns' variances."""

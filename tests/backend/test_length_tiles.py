@@ -50,3 +50,10 @@ def test_two_sets_of_other_dtypes(backend, columns, p, count):
 def test_whole_numbers_keep_their_ties(backend):
     X = np.random.default_rng(0).integers(0, 3, (90, 64)) + 1000.0
     assert_array_equal(matrix(backend, X, None, form=Form.REDUCED), cdist(X, X, "sqeuclidean"))
+
+
+def test_tiles_beside_few_columns_convert_few_wide_rows_at_once():
+    X, heights = np.ones((5000, 256), np.float32), []
+    length_tiles.length_tiles(X, X[:2], 2, Form.ROOT, lambda *tile: heights.append(len(tile[2])))
+    assert sum(heights) == len(X)
+    assert max(heights) == length_tiles.SIDE

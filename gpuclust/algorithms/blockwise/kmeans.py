@@ -70,9 +70,9 @@ class BlockLloyd(LloydLoop):
         points = _widest(of_points, variance)
         weights = None if of_weights[0] is None else _widest(of_weights, 0.0)
         super().__init__(blocks.backend, dtypes[0], points, weights, max_iter, tol, spherical, log)
-        self._blocks, self._n_features, self._search = blocks, offsets.shape[1], self
+        self._blocks, self._n_features = blocks, offsets.shape[1]
 
-    def assign(self, centers: Array) -> Labels:
+    def _assign(self, centers: Array) -> Labels:
         """Name the labels. The blocks search for them when they are first used."""
         return Labels(self._backend.to_host(centers))
 

@@ -36,6 +36,9 @@ class NarrowCenterSearch:
         self._leads = np.zeros(len(X))
         self._centers: np.ndarray | None = None
 
+    def for_others(self, X: np.ndarray) -> CenterSearch:
+        return NarrowCenterSearch(X)
+
     def assign(self, centers: np.ndarray) -> np.ndarray:
         X, (k, d) = self._X, centers.shape
         padded = np.zeros((k, d + -d % _QUAD))

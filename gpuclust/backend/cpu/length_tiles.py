@@ -115,7 +115,8 @@ def length_tiles(X: np.ndarray, Y: np.ndarray | None, p: float, form: Form, take
     """See `Backend.length_tiles`."""
     wide, m = X.shape[1] > _WIDEST_EXACT, len(X if Y is None else Y)
     side = memory.tile_side(SIDE if wide else _SMALL_SIDE)
-    height = side * max(side // m, 1)
+    # Beside few columns a tile grows taller, while its rows in float64 stay as small as a square.
+    height = side * max(side // max(m, X.shape[1]), 1)
     mirror = wide and Y is None
     corners = [
         (top, left) for top in range(0, len(X), height) for left in range(top * mirror, m, side)

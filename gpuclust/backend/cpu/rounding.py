@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuclust.backend.cpu.estimates import UNDERFLOW
 from gpuclust.backend.cpu.frames import Frame
 from gpuclust.backend.cpu.jit import compiled, read_only
 from gpuclust.backend.cpu.rows import rows_per_slice
@@ -25,8 +26,6 @@ from gpuclust.backend.cpu.threads import run_slices
 
 MAX_SQUARED_NORM = 2.0**100
 """Beyond this, float32 products could overflow."""
-UNDERFLOW_SLACK = 2.0**-100
-"""For each column. Flushing a float32 term to zero loses less than 2**-126."""
 
 
 class Rounded(NamedTuple):
@@ -58,7 +57,7 @@ def _round(X: np.ndarray, frame: Frame, out: Rounded, start: int, stop: int) -> 
         for column in range(columns):
             point[column] = (X[i, column] - frame.origin[column]) * frame.scale
             norm += np.float64(point[column]) * point[column]
-        slack = relative * norm + UNDERFLOW_SLACK * columns
+        slack = relative * norm + UNDERFLOW * columns
         if not norm + slack < MAX_SQUARED_NORM:
             for column in range(columns):
                 point[column] = 0

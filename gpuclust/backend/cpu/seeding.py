@@ -60,9 +60,7 @@ def greedy_seeds(
     spans_per_slice = slice_size(spans, SPAN * trials * (d + 16))
     _add_seed(state, 0, 0, spans_per_slice)
     for step, _ in progress.slices("seeding", steps, 1):
-        # The biased exponent, as the GPU reads it: zero and denormals share the lowest.
-        exponent = (int(state.span_peaks.max().view(np.int64)) >> 52) - 1022
-        scale = math.ldexp(1.0, min(summation.potential_bits(n) - exponent, 1023))
+        scale = summation.potential_scale(float(state.span_peaks.max()), n)
         _draw_trials(state, step + 1, scale, uniforms[step])
         _add_seed(state, step + 1, _best_trial(state, scale, spans_per_slice), spans_per_slice)
     return state.seeds

@@ -2,18 +2,23 @@
 
 import numpy as np
 
-from gpuclust.backend import stepping
+from gpuclust.backend import budget, stepping
 from gpuclust.backend.cpu import sparse_pairs, sparse_rows
 from gpuclust.backend.cpu.index import CpuIndex
 from gpuclust.backend.interface import Grid, GroupSums, Ordering
 from gpuclust.backend.sparse.interface import Inverted, Least
 from gpuclust.backend.sparse.rows import SparseRows
 
+# A block of distances and its transpose, which stay in the last-level cache.
+_BLOCK_BYTES, _BYTES_PER_PAIR = 1 << 25, 16
+
 
 class CpuSparseLoops:
     """See `gpuclust.backend.sparse.interface.SparseLoops`."""
 
-    block_pairs = 1 << 21
+    @property
+    def block_pairs(self) -> int:
+        return budget.scratch(_BLOCK_BYTES) // _BYTES_PER_PAIR + 1
 
     def powers(self, X: SparseRows, p: float) -> np.ndarray:
         return sparse_rows.powers(X, p)

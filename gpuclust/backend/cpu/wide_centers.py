@@ -95,12 +95,15 @@ class _Batch(NamedTuple):
 class WideCenterSearch:
     """See `gpuclust.backend.interface.CenterSearch`."""
 
-    def __init__(self, X: np.ndarray) -> None:
-        self._frame = frame_for(X)
+    def __init__(self, X: np.ndarray, frame: Frame | None = None) -> None:
+        self._frame = frame or frame_for(X)
         self._no_bounds = np.empty((0, 0), np.float32)
         state = np.zeros(len(X), np.int32), np.zeros(len(X)), self._no_bounds
         self._rows = _Rows(read_only(X), coarsen(self._frame, X), *state)
         self._centers: _Centers | None = None
+
+    def for_others(self, X: np.ndarray) -> "WideCenterSearch":
+        return WideCenterSearch(X, self._frame)
 
     def assign(self, centers: np.ndarray) -> np.ndarray:
         # Unset while the bounds are half updated, so that an interrupted search is forgotten.

@@ -22,6 +22,11 @@ class CudaCenterSearch:
         self._queries = Arranged(len(X), None, layout)
         self._product: ProductTiles | None = None
 
+    def for_others(self, X: Array) -> "CudaCenterSearch":
+        search = CudaCenterSearch(self._device, X, self._frame)
+        search._product = self._product
+        return search
+
     def assign(self, centers: Array) -> Array:
         tiles = self._tiles(centers)
         labels = self._device.xp.empty(self._queries.n, np.int32)

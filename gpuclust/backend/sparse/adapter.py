@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backend.batches import length_batches
+from gpuclust.backend.batches import length_batches, values_per_row
 from gpuclust.backend.counting import count_labels
 from gpuclust.backend.interface import (
     Array,
@@ -71,7 +71,7 @@ class SparseBackend:
             reduced = self.distances(some, others, p, TOLERANCE)
             return lengths_of(self._dense.xp, reduced, p, form, out=reduced)
 
-        length_batches(self._dense, measure, X, Y, 1 + X.size // len(X), take)
+        length_batches(self._dense, measure, X, Y, values_per_row(X), take)
 
     def near(self, X: SparseRows, Y: SparseRows, p: float, limit: float) -> Array:
         """Return the mask of pairs within the reduced `limit`, measuring only the doubtful ones."""

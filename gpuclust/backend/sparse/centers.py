@@ -21,6 +21,9 @@ class SparseCenterSearch:
         self._loops, self._X = loops, X.but(angular=False)
         self._squares = loops.powers(X, 2)
 
+    def for_others(self, X: SparseRows) -> "SparseCenterSearch":
+        return SparseCenterSearch(self._loops, X)
+
     def assign(self, centers: Array) -> Array:
         return self._search(centers)[0]
 
