@@ -13,7 +13,7 @@ SIZES = ("small", "usual", "large")
 
 
 def _series(name: str, kind: str, d: int, sizes: list[str], device: str) -> Series:
-    usual = int(FEATURES[name].rows / max(d / 17, 1) ** 0.4)
+    usual = FEATURES[name].usual_rows(d)
     rows = {"small": 1000, "usual": usual if usual > 1500 else 1000, "large": 10 * usual}
     series = Series(name, kind, device)
     for n in sorted({min(rows[size], inputs.most_rows(kind)) for size in sizes}):

@@ -23,6 +23,10 @@ class Feature(NamedTuple):
     calls: Callable[[np.ndarray, str], Calls]
     takes_sparse: bool = False
 
+    def usual_rows(self, width: int) -> int:
+        """Return fewer rows the wider they are."""
+        return int(self.rows / max(width / 17, 1) ** 0.4)
+
 
 def typical_eps(X: np.ndarray) -> float:
     """Return about the median distance to the tenth neighbour."""

@@ -1,6 +1,6 @@
 """Picks the device for a job, and makes it current while the job runs.
 
-Work is counted in coordinate operations: pairs of points compared, times columns.
+Work is in seconds on one CPU core, as `effort` estimates it.
 """
 
 import os
@@ -10,19 +10,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
+from gpuclust.backend.cpu.threads import thread_count
 from gpuclust.backend.cuda import discovery, nvml
 from gpuclust.backend.interface import Backend
 
-# Estimates: a CPU does about 1e11 operations in the second or two that CUDA takes to start, and
-# about 1e7 in the time of a fit's launches and copies.
-_WORK_TO_START_CUDA = 1e11
-_WORK_TO_USE_CUDA = 1e7
+# Estimates, in seconds: of importing CuPy, starting CUDA and loading kernels, and of the launches,
+# copies and waits of a small fit.
+_STARTING_CUDA = 1.5
+_USING_CUDA = 0.003
+_CORE_EXPONENT = 0.75
+"""A job gains less than in proportion from more cores."""
 _DEVICE = re.compile(r"auto|cpu|cuda(:[0-9]+)?")
-
-
-def search_work(n_queries: int, n_points: int, n_features: int) -> float:
-    """Estimate the work of a neighbour search, which a tree cuts short in low dimension."""
-    return n_queries * min(n_points * n_features, 2.5e4 * 2 ** min(n_features, 64))
 
 
 def requested_device(device: str) -> str:
@@ -42,7 +40,8 @@ def select_backend(device: str, work: float, home: int | None = None) -> Backend
         return _cpu()
     if kind == "cuda" or home is not None:
         return discovery.open_backend(int(ordinal) if ordinal else home)
-    if work < (_WORK_TO_USE_CUDA if discovery.is_started() else _WORK_TO_START_CUDA):
+    overhead = _USING_CUDA if discovery.is_started() else _STARTING_CUDA
+    if work < overhead or work < overhead * thread_count() ** _CORE_EXPONENT:
         return _cpu()
     try:
         return discovery.open_backend()

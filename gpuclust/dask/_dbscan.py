@@ -33,7 +33,7 @@ class DBSCAN(OnDask, gpuclust.DBSCAN):
         """Cluster a Dask array, as `gpuclust.DBSCAN.fit` does."""
         metric, limit, min_samples = self._read_parameters()
         X = self._read_rows(X, fitting=True)
-        weights, work = read_sample_weight(sample_weight, X), metric.work(len(X), *X.shape)
+        weights, work = read_sample_weight(sample_weight, X), metric.work(len(X), X)
         with spread_out(X, weights, metric, self.device, work, negative=True) as blocks:
             handles = dbscan(blocks, metric.p, limit, min_samples)
             counts = blocks.gather([blocks.submit(i, _n_core, h) for i, h in enumerate(handles)])

@@ -11,6 +11,7 @@ import gpuclust
 from gpuclust.algorithms.blockwise import seeding
 from gpuclust.algorithms.blockwise.blocks import Blocks
 from gpuclust.algorithms.blockwise.kmeans import BlockLloyd, Labels, host_labels, inertia
+from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
 from gpuclust.dask._arrays import like, read_sample_weight
 from gpuclust.dask._base import OnDask
@@ -65,7 +66,9 @@ class KMeans(OnDask, gpuclust.KMeans):
         X = self._read_rows(X, fitting=False)
         centers = to_host(read_matrix(self.cluster_centers_)).astype(np.float64)
         weights, metric = read_sample_weight(sample_weight, X), read_metric(self._metric_name)
-        with spread_out(X, weights, metric, self.device, X.size * len(centers)) as blocks:
+        with spread_out(
+            X, weights, metric, self.device, effort.assignment(X, len(centers))
+        ) as blocks:
             return -self._objective(inertia(blocks, Labels(centers)))
 
     def _distances(self, X: Any) -> Array:

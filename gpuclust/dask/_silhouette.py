@@ -10,6 +10,7 @@ from gpuclust import metrics
 from gpuclust.algorithms.blockwise.blocks import Blocks, Handle
 from gpuclust.algorithms.blockwise.silhouette import silhouette
 from gpuclust.algorithms.validity import UndefinedScoreError
+from gpuclust.backend import effort
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.dask._arrays import read_column, read_rows
 from gpuclust.dask._blocks import spread_out
@@ -53,7 +54,7 @@ def silhouette_score(
         )
     if labels.dtype.kind == "O":
         raise InputError("labels has the dtype object. Pass numbers, or text of a fixed width.")
-    with spread_out(X, None, chosen, device, X.size * len(X)) as blocks:
+    with spread_out(X, None, chosen, device, effort.distance_sums(X, chosen.p)) as blocks:
         groups, sizes = _grouping(blocks, blocks.futures(labels), noise)
         try:
             return silhouette(blocks, groups, sizes, chosen.p, chosen.form)

@@ -10,7 +10,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 
-from gpuclust.backend import progress
+from gpuclust.backend import effort, progress
 from gpuclust.backend.interface import Array
 from gpuclust.backend.selection import requested_device, select_backend
 from gpuclust.estimators._base import Estimator
@@ -221,7 +221,7 @@ class DEC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estim
         """Run a job that encodes `n_rows` in all, on a device that PyTorch can use too."""
         torch = _import_torch()
         widths = np.array(self._widths(matrix.shape[1]))
-        work = n_rows * float(widths[:-1] @ widths[1:])
+        work = effort.network(n_rows, int(widths[:-1] @ widths[1:]))
         name = select_backend(self.device, work, gpu_of(matrix)).name
         if name != "cpu" and not torch.cuda.is_available():
             reason = f"PyTorch {torch.__version__} cannot use {name}. Install its CUDA build"

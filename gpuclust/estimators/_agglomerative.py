@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_memory
 
 from gpuclust.algorithms.agglomerative import agglomerate
 from gpuclust.algorithms.spanning_tree import spanning_tree
+from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
 from gpuclust.backend.pairs import Form, Method
 from gpuclust.estimators._base import Estimator
@@ -114,7 +115,9 @@ def _check_method(name: str, method: Any, metric: Metric, metric_name: str) -> N
 
 def _work(metric: Metric, method: str, matrix: Array) -> float:
     if method in ("single", "ward"):
-        return 4 * metric.work(len(matrix), *matrix.shape)
+        return (effort.WARD if method == "ward" else effort.SPANNING_TREE) * metric.work(
+            len(matrix), matrix
+        )
     return scan_work(metric, matrix)
 
 

@@ -125,7 +125,7 @@ class DBSCAN(ClusterMixin, Estimator):
         """
         metric, limit, min_samples = self._read_parameters()
         matrix = self._read(X, fitting=True)
-        work = metric.work(len(matrix), *matrix.shape)
+        work = metric.work(len(matrix), matrix)
 
         def weights_on(job: Job) -> Array | None:
             return read_weights(job, sample_weight, len(matrix), negative=True)
@@ -182,7 +182,7 @@ class DBSCAN(ClusterMixin, Estimator):
             return search.lowest_within(queries, fitted, self._limit, clusters)
 
         # Only the rows asked about choose the device, and the kind of array that comes back.
-        on_host, work = isinstance(fitted, np.ndarray), metric.work(len(matrix), *fitted.shape)
+        on_host, work = isinstance(fitted, np.ndarray), metric.work(len(matrix), fitted)
         both, cost = (matrix, fitted) if on_host else (matrix,), of_search()
         with planned(self.device, work, metric, cost, *both, pairs=True, streams=on_host) as plan:
             return plan.run(whole, streamed)

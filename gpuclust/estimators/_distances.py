@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.algorithms.blockwise.blocks import Block
+from gpuclust.backend import effort
 from gpuclust.backend.batches import values_per_row
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import SparseRows
@@ -70,7 +71,7 @@ def pairwise_distances(
     right = left if Y is None else read_matrix(Y, "Y", sparse=True)
     _check_width("X", left, len(right) if is_matrix else right.shape[1], "Y")
     shape, dtype = (len(left), len(right)), result_dtype(left, right)
-    work = math.prod(shape) * chosen.pair_cost(values_per_row(left)) if chosen.is_norm else 0
+    work = chosen.is_norm * effort.distance_matrix(math.prod(shape), values_per_row(left), chosen.p)
     # Rows of X stream past all of Y, which may have a float64 form beside it.
     room = Cost(fixed=16 * right.size)
     with planned(device, work, chosen, room, left, others=(right,), streams=Y is not None) as plan:
@@ -155,7 +156,7 @@ def nearest_neighbors(
     def streamed(blocks: StreamedBlocks) -> tuple[Array, Array]:
         return search.nearest(blocks.beside(data, "X"), blocks.beside(asked, "queries"), k)
 
-    work, both = chosen.work(len(asked), *data.shape), (data,) if queries is None else (asked, data)
+    work, both = chosen.work(len(asked), data), (data,) if queries is None else (asked, data)
     with planned(device, work, chosen, of_search(k), *both, pairs=True) as plan:
         job = plan.job
         remedy = "Ask for fewer neighbours, or fewer queries at once."

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from gpuclust.algorithms.dbscan import dbscan
+from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
-from gpuclust.backend.selection import search_work
 from gpuclust.backend.sparse.rows import dense
 from gpuclust.estimators._conditions import ColumnClusterer, within_all, within_all_and
 from gpuclust.inputs.columns import Columns, is_duration
@@ -102,7 +102,7 @@ class GDBSCAN(ColumnClusterer):
             raise InputError("A callable neighborhood needs dense X. Use Within for sparse rows.")
         columns = self._read_columns(X)
         n = columns.n_rows
-        work = 0.0 if predicates else search_work(n, n, columns.width)
+        work = 0.0 if predicates else effort.search(n, n, columns.width)
         with running(self.device, work, *columns.arrays) as job:
             weights, taken = self._weights(job, X, columns, sample_weight)
             balls = _balls(job, columns, conditions, taken)

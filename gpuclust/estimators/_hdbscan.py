@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.algorithms.hdbscan import mutual_reachability
+from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import SparseRows, dense
 from gpuclust.estimators._base import Estimator
@@ -186,7 +187,8 @@ class HDBSCAN(ClusterMixin, Estimator):
         criteria, metric = self._read_criteria(search), search.metric
         copies = self.copy != "warn" and check_flag("copy", self.copy)
         matrix = self._read(X, fitting=True)
-        with running(self.device, metric.work(len(matrix), *matrix.shape), matrix) as job:
+        work = effort.SPANNING_TREE * metric.work(len(matrix), matrix)
+        with running(self.device, work, matrix) as job:
             backend, rows = job.backend, floats(job, matrix)
             weights = read_weights(job, sample_weight, len(rows))
             weights = None if weights is None else to_host(weights)
@@ -233,7 +235,7 @@ class HDBSCAN(ClusterMixin, Estimator):
         model = type(self).__new__(type(self))
         model.__dict__.update(vars(self), **parameters, min_samples=self._search.min_samples)
         criteria = model._read_criteria(self._search)
-        work = self._search.metric.work(len(self._data), *self._data.shape)
+        work = self._search.metric.work(len(self._data), self._data)
         with running(self.device if model.store_centers else "cpu", work, self._data) as job:
             model._select(job, criteria)
         model.device_ = self.device_
@@ -377,7 +379,7 @@ class HDBSCAN(ClusterMixin, Estimator):
         return dense(matrix)
 
     def _running(self, matrix: Array) -> Any:
-        work = self._search.metric.work(len(matrix), *self._data.shape)
+        work = self._search.metric.work(len(matrix), self._data)
         return running(self.device, work, matrix)
 
     @property

@@ -17,6 +17,7 @@ from gpuclust.algorithms.blockwise.blocks import Block
 from gpuclust.algorithms.blockwise.kmeans import BlockLloyd, Labels
 from gpuclust.algorithms.kmeans import Lloyd, Partition, inertia
 from gpuclust.algorithms.seeding import greedy_kmeans_plusplus, random_rows
+from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import dense
 from gpuclust.estimators._base import Estimator
@@ -238,7 +239,9 @@ default="k-means++"
         """Estimate the work of a fit, or refuse a matrix with too few rows."""
         k = int(self.n_clusters)
         check_enough_rows(len(matrix), k)
-        return matrix.size * k * n_runs * min(int(self.max_iter), _TYPICAL_ITERATIONS)
+        work = min(int(self.max_iter), _TYPICAL_ITERATIONS) * effort.assignment(matrix, k)
+        seeded = isinstance(self.init, str) and self.init != "random"
+        return n_runs * (work + seeded * effort.seeding(matrix, k))
 
     def _loop_options(self) -> dict[str, Any]:
         return {
@@ -281,7 +284,8 @@ default="k-means++"
                 f"cluster_centers_ has {centers.shape[1]} columns, but X has {matrix.shape[1]}."
             )
         metric, cost = read_metric(self._metric_name), footprint.of_centers(*centers.shape[::-1])
-        with planned(self.device, matrix.size * len(centers), metric, cost, matrix) as plan:
+        work = effort.assignment(matrix, len(centers))
+        with planned(self.device, work, metric, cost, matrix) as plan:
             yield plan, plan.job.take(centers, np.float64)
 
     def _check_parameters(self) -> None:

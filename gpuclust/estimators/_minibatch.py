@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state
 
 from gpuclust.algorithms.kmeans import checked_grid
 from gpuclust.algorithms.minibatch import Schedule, State, Stepper, assess, descend
+from gpuclust.backend import effort
 from gpuclust.backend.interface import Array, Spread
 from gpuclust.estimators._kmeans import KMeans
 from gpuclust.inputs.job import Job, running
@@ -128,7 +129,7 @@ class MiniBatchKMeans(KMeans):
         check_enough_rows(len(matrix), self.n_clusters)
         n, size = len(matrix), min(int(self.batch_size), len(matrix))
         rng, patience = check_random_state(self.random_state), self.max_no_improvement
-        with running(self.device, matrix.size * self.n_clusters, matrix) as job:
+        with running(self.device, self._pass_work(matrix), matrix) as job:
             points, weights = job.points(matrix), read_weights(job, sample_weight, n)
             spread = job.backend.spread(points, variance=self.tol > 0)
             schedule = Schedule(
@@ -161,7 +162,7 @@ class MiniBatchKMeans(KMeans):
                 "Call fit, or start a new model."
             )
         rng = check_random_state(self.random_state) if first else self._rng
-        with running(self.device, matrix.size * self.n_clusters, matrix) as job:
+        with running(self.device, self._pass_work(matrix), matrix) as job:
             points, weights = job.points(matrix), read_weights(job, sample_weight, len(matrix))
             stepper = self._stepper(job, points, job.backend.spread(points, False), weights, rng)
             if first:
@@ -180,6 +181,10 @@ class MiniBatchKMeans(KMeans):
         """Cluster `X` as `fit` does, and return its labels."""
         self.fit(X, sample_weight=sample_weight)
         return self.labels_ if self.compute_labels else self.predict(X)
+
+    def _pass_work(self, matrix: Array) -> float:
+        """Only labelling all rows counts: small batches are no faster on a GPU."""
+        return effort.assignment(matrix, int(self.n_clusters))
 
     def _stepper(
         self,

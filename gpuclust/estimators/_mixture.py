@@ -28,6 +28,7 @@ from gpuclust.algorithms.mixture import (
     invert_precisions,
     posteriors,
 )
+from gpuclust.backend import effort
 from gpuclust.backend.gaussians import Source
 from gpuclust.backend.interface import Array
 from gpuclust.estimators._base import Estimator
@@ -49,7 +50,6 @@ from gpuclust.streaming.starts import StreamedMixtures
 
 _BOUND_ROUNDING = 1e-11
 _TYPICAL_ITERATIONS = 20
-_FLOAT64_COST = 4
 """One term of an iteration, in the operations by which `selection` counts work."""
 
 
@@ -400,8 +400,7 @@ class GaussianMixture(DensityMixin, Estimator):
         return passes * self._work(matrix)
 
     def _work(self, matrix: Array) -> float:
-        per_value = matrix.shape[1] if self.covariance_type == "full" else 1
-        return _FLOAT64_COST * matrix.size * int(self.n_components) * per_value
+        return effort.mixture_pass(matrix, int(self.n_components), self.covariance_type == "full")
 
     def _check_parameters(self) -> None:
         check_integer("n_components", self.n_components, 1)

@@ -10,6 +10,7 @@ from sklearn.base import ClusterMixin
 from sklearn.cluster import cluster_optics_dbscan, cluster_optics_xi
 
 from gpuclust.algorithms.optics import optics
+from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
 from gpuclust.estimators._base import Estimator
 from gpuclust.inputs.job import running, to_host
@@ -148,12 +149,12 @@ class OPTICS(ClusterMixin, Estimator):
         max_eps, eps = self._read_radii()
         self._check_options()
         matrix = self._read(X, fitting=True)
-        n, width = matrix.shape
+        n = len(matrix)
         min_samples = _count("min_samples", self.min_samples, n)
         min_size = min_samples
         if self.cluster_method == "xi" and self.min_cluster_size is not None:
             min_size = _count("min_cluster_size", self.min_cluster_size, n)
-        with running(self.device, metric.work(n, n, width), matrix) as job:
+        with running(self.device, effort.ORDERING * metric.work(n, matrix), matrix) as job:
             backend, limit = job.backend, metric.limit(max_eps)
             points = metric.points(backend, job.points(matrix))
             index = metric.index(backend, points)

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpuclust.algorithms.dbscan import dbscan
+from gpuclust.backend import effort
 from gpuclust.backend.cpu.growth import grow_by_value
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.estimators._conditions import ColumnClusterer, within_all
@@ -144,7 +145,8 @@ class STDBSCAN(ColumnClusterer):
                 f"X has n_features={columns.width}, which leaves none for space. Add coordinates, "
                 "or pass the times as fit(X, times=...)."
             )
-        with running(self.device, metric.work(n, n, columns.width), *columns.arrays) as job:
+        work = effort.search(n, n, columns.width, metric.p) if metric.is_norm else 0.0
+        with running(self.device, work, *columns.arrays) as job:
             backend = job.backend
             weights = read_weights(job, sample_weight, n, negative=True)
             balls = [

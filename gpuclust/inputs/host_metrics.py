@@ -45,9 +45,6 @@ class HostMetric(Metric):
     def arguments(self) -> tuple[Any, dict[str, Any]]:
         return self._metric, dict(self._params)
 
-    def work(self, n_queries: int, n_points: int, n_features: int) -> float:
-        return 0.0
-
     def points(self, backend: Backend, X: Array, name: str = "X") -> Array:
         if backend.name != "cpu":
             raise InputError(

@@ -11,11 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backend import norms
+from gpuclust.backend import effort, norms
 from gpuclust.backend.batches import length_batches, values_per_row
 from gpuclust.backend.interface import Array, Backend, Index, Ordering, RunDistances
 from gpuclust.backend.pairs import Form, TakeTile, lengths_of
-from gpuclust.backend.selection import search_work
 from gpuclust.backend.sparse.adapter import SparseBackend
 from gpuclust.backend.sparse.rows import SparseRows, dense
 from gpuclust.inputs.arrays import read_array
@@ -40,9 +39,13 @@ class Metric:
         names = (n for n, fixed in _FIXED.items() if (type(fixed), fixed.p) == (type(self), self.p))
         return (name, {}) if (name := next(names, None)) else ("minkowski", {"p": self.p})
 
-    def work(self, n_queries: int, n_points: int, n_features: int) -> float:
-        """Estimate the work of a neighbour search, for choosing the device."""
-        return search_work(n_queries, n_points, n_features)
+    def work(self, n_queries: int, matrix: Array) -> float:
+        """Estimate the work of a neighbour search among these rows, for choosing the device."""
+        if not self.is_norm:  # the host reads a matrix faster than it can send it to a GPU
+            return 0.0
+        if isinstance(matrix, SparseRows):
+            return effort.sparse_search(n_queries, matrix)
+        return effort.search(n_queries, len(matrix), matrix.shape[1], self.p)
 
     def points(self, backend: Backend, X: Array, name: str = "X") -> Array:
         """Return the points that stand for the finite rows `X`."""
@@ -227,9 +230,6 @@ class Precomputed(Metric):
 
     def __init__(self) -> None:
         super().__init__(p=1.0)  # for which a reduced distance is the distance
-
-    def work(self, n_queries: int, n_points: int, n_features: int) -> float:
-        return 0.0  # the host reads a matrix faster than it can send it to a GPU
 
     def pair_cost(self, n_features: int) -> int:
         return 1

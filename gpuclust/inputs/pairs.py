@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import squareform
 
-from gpuclust.backend import norms
+from gpuclust.backend import effort, norms
 from gpuclust.backend.batches import pair_slices, values_per_row
 from gpuclust.backend.interface import Array
 from gpuclust.backend.pairs import Form
@@ -34,9 +34,7 @@ def read_condensed(values: Any, name: str) -> np.ndarray:
 
 def scan_work(metric: Metric, matrix: Array) -> float:
     """Estimate the work of measuring every pair, for choosing the device."""
-    n, width = matrix.shape
-    # Scanning all pairs in float64 is some thirty times slower than a search's operations.
-    return 30.0 * n * n * (width + 8) if metric.is_norm else 0.0
+    return effort.merging(matrix) if metric.is_norm else 0.0
 
 
 def paired(job: Job, metric: Metric, matrix: Array, squared: bool = False) -> tuple[Array, Form]:

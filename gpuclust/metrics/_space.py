@@ -13,6 +13,7 @@ from gpuclust.algorithms.group_distances import (
     cosine_group_distances,
     group_distances,
 )
+from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
 from gpuclust.inputs.arrays import gpu_of
 from gpuclust.inputs.job import Job, running
@@ -66,7 +67,9 @@ def opened(
 
 def work_on(matrix: Array, metric: Metric, pairs: bool) -> float:
     """Estimate the work of a pass over the `pairs`, or the rows."""
-    return matrix.size * (len(matrix) if pairs else 1) if metric.is_norm else 0
+    if not metric.is_norm:
+        return 0.0
+    return effort.distance_sums(matrix, metric.p) if pairs else effort.row_pass(matrix)
 
 
 def space_of(job: Job, matrix: Array, metric: Metric) -> Space:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.algorithms.density_sweep import DensitySweep
+from gpuclust.backend import effort
 from gpuclust.backend.counting import count_labels
 from gpuclust.backend.interface import Array, Index
 from gpuclust.backend.pairs import Form
@@ -49,7 +50,7 @@ def searchable(
     n = len(matrix)
     if min_samples > n:
         raise InputError(f"min_samples must be at most the {n} rows of X, got {min_samples}.")
-    with running(device, metric.work(n, *matrix.shape), matrix) as job:
+    with running(device, effort.SPANNING_TREE * metric.work(n, matrix), matrix) as job:
         points = metric.points(job.backend, job.points(matrix))
         if isinstance(metric, Precomputed) and not isinstance(points, SparseRows):
             points = symmetric(job, points)

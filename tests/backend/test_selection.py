@@ -3,13 +3,17 @@
 import warnings
 from unittest.mock import MagicMock
 
+import numpy as np
 import pytest
+from scipy import sparse
 
 from gpuclust.backend import selection
 from gpuclust.backend.cuda import discovery, nvml
 from gpuclust.cli.main import main
+from gpuclust.inputs.arrays import read_matrix
+from gpuclust.inputs.metrics import Metric
 
-SMALL, MEDIUM, LARGE = 1e4, 1e9, 1e13
+SMALL, MEDIUM, LARGE = 1e-4, 1.0, 1e4
 T4 = nvml.Gpu("Tesla T4", 75, 16 << 30, 15 << 30)
 CURRENT = nvml.Driver("580.1", (13, 0), (T4,))
 OLDER = nvml.Driver("535.1", (12, 2), (T4,))
@@ -52,6 +56,20 @@ def test_auto_starts_cuda_only_for_large_work_and_then_uses_it_sooner(cupy):
     cupy.load.assert_not_called()
     assert chosen("auto", LARGE) == chosen("auto", MEDIUM) == "cuda:0"
     assert chosen("auto", SMALL) == "cpu"
+
+
+def test_more_cores_keep_more_work_on_the_cpu(cupy, monkeypatch):
+    for threads, name in ((64, "cpu"), (2, "cuda:0")):
+        monkeypatch.setattr(selection, "thread_count", lambda count=threads: count)
+        assert chosen("auto", 10.0) == name
+
+
+def test_auto_starts_no_cuda_for_jobs_that_two_cores_finish_in_a_second(cupy, monkeypatch):
+    monkeypatch.setattr(selection, "thread_count", lambda: 2)
+    texts = read_matrix(sparse.eye_array(30_000, 50_000, format="csr"), sparse=True)
+    for X in (np.broadcast_to(0.0, (1_000_000, 2)), np.broadcast_to(0.0, (20_000, 384)), texts):
+        assert chosen("auto", Metric().work(len(X), X)) == "cpu"
+    assert chosen("auto", Metric().work(10**5, np.broadcast_to(0.0, (10**5, 384)))) == "cuda:0"
 
 
 def test_input_stays_on_its_gpu_unless_another_is_named(cupy):

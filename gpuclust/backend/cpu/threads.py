@@ -97,6 +97,12 @@ def claim_cores() -> AbstractContextManager[int]:
     return _cores.claim()
 
 
+def thread_count() -> int:
+    """Return the number of threads that a job would get now."""
+    with claim_cores() as threads:
+        return threads
+
+
 @functools.cache
 def _libraries() -> ThreadpoolController:
     """Find the loaded BLAS and OpenMP libraries, which takes milliseconds."""
