@@ -14,7 +14,7 @@ _MOST_PAIRS, _MOST_OPERATIONS = 2**24, 2**31
 
 def values_per_row(X: Array) -> int:
     """Return the width of dense rows, or the mean number of entries in sparse ones, at least 1."""
-    return max(-(-X.size // len(X)), 1)
+    return max(-(-X.size // max(X.shape[0], 1)), 1)
 
 
 def pair_slices(

@@ -24,9 +24,9 @@ def search(n_queries: int, n_points: int, width: int, p: float = 2.0) -> float:
     return n_queries * min(n_points * pair, 200 * 1.55 ** min(width, 64)) * _NANOSECOND
 
 
-def sparse_search(n_queries: int, X: SparseRows) -> float:
-    """Search for neighbours among sparse rows."""
-    return n_queries * len(X) * (0.6 + 0.02 * values_per_row(X)) * _NANOSECOND
+def sparse_search(n_queries: int, X: Array) -> float:
+    """Search for neighbours among sparse rows, ours or a library's."""
+    return n_queries * X.shape[0] * (0.6 + 0.02 * values_per_row(X)) * _NANOSECOND
 
 
 def row_pass(X: Array) -> float:

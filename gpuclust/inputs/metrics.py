@@ -21,7 +21,7 @@ from gpuclust.inputs.arrays import read_array
 from gpuclust.inputs.graphs import spanning_graph
 from gpuclust.inputs.job import Job, to_host
 from gpuclust.inputs.parameters import InputError, check_choice, check_flag, check_real
-from gpuclust.inputs.sparse import alike
+from gpuclust.inputs.sparse import alike, is_sparse
 
 
 class Metric:
@@ -43,7 +43,7 @@ class Metric:
         """Estimate the work of a neighbour search among these rows, for choosing the device."""
         if not self.is_norm:  # the host reads a matrix faster than it can send it to a GPU
             return 0.0
-        if isinstance(matrix, SparseRows):
+        if is_sparse(matrix):
             return effort.sparse_search(n_queries, matrix)
         return effort.search(n_queries, len(matrix), matrix.shape[1], self.p)
 
