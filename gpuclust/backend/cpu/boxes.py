@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.backend import progress
-from gpuclust.backend.cpu.distance import LANES, as_blocks, as_queries
+from gpuclust.backend.cpu.distance import LANES, as_queries
 from gpuclust.backend.cpu.jit import compiled, inlined
-from gpuclust.backend.cpu.threads import run_slices
+from gpuclust.backend.cpu.threads import run_slices, slice_size
 
 SLICE_POINTS = 1 << 15
 
@@ -48,11 +48,35 @@ def build_boxes(X: np.ndarray, scales: list[float] | None = None) -> Boxes:
     sizes = spans[:, 1] - spans[:, 0]
     leaves = np.flatnonzero((sizes > 0) & (sizes <= LANES))
     leaves = leaves[np.argsort(spans[leaves, 0])]
-    points = as_queries(X.take(order, axis=0))
-    blocks = as_blocks(points)
-    lows = reduce_upwards(np.minimum, leaves, blocks.min(axis=2))
-    highs = reduce_upwards(np.maximum, leaves, blocks.max(axis=2))
-    return Boxes(order, points, blocks, leaves, spans, lows, highs)
+    points, blocks = np.empty(X.shape), np.empty((n_blocks, X.shape[1], LANES))
+    corners = np.empty((2, n_blocks, X.shape[1]))
+    fill = partial(_fill_leaves, X, order, points, blocks, corners)
+    run_slices(None, n_blocks, slice_size(n_blocks, 8 * LANES * (X.shape[1] + 4)), fill)
+    lows = reduce_upwards(np.minimum, leaves, corners[0])
+    highs = reduce_upwards(np.maximum, leaves, corners[1])
+    return Boxes(order, as_queries(points), blocks, leaves, spans, lows, highs)
+
+
+@compiled
+def _fill_leaves(
+    X: np.ndarray,
+    order: np.ndarray,
+    points: np.ndarray,
+    blocks: np.ndarray,
+    corners: np.ndarray,
+    first: int,
+    last: int,
+) -> None:
+    """Copy the leaves' points in order, as rows and as blocks, and find their boxes."""
+    for block in range(first, last):
+        for column in range(X.shape[1]):
+            low, high = np.inf, -np.inf
+            for lane in range(LANES):
+                position = min(block * LANES + lane, len(X) - 1)
+                value = X[order[position], column]
+                points[position, column] = blocks[block, column, lane] = value
+                low, high = min(low, value), max(high, value)
+            corners[0, block, column], corners[1, block, column] = low, high
 
 
 def reduce_upwards(combine: np.ufunc, leaves: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -56,18 +56,21 @@ class Link(NamedTuple):
         first = self.first_members[node.number]
         if first >= i:  # each pair is left to its later end
             return True
-        root = find(self.parents, first)
         known = j = self.united_until[node.number]
-        while j < node.stop and (self.radii[j] == DONE or find(self.parents, j) == root):
+        if node.inside:  # all of its members are neighbours of i
+            unite(self.parents, i, first)
+        root = find(self.parents, first)
+        while j < node.stop:
+            if self.radii[j] != DONE and find(self.parents, j) != root:
+                if not node.inside:
+                    break
+                unite(self.parents, i, j)
+                root = find(self.parents, i)
             j += 1
         if j > known:
             # Sets never split, so whichever thread's value survives a race is true.
             self.united_until[node.number] = j
-        if j < node.stop:
-            return False
-        if node.inside:
-            unite(self.parents, i, root)
-        return node.inside or find(self.parents, i) == root
+        return node.inside or (j >= node.stop and find(self.parents, i) == root)
 
     def settles_tile(self, queries: np.ndarray, points: np.ndarray) -> bool:
         both = np.concatenate([queries, points])

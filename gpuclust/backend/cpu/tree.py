@@ -85,19 +85,30 @@ def _walk(
 ) -> int:
     """Serve queries until `budget` nodes have been met, and return the first one not served.
 
-    One of the tree's `own` points starts in its leaf and climbs, searching the sibling at each
+    One of the tree's `own` points starts near its leaf and climbs, searching the sibling at each
     level, until its ball lies within the part searched. Other queries search the root.
     """
+    home = ROOT
     for i in range(start, stop):
         if budget < 0:
             return i
-        searched = subtree = boxes.leaves[i // LANES] if own else ROOT
+        if own and (i == start or i % LANES == 0):
+            home = _highest_within(boxes, p, boxes.leaves[i // LANES], reducer.sure)
+        searched = subtree = home
         while reducer.radii[i] != DONE:
             budget -= descend(boxes, p, reducer, queries, i, subtree, stack, bounds, reduced)
             if searched == ROOT or _clearance(boxes, p, queries, i, searched) > reducer.radii[i]:
                 break
             subtree, searched = searched ^ 1, searched // 2
     return stop
+
+
+@inlined
+def _highest_within(boxes: Boxes, rules: Rules, node: int, limit: float) -> int:
+    """Climb while the box stays so small that any two of its points are within `limit`."""
+    while node > ROOT and _reach(boxes, rules, boxes.lows, node // 2, node // 2)[1] <= limit:
+        node //= 2
+    return node
 
 
 @inlined
