@@ -1,7 +1,6 @@
 """HDBSCAN against its definition, scikit-learn and R."""
 
 import pickle
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -20,6 +19,7 @@ from gpuclust.backend.cpu.backend import CpuBackend
 from gpuclust.estimators import _hdbscan_fitted
 from gpuclust.hierarchy.selection import outlier_scores
 from tests.backend import hard_points as hard
+from tests.peak_memory import traced
 
 X = hard.points(hard.blobs, 200, 3, np.float32, seed=3)
 
@@ -218,14 +218,13 @@ def test_one_or_two_rows(device):
 
 
 def test_a_long_chain_and_large_piles_need_no_recursion_and_no_pairs():
-    tracemalloc.start()
     chain = np.cumsum(np.arange(30_000.0)).reshape(-1, 1)
-    model = HDBSCAN(5, 2, device="cpu").fit(chain)
+    model, peak = traced(HDBSCAN(5, 2, device="cpu").fit, chain)
     assert_array_equal(model.minimum_spanning_tree_[:, 2], np.arange(1, 30_000))
+    assert peak < 100e6
     piles = np.arange(30_000) % 3
-    assert_array_equal(HDBSCAN(device="cpu").fit_predict(piles[:, None] ** 2.0), piles)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    labels, peak = traced(HDBSCAN(device="cpu").fit_predict, piles[:, None] ** 2.0)
+    assert_array_equal(labels, piles)
     assert peak < 100e6
 
 

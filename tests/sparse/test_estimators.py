@@ -1,7 +1,6 @@
 """Sparse input gives the dense answer, and never becomes dense."""
 
 import pickle
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -15,6 +14,7 @@ from gpuclust import DBSCAN, KMeans, metrics, nearest_neighbors, pairwise_distan
 from gpuclust.backend.cuda import discovery
 from gpuclust.tuning import dbscan_grid
 from tests import oracles
+from tests.peak_memory import traced
 from tests.sparse.data import device_csr, documents
 
 X = documents()
@@ -247,10 +247,7 @@ def test_wide_input_is_never_dense():
         return DBSCAN(0.01, min_samples=2, metric="cosine").fit_predict(Z)
 
     fit(X)
-    tracemalloc.start()
-    labels = fit(wide)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    labels, peak = traced(fit, wide)
     assert peak < 40e6  # dense rows would take 2 GB, and all pairs 200 MB
     assert_array_equal(labels[4500:], labels[:500])
     assert labels.max() == 499

@@ -1,7 +1,6 @@
 """Under a budget of a tenth of the data, results are those in memory and memory obeys it."""
 
 import gc
-import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -16,6 +15,7 @@ from gpuclust.backend.cuda import discovery
 from gpuclust.cli.main import main
 from gpuclust.streaming.blocks import StreamedBlocks
 from gpuclust.streaming.store import Store
+from tests.peak_memory import traced
 
 
 def blobs(n, d, dtype=np.float64, centers=6):
@@ -49,11 +49,7 @@ def obeying(size, device, call, beside=0):
 
 def _host_peak(call):
     call()  # compiles
-    tracemalloc.start()
-    try:
-        return call(), tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    return traced(call)
 
 
 def _device_peak(call):

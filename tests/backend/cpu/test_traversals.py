@@ -1,7 +1,6 @@
 """What only the CPU's traversals have: their choice, their shortcuts, and many tiles on threads."""
 
 import math
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -17,6 +16,7 @@ from tests import oracles
 from tests.backend import hard_points
 from tests.backend.hard_points import KINDS, blobs, points
 from tests.backend.index_checks import check_clusters, check_every_search, check_link, tight_limits
+from tests.peak_memory import traced
 
 cpu = CpuBackend()
 
@@ -180,12 +180,9 @@ def test_memory_does_not_grow_with_pairs(monkeypatch, traversal):
         return neighborhoods.link(neighborhoods.dense(None, 5))
 
     cluster(50)  # compilation has memory of its own
-    tracemalloc.start()
-    try:
-        assert_array_equal(cluster(10_000), 0)
-        assert tracemalloc.get_traced_memory()[1] < 12e6
-    finally:
-        tracemalloc.stop()
+    labels, peak = traced(cluster, 10_000)
+    assert_array_equal(labels, 0)
+    assert peak < 12e6
 
 
 @pytest.mark.parametrize("traversal", ["tree", "product", "difference"])
