@@ -1,13 +1,16 @@
 """Fixtures that run one test on the CPU, on emulated CUDA and, where there is one, on a GPU."""
 
 import os
+import re
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
 from gpuclust.backend.cuda import discovery
+from gpuclust.cli.main import main
 from tests.emulator import emulate
 
 CPU = pytest.param("cpu", id="cpu")
@@ -93,6 +96,31 @@ def emulator():
     """A function that installs a card until the test ends. It takes the arguments of `emulate`."""
     with ExitStack() as stack:
         yield lambda *args, **kwargs: stack.enter_context(emulate(*args, **kwargs))
+
+
+class Outcome(NamedTuple):
+    """A command's exit status, and what it printed."""
+
+    status: int
+    out: str
+    err: str
+
+    @property
+    def fields(self):
+        """The lines "name: value" of a summary."""
+        return dict(re.findall(r"^(.+?): +(.*)", self.out, re.MULTILINE))
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """A function that runs a command line, and arguments that may hold spaces, in `tmp_path`."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, *arguments):
+        capsys.readouterr()
+        return Outcome(main([*line.split(), *map(str, arguments)]), *capsys.readouterr())
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import re
 import signal
 import time
 
@@ -22,7 +21,6 @@ import gpuclust
 from benchmarks.scaling import bytes_per_iteration, local_cluster
 from gpuclust import metrics
 from gpuclust.backend import progress
-from gpuclust.cli.main import main
 from gpuclust.dask import DBSCAN, GaussianMixture, KMeans, silhouette_score
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -209,9 +207,8 @@ def test_errors_name_the_cause(client):
 
 
 @pytest.fixture
-def command(client, tmp_path, monkeypatch, capsys):
+def command(client, cli, tmp_path):
     """Runs `gpuclust cluster` beside a folder of uneven Parquet files, of which one is empty."""
-    monkeypatch.chdir(tmp_path)
     table = {"id": np.arange(600), "x": X[:, 0].copy(), "y": X[:, 1].copy()}
     connection = duckdb.connect()
     connection.register("points", table)
@@ -221,9 +218,8 @@ def command(client, tmp_path, monkeypatch, capsys):
         connection.sql(f"FROM points WHERE {rows}").write_parquet(f"in/{name}.parquet")
 
     def run(line):
-        status = main(["cluster", *line.split(), "--scheduler", client.scheduler.address])
-        printed = capsys.readouterr()
-        return status, dict(re.findall(r"^(.+?): +(.*)", printed.out, re.M)), printed.err
+        outcome = cli(f"cluster {line} --scheduler {client.scheduler.address}")
+        return outcome.status, outcome.fields, outcome.err
 
     return run
 

@@ -19,15 +19,13 @@ COMMAND = [sys.executable, "-m", "gpuclust"]
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def run(cli):
     np.save("in.npy", X)
     Path("in.csv").write_text("id,x,y\n" + "".join(f"0{i},{x},{y}\n" for i, (x, y) in enumerate(X)))
 
     def run(line):
-        status = main(line.split())
-        printed = capsys.readouterr()
-        return status, dict(re.findall(r"^(.+?): +(.*)", printed.out, re.M)), printed.err
+        outcome = cli(line)
+        return outcome.status, outcome.fields, outcome.err
 
     return run
 

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
-from gpuclust.cli.main import main
 from gpuclust.text import Representation
 
 X = np.array([[0.0, 1], [1, 1], [1, 0], [7, 5], [7, 6], [30, 2]])
@@ -13,19 +12,13 @@ LABELS, KINDS = np.array([0, 0, 0, 1, 1, -1]), [4, 4, 9, 9, 9, 9]
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def run(cli):
     rows = (f"{x},{y},{kind},k{kind}\n" for (x, y), kind in zip(X, KINDS, strict=True))
     Path("in.csv").write_text("x,y,kind,name\n" + "".join(rows))
     np.save("in.npy", X)
     np.save("labels.npy", LABELS)
     np.save("names.npy", [f"k{kind}" for kind in KINDS])
-
-    def run(line):
-        capsys.readouterr()
-        return main(line.split()), *capsys.readouterr()
-
-    return run
+    return cli
 
 
 def test_the_output_of_cluster_is_scored_without_its_label_columns(run):

@@ -4,8 +4,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpuclust.cli.main import main
-
 # The first four lie within 12 km of each other, on both sides of the date line.
 EVENTS = """lat,lon,date,day,kind,depth,grade
 0.0,179.95,2020-01-01,1,a,10,4
@@ -18,14 +16,12 @@ PLACES = "--lat lat --lon lon --eps 12km"
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def run(cli):
     Path("in.csv").write_text(EVENTS)
 
     def run(line, file="in.csv"):
-        status = main(["cluster", str(file), "-o", "out.npy", *line.split()])
-        printed = capsys.readouterr()
-        return (np.load("out.npy").tolist(), printed.out) if status == 0 else (None, printed.err)
+        status, out, err = cli(f"cluster -o out.npy {line}", file)
+        return (np.load("out.npy").tolist(), out) if status == 0 else (None, err)
 
     return run
 

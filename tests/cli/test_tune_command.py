@@ -6,22 +6,14 @@ import pytest
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
-from gpuclust.cli.main import main
-
 X, Y = make_blobs(150, centers=[[0, 0], [12, 0], [0, 14]], random_state=0)
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def run(cli):
     np.savetxt("in.csv", np.c_[X, Y], "%.4f,%.4f,%d", header="x,y,kind", comments="")
     np.save("cloud.npy", np.random.default_rng(0).normal(size=(200, 50)))
-
-    def run(line):
-        capsys.readouterr()
-        return main([*line.split(), "--device", "cpu"]), *capsys.readouterr()
-
-    return run
+    return lambda line: cli(f"{line} --device cpu")
 
 
 def test_both_families_are_tuned_and_drawn(run):

@@ -10,7 +10,6 @@ from numpy.testing import assert_array_equal
 
 import gpuclust
 from gpuclust import text
-from gpuclust.cli.main import main
 from gpuclust.text._sentences import MINILM
 from tests.models.cases import SAVED, TOPICS, X, frame
 from tests.text.test_openai import KEY, server  # noqa: F401
@@ -19,16 +18,15 @@ FITTED, SOME = frame(0), slice(None, 20, -2)
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
+def run(cli):
     """Run a command, and return what it printed. It must fail just if an `error` is given."""
-    monkeypatch.chdir(tmp_path)
     FITTED.to_csv("in.csv", index=False)
     FITTED.iloc[SOME, ::-1].rename(columns=str.upper).to_csv("some.csv", index=False, sep=";")
 
     def run(line, error=""):
-        status, printed = main(line.split()), capsys.readouterr()
-        assert (status, error in printed.err) == (bool(error), True), printed.err
-        return printed.out
+        status, out, err = cli(line)
+        assert (status, error in err) == (bool(error), True), err
+        return out
 
     return run
 

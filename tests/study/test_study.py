@@ -10,7 +10,6 @@ from sklearn import metrics
 from sklearn.datasets import make_blobs, make_circles
 
 from gpuclust import DBSCAN
-from gpuclust.cli.main import main
 from gpuclust.study import _methods, study
 from gpuclust.text import TfidfEmbedder
 
@@ -34,9 +33,8 @@ class Page(HTMLParser):
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
+def command(cli):
     """Runs a line beside in.csv: 60 texts on three topics, then one that is empty."""
-    monkeypatch.chdir(tmp_path)
     rng = np.random.default_rng(0)
     texts = [" ".join(rng.choice(TOPICS[i % 3].split(), 4, replace=False)) for i in range(60)]
     texts = [f"{text} <i>" for text in texts]
@@ -44,9 +42,8 @@ def command(tmp_path, monkeypatch, capsys):
     pd.DataFrame(table).to_csv("in.csv", index=False)
 
     def command(line):
-        status = main(line.split())
-        printed = capsys.readouterr()
-        return status, printed.out + printed.err
+        status, out, err = cli(line)
+        return status, out + err
 
     return command
 
