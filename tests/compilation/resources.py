@@ -6,7 +6,6 @@ from typing import NamedTuple
 from gpuclust.backend.cuda import sources
 from gpuclust.backend.cuda.product import RESERVED_BYTES
 from tests.compilation import variants
-from tests.emulator.card import MODELS
 
 # A multiprocessor has four register files, and a warp takes whole units from one of them.
 _FILES, _FILE_REGISTERS, _REGISTER_UNIT = 4, 16384, 256
@@ -24,7 +23,7 @@ class Resources(NamedTuple):
 
 def resources(variant, capability, log):
     """Read the compiler's report. Tile kernels count with the widest rows that get their shape."""
-    model = MODELS[f"sm_{capability}"]
+    model = variants.CARDS[capability]
     threads = sources.declarations()[variant.partition("<")[0]].threads
     registers = int(re.search(r"Used (\d+) registers", log)[1])
     static = re.search(r"(\d+) bytes smem", log)

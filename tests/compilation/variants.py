@@ -1,14 +1,13 @@
 """The template arguments with which the back end can launch each kernel."""
 
 from itertools import product
-from types import SimpleNamespace
 
 from gpuclust.backend.cuda import sources, tree
 from gpuclust.backend.cuda.product import choose_shape
 from gpuclust.backend.cuda.runs import streaming_shape
+from tests.emulator.card import MODELS
 
-# Shared memory in KiB for each block and for each multiprocessor, by compute capability.
-CARDS = {75: (64, 64), 80: (163, 164), 89: (99, 100), 90: (227, 228), 120: (99, 100)}
+CARDS = {model.capability: model for model in MODELS.values()}
 
 REALS = ["float", "double"]
 ROWS = [f"Rows<{real}>" for real in REALS]
@@ -36,23 +35,14 @@ SPANS = [f"Spans<{real}>" for real in REALS]
 SEEDINGS = [f"Seeding<{real}, {slots}>" for slots in (2, 4, 6, 8, 10, 12) for real in REALS]
 
 
-def _card(capability):
-    per_block, per_multiprocessor = CARDS[capability]
-    return SimpleNamespace(
-        capability=capability,
-        shared_per_block=per_block * 1024,
-        shared_per_multiprocessor=per_multiprocessor * 1024,
-    )
-
-
 def streaming_arguments(capability):
-    shape = streaming_shape(_card(capability))
+    shape = streaming_shape(CARDS[capability])
     return f"{shape.stages}, {shape.warpgroups}, {shape.blocks}".lower()
 
 
 def shapes(capability, center_counts=(None,)):
     """Return every shape that `choose_shape` gives on a card."""
-    card = _card(capability)
+    card = CARDS[capability]
     chosen = {choose_shape(card, panels, n) for panels in range(1, 20) for n in center_counts}
     return [_arguments(shape) for shape in sorted(chosen)]
 
@@ -63,7 +53,7 @@ def _arguments(shape):
 
 def dynamic_bytes(variant, capability):
     """Return the most dynamic shared memory with which a search launches a variant."""
-    card = _card(capability)
+    card = CARDS[capability]
     if variant.startswith("ProductRuns"):
         return streaming_shape(card).shared_bytes(0)
     center_counts = (64, 128) if "NearestLabel" in variant else (None,)
