@@ -3,6 +3,7 @@
 from numpy.testing import assert_array_equal
 
 from benchmarks import tile_shapes
+from gpuclust.backend.cuda import sources
 from tests.counts.fits import groups, kmeans
 
 
@@ -12,6 +13,11 @@ def test_every_constant_can_be_set(emulator):
         for place, values in places.items():
             with tile_shapes.constant(device, place, values[0]):
                 pass
+
+
+def test_every_kernel_that_selects_constants_exists():
+    kernels = {kernel for names in tile_shapes.CONSTANTS for kernel in names.split("|")}
+    assert kernels <= sources.declarations().keys()
 
 
 def test_no_choice_changes_the_labels(emulator):
