@@ -1,29 +1,19 @@
 """The sweep runs, and lists a case that loses."""
 
+import math
 import time
 
 import pytest
 
+from benchmarks.sweep import timing
 from benchmarks.sweep.__main__ import main
 from benchmarks.sweep.timing import Case, Series, summary
 
 
-def test_each_size_and_width_gets_a_line_with_a_ratio(capsys):
-    main(
-        [
-            "--features",
-            "calinski",
-            "--kinds",
-            "blobs",
-            "sparse",
-            "--widths",
-            "1",
-            "5",
-            "--sizes",
-            "small",
-            "usual",
-        ]
-    )
+def test_each_size_and_width_gets_a_line_with_a_ratio(capsys, monkeypatch):
+    monkeypatch.setattr(timing, "_PATIENCE", math.inf)  # or a busy machine loses the peer
+    line = "--features calinski --kinds blobs sparse --widths 1 5 --sizes small usual"
+    main(line.split())
     lines = [line for line in capsys.readouterr().out.splitlines() if line]
     assert [line.split()[2:5] for line in lines[:4]] == [
         [rows, "x", width] for width in "15" for rows in ("1000", "50000")

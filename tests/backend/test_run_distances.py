@@ -6,8 +6,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from gpuclust.backend.cpu import memory
+from gpuclust.backend.cpu.backend import CpuBackend
 from gpuclust.backend.pairs import Form
 from tests.backend import hard_points
+
+CUTS = (1, 2, 9, 64, 127, 131)
 
 
 def reduced(backend, arranged, n, cuts, extremes=True):
@@ -28,7 +31,7 @@ def check(backend, X, p=2.0, form=Form.ROOT, D=None, order=None):
         arranged = backend.matrix_run_distances(backend.asarray(X), places)
     else:
         arranged = backend.run_distances(backend.asarray(X), places, p, form)
-    cuts = [cut for cut in (1, 2, 9, 64, 127, 131) if cut < len(order)]
+    cuts = [cut for cut in CUTS if cut < len(order)]
     starts, found = reduced(backend, arranged, len(order), cuts)
     for values, reduction in zip(found, (np.add, np.minimum, np.maximum), strict=True):
         expected = reduction.reduceat(D[np.ix_(order, order)], starts, axis=1).T
@@ -42,8 +45,6 @@ def test_wide_euclidean_on_hard_points(backend, kind):
 
 @pytest.mark.parametrize("kind", ["large_offset", "far_apart_groups", "duplicates", "huge_outlier"])
 def test_float64_over_several_tiles_on_the_cpu(kind):
-    from gpuclust.backend.cpu.backend import CpuBackend
-
     check(CpuBackend(), hard_points.points(getattr(hard_points, kind), 1000, 20, np.float64))
 
 
@@ -89,7 +90,13 @@ def test_a_small_budget_gives_several_bands(backend, budget, monkeypatch):
     if backend.name != "cpu":
         monkeypatch.setattr(backend.device, "scratch_bytes", lambda: budget // 4)
     n = 1100 if backend.name == "cpu" else 300
-    check(backend, np.random.default_rng(5).normal(size=(n, 20)).astype(np.float32))
+    X = np.random.default_rng(5).normal(size=(n, 20)).astype(np.float32)
+    check(backend, X)
+    arranged = backend.run_distances(
+        backend.asarray(X), backend.asarray(np.arange(n)), 2, Form.ROOT
+    )
+    bounds = np.union1d([*CUTS, n], np.arange(0, n, arranged.stride))
+    assert len(list(arranged.bands(bounds, True))) > 1
 
 
 def test_runs_continue_across_the_tiles_of_a_chunk(backend):

@@ -143,10 +143,13 @@ def test_durations_keep_their_length(span, nanoseconds, again):
 
 
 def test_a_model_on_dask_is_saved_as_a_local_one(again):
-    distributed, da = pytest.importorskip("distributed"), pytest.importorskip("dask.array")
+    pytest.importorskip("distributed")
+    import dask.array as da
+
+    from benchmarks.scaling import local_cluster
     from gpuclust.dask import DBSCAN
 
-    with distributed.Client(processes=False, n_workers=1, dashboard_address=None):
+    with local_cluster(1, processes=False, protocol="tcp"):
         loaded = again(DBSCAN(1.5, device="cpu").fit(da.from_array(X, chunks=(20, 3))))
     assert type(loaded) is gpuclust.DBSCAN
     assert_array_equal(loaded.predict(NEW), gpuclust.DBSCAN(1.5).fit(X).predict(NEW))

@@ -102,6 +102,7 @@ def test_trained_vectors_tell_topics_apart_and_follow_the_seed():
 def test_minilm_gives_the_reference_vectors_and_then_needs_no_model(
     shared_data, tmp_path, monkeypatch
 ):
+    pytest.importorskip("sentence_transformers")
     stem = shared_data / "text" / "huffpost_headlines_10k"
     with open(f"{stem}.csv", encoding="utf-8") as file:
         texts = [row["text"] for row in csv.DictReader(file)][:12]
