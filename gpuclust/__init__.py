@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from gpuclust.inputs.neighborhoods import Equal, Within
     from gpuclust.models import load, save
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DBSCAN",
     "DEC",
