@@ -116,6 +116,13 @@ def test_nearest_from_shortlists(name, monkeypatch):
             assert_array_equal(ours, theirs)
 
 
+@pytest.mark.parametrize("name", ["ties", "offset"])
+def test_variance(job, name):
+    X = hard(name)
+    found = job.backend.spread(rows(job, X), True).variance
+    assert found == pytest.approx(X.var(axis=0).mean(), rel=1e-6)
+
+
 def test_group_sums_survive_an_outlier_that_leaves(job):
     X, weights = hard("plain"), np.linspace(0.1, 2, 70)
     X[0, 0] = 1e30

@@ -22,7 +22,7 @@ from gpuclust.backend.pairs import TOLERANCE, Form, TakeTile, lengths_of
 from gpuclust.backend.sparse import seeding
 from gpuclust.backend.sparse.centers import SparseCenterSearch, center_distances
 from gpuclust.backend.sparse.graph import GraphIndex
-from gpuclust.backend.sparse.interface import Inverted, invert
+from gpuclust.backend.sparse.interface import Inverted, SparseLoops, invert
 from gpuclust.backend.sparse.rows import SparseRows, compressed
 from gpuclust.backend.sparse.runs import SparseRuns
 
@@ -110,7 +110,7 @@ class SparseBackend:
         if X.size == 0:
             return Spread(math.inf, 0.0, 0.0)
         extremes = self._dense.spread(X.values[:, None], False)
-        return extremes._replace(variance=_mean_variance(X) if variance else 0.0)
+        return extremes._replace(variance=_mean_variance(self.loops, X) if variance else 0.0)
 
     def group_sums(self, X: Array, weights: Array | None, n_groups: int, grid: Grid) -> GroupSums:
         source = self.loops if isinstance(X, SparseRows) else self._dense
@@ -124,7 +124,7 @@ class SparseBackend:
     def greedy_seeds(self, X: Array, weights: Array | None, first: int, uniforms: Array) -> Array:
         if not isinstance(X, SparseRows):
             return self._dense.greedy_seeds(X, weights, first, uniforms)
-        return seeding.greedy_seeds(self.loops, X, weights, first, uniforms)
+        return seeding.greedy_seeds(self._dense, self.loops, X, weights, first, uniforms)
 
     def reachability_order(self, X: Array, p: float | None, core: Array, limit: float) -> Ordering:
         if not isinstance(X, SparseRows):
@@ -139,10 +139,14 @@ class SparseBackend:
         return self._latest[1]
 
 
-def _mean_variance(X: SparseRows) -> float:
+def _mean_variance(loops: SparseLoops, X: SparseRows) -> float:
     xp, n, columns = X.xp, len(X), X.columns.astype(np.int64)
     with np.errstate(over="ignore", invalid="ignore"):
         means = xp.bincount(columns, X.values, X.width) / n
+        squares = float(loops.powers(X, 2).sum()) / n
+        excess = squares - float((means * means).sum())
+        if excess > squares / 16:  # sparse columns seldom lie so far from zero that this cancels
+            return excess / X.width
         offsets = means[columns]
         offsets -= X.values
         offsets *= offsets

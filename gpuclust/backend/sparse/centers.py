@@ -29,8 +29,8 @@ class SparseCenterSearch:
 
     def nearest(self, centers: Array) -> tuple[Array, Array]:
         """Return the labels, and `center_distances` to those centres."""
-        labels, reduced = self._search(centers)
-        loose = self._X.xp.flatnonzero(reduced < 0)
+        labels, reduced, slack = self._search(centers)
+        loose = self._X.xp.flatnonzero(~(slack < TOLERANCE * reduced))
         if 0 < len(loose) <= 2 * len(centers):  # dense, they cost less than inverting the centres
             offsets = dense(self._X[loose]) - centers[labels[loose]]
             reduced[loose] = (offsets * offsets).sum(axis=1)
@@ -39,22 +39,21 @@ class SparseCenterSearch:
             reduced[loose] = found[:, 0]
         return labels, reduced
 
-    def _search(self, centers: Array) -> tuple[Array, Array]:
-        """Return the labels, and the reduced distances that are within `TOLERANCE`, or else -1."""
+    def _search(self, centers: Array) -> tuple[Array, Array, Array]:
+        """Return the labels, estimates of the reduced distances to them, and their errors."""
         loops, X, xp = self._loops, self._X, self._X.xp
         prepared = _Centers(loops, X, centers)
         with np.errstate(over="ignore", invalid="ignore"):
-            found = loops.least_excess(X, prepared.by_column, prepared.squares)
-            own = found.first + self._squares
-            slack = prepared.slack(self._squares, own)
+            labels, first, second = loops.least_excess(X, prepared.by_column, prepared.squares)
+            reduced = first + self._squares
+            slack = prepared.slack(self._squares, reduced)
             # A centre whose products overflow would drop out of the ranking.
-            sure = (found.second > found.first + 2 * slack) & (prepared.squares.max() < 1e300)
-            labels = xp.where(sure, found.places, -1)
-            reduced = xp.where(sure & (slack < TOLERANCE * own), own, -1.0)
-        rows = xp.flatnonzero(labels < 0)
+            sure = (second > first + 2 * slack) & (prepared.squares.max() < 1e300)
+        rows = xp.flatnonzero(~sure)
         if len(rows):
             labels[rows] = loops.index(prepared.inverted).nearest(X[rows], 1).rows[:, 0]
-        return labels, reduced
+            slack[rows] = np.inf
+        return labels, reduced, slack
 
 
 def center_distances(

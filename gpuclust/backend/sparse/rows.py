@@ -88,10 +88,11 @@ class SparseRows:
             bounds = self.bounds[start : stop + 1]
             entries = slice(int(bounds[0]), int(bounds[-1]))
             return self._of(entries, bounds - entries.start)
+        if isinstance(rows, np.ndarray) and rows.dtype != np.bool_ and self._are_few(rows):
+            return self._few(rows)
         rows = xp.asarray(rows)
         rows = xp.flatnonzero(rows) if rows.dtype == np.bool_ else rows
-        # SciPy is slow to start, but copies whole rows faster than an index for each entry does.
-        if xp is np and len(rows) * self.size > _FEW_ENTRIES * len(self):
+        if xp is np:  # SciPy copies whole rows, several times faster than an index for each entry
             part = self.as_scipy[rows]
             columns, bounds = part.indices.astype(np.int32, copy=False), part.indptr
             return self.but(values=part.data, columns=columns, bounds=bounds.astype(np.int64))
@@ -127,6 +128,21 @@ class SparseRows:
         """Host rows over the same entries. With 64-bit bounds, SciPy would copy the columns."""
         bounds = self.bounds.astype(np.int32) if self.size < 2**31 else self.bounds
         return csr_array((self.values, self.columns, bounds), self.shape)
+
+    @cached_property
+    def _host_bounds(self) -> np.ndarray:
+        return self.bounds if self.xp is np else self.bounds.get()
+
+    def _are_few(self, rows: np.ndarray) -> bool:
+        return len(rows) * self.size <= _FEW_ENTRIES * len(self)
+
+    def _few(self, rows: np.ndarray) -> "SparseRows":
+        """List the entries on the host, which is sooner than SciPy starts or a GPU is asked."""
+        starts = self._host_bounds[:-1][rows]
+        lengths = self._host_bounds[1:][rows] - starts
+        bounds = bounds_of(np, lengths)
+        entries = np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths)
+        return self._of(self.xp.asarray(entries), self.xp.asarray(bounds))
 
     def _of(self, entries: Any, bounds: Array) -> "SparseRows":
         return self.but(values=self.values[entries], columns=self.columns[entries], bounds=bounds)
