@@ -19,6 +19,16 @@ from benchmarks.workspace import Array, Workspace, to_host
 REPEATS = 5
 
 
+def as_input(space: Workspace, contender: Contender, X: Array) -> Array:
+    """Return the same memory as the kind of array that the contender takes."""
+    if sparse.issparse(X):  # which generators leave on the host
+        on_host = space.device == "cpu"
+        return X if on_host else import_module("cupyx.scipy.sparse").csr_matrix(X)
+    if contender.takes == "torch":
+        return import_module("torch").as_tensor(X, device=space.device)
+    return np.asarray(X) if space.device == "cpu" else import_module("cupy").asarray(X)
+
+
 class Bench:
     """Measures on one device. Repeating a call stops once it has taken `budget` seconds in all.
 
@@ -33,7 +43,7 @@ class Bench:
         """Yield figures as they become known, so that a later failure does not lose them."""
         space, problem = self._space, self._problem(row)
         import_module(contender.module)
-        X = self._as_input(contender, load(space, row.data))
+        X = as_input(space, contender, load(space, row.data))
         call = partial(contender.run, X, **problem.arguments)
         record: Record = {
             "arguments": {k: v for k, v in problem.arguments.items() if np.isscalar(v)}
@@ -61,17 +71,8 @@ class Bench:
             self._posed = row.name, row.pose(self._space, row.data)
         return self._posed[1]
 
-    def _as_input(self, contender: Contender, X: Array) -> Array:
-        """Return the same memory as the kind of array that the contender takes."""
-        if sparse.issparse(X):  # which generators leave on the host
-            on_host = self._space.device == "cpu"
-            return X if on_host else import_module("cupyx.scipy.sparse").csr_matrix(X)
-        if contender.takes == "torch":
-            return import_module("torch").as_tensor(X, device=self._space.device)
-        return np.asarray(X) if self._space.device == "cpu" else import_module("cupy").asarray(X)
-
     def _host_to_host(self, contender: Contender, X: np.ndarray, problem: Problem) -> Answer:
-        given = self._as_input(contender, X) if contender.takes == "torch" else X
+        given = as_input(self._space, contender, X) if contender.takes == "torch" else X
         return _on_host(contender.run(given, **problem.arguments))
 
     def _time(self, call: Callable[[], Answer]) -> tuple[float, Answer]:

@@ -11,14 +11,15 @@ from functools import partial
 
 from benchmarks.datasets import load
 from benchmarks.families import all_rows
+from benchmarks.measure import as_input
 from benchmarks.rows import Row
 from benchmarks.workspace import Workspace, open_workspace
 
 
 def our_call(space: Workspace, row: Row) -> Callable[[], object]:
     """Return gpuclust's call for a row, on input that is already on the GPU."""
-    arguments = row.pose(space, row.data).arguments
-    return partial(row.contenders[0].run, load(space, row.data), **arguments)
+    ours, arguments = row.contenders[0], row.pose(space, row.data).arguments
+    return partial(ours.run, as_input(space, ours, load(space, row.data)), **arguments)
 
 
 def seconds(space: Workspace, call: Callable[[], object]) -> float:
