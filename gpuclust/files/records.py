@@ -74,13 +74,20 @@ class _ParquetTable(CellTable):
         # Arrow would turn Parquet's own intervals and variants into bytes.
         if path.suffix.lower() != ".parquet" or {"INTERVAL", "VARIANT"} & {*self._types}:
             return super()._write_typed(path, name)
-        from pyarrow import ArrowNotImplementedError, BufferReader, array, parquet
+        from pyarrow import ArrowNotImplementedError, BufferReader, array, field, parquet
 
         content = BufferReader(self._content)
         labels = array(self._connection.table("result").fetchnumpy()["label"])
         try:
             # In nanoseconds, Spark's times would overflow after the year 2262.
-            rows = parquet.ParquetFile(content, coerce_int96_timestamp_unit="us").read()
-            parquet.write_table(rows.append_column(name, labels), path)
+            source = parquet.ParquetFile(content, coerce_int96_timestamp_unit="us")
+            schema, done = source.schema_arrow.append(field(name, labels.type)), 0
+            # Measurements hardly repeat, so looking for a dictionary of them only takes time.
+            repeating = [c.path for c in source.schema if c.physical_type != "DOUBLE"] + [name]
+            with parquet.ParquetWriter(path, schema, use_dictionary=repeating) as writer:
+                for group in range(source.num_row_groups):
+                    rows = source.read_row_group(group)
+                    writer.write_table(rows.append_column(name, labels[done : done + len(rows)]))
+                    done += len(rows)
         except ArrowNotImplementedError:  # such as Polars' integers of 128 bits
             super()._write_typed(path, name)
