@@ -86,13 +86,12 @@ struct JoinEdges {
   const int* second;
   int n;
   int* parent;
-  bool* joined;
 
   static constexpr int kThreads = 256;
 
   __device__ void run() const {
     const long long edge = thread_number();
-    if (edge < n) joined[edge] = join_trees(parent, first[edge], second[edge]);
+    if (edge < n) unite(parent, first[edge], second[edge]);
   }
 };
 

@@ -76,7 +76,7 @@ class DensitySweep:
         """Return the lowest row of each core point's cluster, and n for the other points."""
         n, tree = len(self._points), self.trees[count]
         joined = int((tree.reduced <= limit).sum())
-        roots, _ = self._backend.join(n, tree.first[:joined], tree.second[:joined])
+        roots = self._backend.join(n, tree.first[:joined], tree.second[:joined])
         return self._backend.xp.where(self.core[count] <= limit, roots, n)
 
     def _attach(

@@ -53,9 +53,9 @@ class TiledNeighborhoods:
             seconds.append(right[j])
             waiting += len(i)
             if waiting > n:  # a join costs time for every point, so edges wait until they match
-                roots, _ = self._backend.join(n, xp.concatenate(firsts), xp.concatenate(seconds))
+                roots = self._backend.join(n, xp.concatenate(firsts), xp.concatenate(seconds))
                 firsts, seconds, waiting = [own], [roots], 0
-        return self._backend.join(n, xp.concatenate(firsts), xp.concatenate(seconds))[0]
+        return self._backend.join(n, xp.concatenate(firsts), xp.concatenate(seconds))
 
     def _pairs(self, stage: str, rows: Array) -> Iterator[tuple[slice, slice, Array]]:
         """Yield two runs of `rows` and their neighbours, with each pair of two points once."""

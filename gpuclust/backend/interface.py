@@ -326,11 +326,8 @@ class Backend(Protocol):
     def group_minima(self, values: Array, labels: Array, n_groups: int) -> Array:
         """Return each int32 label's least non-negative float64 or int64, or the type's greatest."""
 
-    def join(self, n: int, first: Array, second: Array) -> tuple[Array, Array]:
-        """Return the lowest node of each of `n` nodes' component under these int32 edges.
-
-        The second result is the mask of edges that form a spanning forest: any one, given cycles.
-        """
+    def join(self, n: int, first: Array, second: Array) -> Array:
+        """Return the lowest node of each of `n` nodes' component under these int32 edges."""
 
     def number_components(self, roots: Array) -> Array:
         """Turn the labels of `Neighborhoods.link` into int64 numbers from 0, in the same order."""

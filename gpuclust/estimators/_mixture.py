@@ -50,7 +50,6 @@ from gpuclust.streaming.starts import StreamedMixtures
 
 _BOUND_ROUNDING = 1e-11
 _TYPICAL_ITERATIONS = 20
-"""One term of an iteration, in the operations by which `selection` counts work."""
 
 
 class GaussianMixture(DensityMixin, Estimator):

@@ -61,6 +61,12 @@ def test_infinite_distances_and_few_rows(backend, n):
     assert edges_of(backend, tree) == kruskal(reduced, np.zeros(n))
 
 
+def test_edges_with_cycles_and_loops_join_under_the_lowest_node(backend):
+    first, second = np.int32([6, 4, 1, 2, 5, 5]), np.int32([4, 1, 6, 2, 3, 3])
+    roots = backend.join(8, backend.asarray(first), backend.asarray(second))
+    assert backend.to_host(roots).tolist() == [0, 1, 2, 3, 1, 3, 1, 7]
+
+
 def test_one_round_follows_its_definition(backend):
     labels, far_ends = np.int32([0, 0, 1, 1, 2, 3, 3]), np.int32([2, 4, 0, -1, 5, 4, -1])
     weights, floors = np.array([2, 2, 2, np.inf, 1, 1, np.inf]), np.array([1.0, 2, 2, 2, 1, 0, 1])

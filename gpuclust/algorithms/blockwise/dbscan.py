@@ -209,7 +209,7 @@ def _forest(backend: Backend, *links: np.ndarray) -> np.ndarray:
     if len(names) == 0:
         return _NO_LINKS
     first, second = (backend.asarray(end, np.int32) for end in ends.reshape(2, -1))
-    lowest = names[backend.to_host(backend.join(len(names), first, second)[0])]
+    lowest = names[backend.to_host(backend.join(len(names), first, second))]
     return np.stack([names, lowest])[:, names != lowest]
 
 

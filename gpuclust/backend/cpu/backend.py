@@ -115,8 +115,8 @@ class CpuBackend:
     def group_minima(self, values: np.ndarray, labels: np.ndarray, n_groups: int) -> np.ndarray:
         return forest.group_minima(values, labels, n_groups)
 
-    def join(self, n: int, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return forest.join(n, first, second)
+    def join(self, n: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return forest.join(n, first, second)[0]
 
     def select_rows(self, X: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         chosen = np.flatnonzero(mask)

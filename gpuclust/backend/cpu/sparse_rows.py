@@ -14,13 +14,11 @@ from gpuclust.backend.cpu.statistics import optional, weight_of
 from gpuclust.backend.cpu.threads import run_slices, slice_size
 from gpuclust.backend.cpu.vectors import (
     WIDTH,
-    greater,
-    lesser,
     load,
     load_some,
+    rank_lanes,
     splat_double,
     two_least,
-    where_less,
 )
 from gpuclust.backend.interface import Grid
 from gpuclust.backend.sparse.interface import Least
@@ -145,8 +143,7 @@ def _rank(
                 others = load_some(by_column, np.int64(columns[at]) * k + first, k - first)
                 sums = sums + splat_double(values[at]) * others
             excess = load(squares, first) - (sums + sums)
-            nearest = where_less(excess, lowest, numbers, nearest)
-            lowest, second = lesser(lowest, excess), lesser(second, greater(lowest, excess))
+            lowest, second, nearest = rank_lanes(excess, numbers, lowest, second, nearest)
             numbers = numbers + splat_double(float(WIDTH))
         found.first[row], found.second[row], found.places[row] = two_least(lowest, second, nearest)
 

@@ -221,6 +221,15 @@ def greater(a: Any, b: Any) -> Any:
 
 
 @inlined
+def rank_lanes(
+    values: Any, numbers: Any, lowest: Any, second: Any, nearest: Any
+) -> tuple[Any, Any, Any]:
+    """Return each lane's two least and the number of its least, once it has seen `values` too."""
+    nearest = where_less(values, lowest, numbers, nearest)
+    return lesser(lowest, values), lesser(second, greater(lowest, values)), nearest
+
+
+@inlined
 def two_least(lowest: Any, second: Any, numbers: Any) -> tuple[Any, Any, int]:
     """Return the two least of the lanes' two least, and the first's entry in distinct `numbers`."""
     low = least(lowest)

@@ -35,15 +35,14 @@ from gpuclust.backend.cpu.threads import run_slices, slice_size
 from gpuclust.backend.cpu.vectors import (
     WIDTH,
     greater,
-    lesser,
     load,
     not_above,
     prefetch_row,
+    rank_lanes,
     roots,
     splat,
     store,
     two_least,
-    where_less,
 )
 
 MIN_BOUNDED_COLUMNS = 128
@@ -225,8 +224,7 @@ def _decide_slot(frame: Frame, centers: _Centers, rows: _Rows, batch: _Batch, sl
         products = load(batch.products, slot * padded + first)
         lows = lower_bounds(frame, rows.coarse, row, centers.coarse, first, products)
         store(batch.lows, first, lows)
-        nearest = where_less(lows, lowest, numbers, nearest)
-        lowest, second = lesser(lowest, lows), lesser(second, greater(lowest, lows))
+        lowest, second, nearest = rank_lanes(lows, numbers, lowest, second, nearest)
         numbers = numbers + splat(float(WIDTH))
         if len(rows.lower):
             kept = roots(greater(lows, splat(0.0))) + load(centers.drifts, first)

@@ -159,7 +159,7 @@ class CudaBackend:
     def group_minima(self, values: Array, labels: Array, n_groups: int) -> Array:
         return foreign.group_minima(self.device, values, labels, n_groups)
 
-    def join(self, n: int, first: Array, second: Array) -> tuple[Array, Array]:
+    def join(self, n: int, first: Array, second: Array) -> Array:
         return foreign.join(self.device, n, first, second)
 
     def number_components(self, roots: Array) -> Array:

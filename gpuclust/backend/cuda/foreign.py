@@ -82,13 +82,10 @@ def group_minima(device: Device, values: Array, labels: Array, n_groups: int) ->
     return minima
 
 
-def join(device: Device, n: int, first: Array, second: Array) -> tuple[Array, Array]:
+def join(device: Device, n: int, first: Array, second: Array) -> Array:
     """See `Backend.join`."""
     xp, edges = device.xp, len(first)
     parent, roots = xp.arange(n, dtype=np.int32), xp.empty(n, np.int32)
-    joined = xp.empty(edges, np.bool_)
-    device.each(
-        "JoinEdges", edges, first=first, second=second, n=edges, parent=parent, joined=joined
-    )
+    device.each("JoinEdges", edges, first=first, second=second, n=edges, parent=parent)
     device.each("FindRoots", n, parent=parent, n=n, roots=roots)
-    return roots, joined
+    return roots

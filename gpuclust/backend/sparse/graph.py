@@ -95,7 +95,7 @@ class GraphNeighborhoods:
     def link(self, members: Array) -> Array:
         backend, xp, edges = self._backend, self._backend.xp, self._edges
         inner = edges.where(members[edges.owners()] & members[edges.columns])
-        roots = backend.join(len(edges), inner.owners(), inner.columns)[0]
+        roots = backend.join(len(edges), inner.owners(), inner.columns)
         roots = xp.where(members, roots, -1).astype(np.int32)
         return xp.where(members, roots, _lowest(backend, edges, roots))
 
