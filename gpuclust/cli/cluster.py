@@ -2,7 +2,17 @@
 
 import argparse
 
-from gpuclust.cli import auto, conditions, estimators, on_dask, places, reading, saving, texts
+from gpuclust.cli import (
+    auto,
+    conditions,
+    estimators,
+    on_dask,
+    places,
+    reading,
+    saving,
+    scaling,
+    texts,
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    """Read, fit, write and sum up."""
+    """Read the file, fit the estimator, write the labels and print a summary."""
     arguments = auto.set_aside(arguments)
     if arguments.scheduler is not None:
         return on_dask.run(arguments)
@@ -47,6 +57,7 @@ def run(arguments: argparse.Namespace) -> None:
     truth, reserved = reading.read_truth(arguments, table)
     with progress_bar():
         prepared = preparation.fit(table, reserved | conditions.reserved(arguments))
+    table.notes += scaling.note_unlike_units(arguments, prepared)
     X = conditions.attach(arguments, table, prepared.X, estimator)
     print_field("rows", len(table))
     print_columns(prepared)

@@ -47,10 +47,14 @@ def print_field(name: str, value: object) -> None:
 
 
 def print_columns(prepared: Prepared) -> None:
-    """Print the columns that are used, and why the others are not."""
+    """Print the columns that are used, why the others are not, and how they were scaled."""
     print_field("columns", listing(prepared.used))
     if prepared.left_out:
         print_field("not used", listing([f"{name} ({why})" for name, why in prepared.left_out]))
+    if (scaling := prepared.scaling) is not None and scaling.scale == "auto":
+        print_field("scale", f"{scaling.description}; --scale none keeps them raw")
+    elif prepared.preparation.scale:
+        print_field("scale", prepared.preparation.scale)
 
 
 def print_summary(estimator: Any, labels: np.ndarray, seconds: float) -> None:
@@ -59,13 +63,13 @@ def print_summary(estimator: Any, labels: np.ndarray, seconds: float) -> None:
 
 
 def count_labels(labels: np.ndarray) -> tuple[np.ndarray, int]:
-    """Return the number of rows with each label, and without any."""
+    """Return the size of each cluster, and the number of noise rows."""
     counts = np.bincount(labels[labels >= 0])
     return counts, len(labels) - int(counts.sum())
 
 
 def print_counts(estimator: Any, counts: np.ndarray, noise: int, seconds: float) -> None:
-    """Print the summary from the number of rows with each label, and without any."""
+    """Print the summary, given the size of each cluster and the number of noise rows."""
     print_sizes(counts, noise)
     print_field("device", estimator.device_)
     print_field("time", f"{seconds:.2f} s")

@@ -1,10 +1,14 @@
 """`gpuclust cluster --scheduler`: the job on a Dask cluster, over a folder of Parquet files."""
 
 import argparse
+from dataclasses import replace
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gpuclust.cli import estimators, places, reading
+
+if TYPE_CHECKING:
+    from gpuclust.files.preparation import Preparation, Prepared
 
 _CONNECT_SECONDS = 15
 _UNDERSTOOD = {"command", "default_of", "scheduler", "file", "output", "algorithm", "device"}
@@ -23,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    """Read, fit and write on the workers, and sum up here."""
+    """Read, fit and write on the workers, and print a summary here."""
     estimator = _estimator(arguments)
 
     import dask.array as da
@@ -41,7 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
         except TimeoutError:
             raise RuntimeError(f"{arguments.scheduler} has no workers. Start some.") from None
         folder = ParquetFolder(client, arguments.file)
-        prepared = folder.read(preparation)
+        prepared = _read(folder, preparation)
         print_field("rows", f"{len(prepared.X)} in {len(folder.names)} file(s)")
         print_columns(prepared)
         print_field("algorithm", estimators.describe(arguments.algorithm, estimator, arguments))
@@ -55,8 +59,28 @@ def run(arguments: argparse.Namespace) -> None:
     print_field("output", arguments.output or "none; -o saves the labels")
 
 
+def _read(folder: Any, preparation: "Preparation") -> "Prepared":
+    """Return the points. All files decide whether to scale, since the first may be untypical."""
+    if preparation.scale != "auto":
+        return folder.read(preparation)
+    import dask
+    import numpy as np
+
+    from gpuclust.files.scaling import fit_scaling
+
+    def moments(X: Any) -> tuple[np.ndarray, np.ndarray]:
+        X = X.astype(np.float64)
+        mean, deviation, varies = dask.compute(X.mean(0), X.std(0), X.min(0) < X.max(0))
+        return mean, np.where(varies, deviation, 1.0)
+
+    prepared = folder.read(replace(preparation, scale=None))
+    if (scaling := fit_scaling(prepared.X, prepared.used, "auto", moments)) is None:
+        return prepared
+    return prepared._replace(X=(prepared.X - scaling.shift) / scaling.divisor, scaling=scaling)
+
+
 def _estimator(arguments: argparse.Namespace) -> Any:
-    """Return the estimator on Dask, or refuse whatever asks for more than it does."""
+    """Return the estimator for Dask. Options and algorithms that it lacks are refused."""
     for name, value in vars(arguments).items():
         known = name in _UNDERSTOOD or name in estimators.OPTIONS
         if not known and value != arguments.default_of(name):

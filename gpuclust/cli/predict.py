@@ -9,6 +9,7 @@ from gpuclust.cli import estimators, reading
 
 if TYPE_CHECKING:
     from gpuclust.files.preparation import Preparation
+    from gpuclust.files.table import Table
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    """Load, read, label, write and sum up."""
+    """Load the model, label the rows of the file, write the labels and print a summary."""
     from gpuclust.cli import fitting
     from gpuclust.files import formats
 
@@ -47,7 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
     truth, reserved = reading.read_truth(arguments, table)
     preparation = _renamed(model.preparation, arguments)
     if preparation.sources is None:  # a model from Python that knows no names
-        preparation = replace(preparation, columns=tuple(table.features(None, reserved).used))
+        preparation = replace(preparation, columns=_unnamed_columns(model, table, reserved))
     with fitting.progress_bar():
         prepared = preparation.apply(table)
         if (found := prepared.X.shape[1]) != (fitted := model.estimator.n_features_in_):
@@ -87,6 +88,20 @@ def _load(arguments: argparse.Namespace) -> Any:
     if isinstance(model, PreparedModel):
         return model
     return PreparedModel(model, Preparation(None if names is None else tuple(names)))
+
+
+def _unnamed_columns(model: Any, table: "Table", reserved: dict[str, str]) -> tuple[str, ...]:
+    """Choose the columns for a model that knows only how many it was fitted on.
+
+    If the usual choice gives too few, the model was fitted on the codes and metadata as well.
+    """
+    from gpuclust.files.columns import BESIDE_LIST, CODE
+
+    X, used, left_out = table.features(None, reserved)
+    if X.shape[1] < model.estimator.n_features_in_:
+        wanted = {*used, *(name for name, why in left_out if why in (CODE, BESIDE_LIST))}
+        return tuple(name for name in table.names if name in wanted)
+    return tuple(used)
 
 
 def _renamed(preparation: "Preparation", arguments: argparse.Namespace) -> "Preparation":

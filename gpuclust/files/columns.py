@@ -2,13 +2,21 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 
 import numpy as np
 
 from gpuclust.files.table import LABEL_COLUMN
 from gpuclust.inputs.parameters import InputError
+
+CODE, BESIDE_LIST = "a phone number or code", "beside a column of lists"
+AXES = (
+    (("x", "y"), ("z",)),
+    (("easting", "northing"), ("z", "elevation", "height", "altitude")),
+    (("lat", "latitude", "lon", "lng", "long", "longitude"), ()),
+)
+"""For each system of coordinates, its horizontal axes and the names of a height in their unit."""
 
 _IDENTIFIER = re.compile(
     r"(.*[\W_])?(id|uuid)|id[\W_].*|(?-i:.*[a-z]I[Dd])|index|idx|row"
@@ -17,6 +25,16 @@ _IDENTIFIER = re.compile(
 )
 _MAYBE_IDENTIFIER = re.compile(r".*id|(.*[\W_])?(key|no\.?|nr\.?|number)|#|", re.IGNORECASE)
 _LABEL = re.compile(r"(labels?|class|target|cluster)_?\d*", re.IGNORECASE)
+# These match the words of a name, joined by spaces.
+_NUMBER = r" ?(no|nr|num|number)"
+_PHONE = re.compile(rf".*(phone|tele?fono?|\b(tel|mobile|cell|fax|contact|msisdn))({_NUMBER})?")
+_CODE = re.compile(
+    r"(?!.*\b(of|per)\b)(.* )?"
+    r"((zip|post|postal|pin|bar|area)? ?code|zip|postal|plz|postleitzahl|cep|fips"
+    rf"|sku|ean|upc|gtin|isbn|ssn|imei)({_NUMBER})?"
+    rf"|(.* )?(account|acct|card|customer|member|invoice|order|serial|store|ticket){_NUMBER}"
+)
+_LEAST_PHONE_NUMBER = 1_000_000
 
 
 def positions(wanted: Sequence[str], names: Sequence[str], flag: str = "--columns") -> list[int]:
@@ -48,6 +66,22 @@ def label_position(wanted: str | None, names: Sequence[str], flag: str) -> int:
     return written[-1] if written else 0
 
 
+def reasons_to_leave_out(
+    names: Sequence[str], numbers: Mapping[int, np.ndarray]
+) -> dict[int, str | None]:
+    """Return for each column of `numbers`, by position, why it is no coordinate, or else None.
+
+    A column of lists is a matrix. The longest lists are the points, and the rest their metadata.
+    """
+    longest = max((values.shape[1] for values in numbers.values() if values.ndim == 2), default=0)
+    reasons: dict[int, str | None] = {}
+    for i, values in numbers.items():
+        own = why_no_coordinate(names[i], values) if values.ndim == 1 else None
+        is_metadata = longest > 1 and values.shape[1:] != (longest,)
+        reasons[i] = own or (BESIDE_LIST if is_metadata else None)
+    return reasons
+
+
 def why_no_coordinate(name: str, values: np.ndarray) -> str | None:
     """Return the reason not to cluster on a column of numbers unless asked to, if there is one."""
     if _LABEL.fullmatch(name):
@@ -58,7 +92,13 @@ def why_no_coordinate(name: str, values: np.ndarray) -> str | None:
         return "row numbers"
     if _MAYBE_IDENTIFIER.fullmatch(name) and _are_distinct_integers(values):
         return "an identifier"
-    return None
+    return CODE if _is_code(name, values) else None
+
+
+def words(name: str) -> list[str]:
+    """Split a name such as "postalCode2" or "Weight (kg)" into lower-case words and numbers."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z]|[A-Z]$)", " ", name)
+    return re.findall(r"[^\W\d_]+|\d+|[%$€£]", spaced.casefold())
 
 
 def listing(names: Sequence[str], most: int = 20) -> str:
@@ -76,6 +116,37 @@ def unused_name(name: str, taken: Sequence[str]) -> str:
 
 def _loosely(name: str) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
+
+
+def _is_code(name: str, values: np.ndarray) -> bool:
+    """Tell whether a column holds phone numbers, postcodes or other codes.
+
+    Gaps and cells such as "+1 202 555 0101", which are NaN here, are no evidence against that.
+    """
+    terms = words(name)
+    spelt = " ".join(term for term in terms if not term.isdigit())
+    is_phone, is_code = _PHONE.fullmatch(spelt), _CODE.fullmatch(spelt)
+    if not (is_phone or is_code):
+        is_axis = any(term in horizontal for term in terms for horizontal, _ in AXES)
+        return not is_axis and _look_like_phone_numbers(values)
+    known = values[np.isfinite(values)]
+    if is_code:
+        return bool((known == known.round()).all())
+    return not len(known) or bool(np.median(known) >= _LEAST_PHONE_NUMBER)  # else minutes or sales
+
+
+def _look_like_phone_numbers(values: np.ndarray) -> bool:
+    """Amounts seldom all have the same nine or more digits. Times since 1970 do, so they stay."""
+    if len(values) < 20 or not values[0] >= 1e8 or not np.isfinite(values).all():
+        return False
+    least, most = values.min(), values.max()
+    first, last = f"{least:.0f}", f"{most:.0f}"
+    same_length = least >= 1e8 and len(first) == len(last)
+    is_time = any(0.6 * unit <= least and most < 2.1 * unit for unit in (1e9, 1e12, 1e15, 1e18))
+    is_date = (
+        len(last) in (10, 12, 14) and "19" <= first <= last < "2040"  # as in 202401311200
+    )
+    return same_length and not is_time and not is_date and _are_distinct_integers(values)
 
 
 def _count_up(values: np.ndarray) -> bool:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gpuclust.files.columns import positions
+from gpuclust.files.scaling import SCALES, Scaling, fit_scaling, scaled
 from gpuclust.files.table import Features, Table
 from gpuclust.files.units import EARTH_RADIUS_KM
 from gpuclust.inputs.metrics import unit_vectors
@@ -15,11 +16,9 @@ from gpuclust.inputs.parameters import InputError, check_choice
 if TYPE_CHECKING:
     from gpuclust.text import Points, Representation
 
-SCALES = ("standard", "minmax", "robust")
-
 
 class Prepared(NamedTuple):
-    """Points, the columns behind them, and the `preparation` that treats new rows alike."""
+    """The points, the columns that they came from, and the `preparation` for new rows."""
 
     X: Any
     used: list[str]
@@ -27,6 +26,8 @@ class Prepared(NamedTuple):
     preparation: "Preparation"
     points: "Points | None" = None
     """From the representation, if there is one. It tells which rows `X` lacks."""
+    scaling: Scaling | None = None
+    """How `Preparation.fit` scaled the columns, if it did."""
 
     def spread(self, labels: np.ndarray) -> np.ndarray:
         """Return a label for each row of the table, given those of `X`: -1 for an empty text."""
@@ -51,9 +52,10 @@ class Preparation:
     ----------
     columns : tuple of str, default=None
         The coordinates. None takes every column of numbers but identifiers and labels.
-    scale : {"standard", "minmax", "robust"}, default=None
+    scale : {"auto", "standard", "minmax", "robust"}, default=None
         Brings each coordinate to mean 0 and variance 1, onto [0, 1], or to median 0 and
-        interquartile range 1. A sparse matrix is divided but not shifted.
+        interquartile range 1. A sparse matrix is divided but not shifted. "auto" standardises only
+        columns in unlike units, and `fit` replaces it with "standard" or None.
     lat, lon : str, default=None
         Columns in degrees, in place of `columns`. They become radians for the haversine metric.
     cartesian : bool, default=False
@@ -117,10 +119,10 @@ class Preparation:
         fitted = self if self.lat or self.text else replace(self, columns=tuple(features.used))
         if table.names == [*map(str, range(len(table.names)))]:
             fitted = replace(fitted, n_columns=len(table.names))
-        if self.scale:
-            shift, divisor = _scales(features.X, self.scale)
-            fitted = replace(fitted, shift=tuple(shift.tolist()), divisor=tuple(divisor.tolist()))
-        return fitted._represent(table, fitted._finish(table, features), fit=True)
+        scaling = fit_scaling(features.X, features.used, self.scale) if self.scale else None
+        fitted = fitted._with_scaling(scaling)
+        prepared = fitted._finish(table, features)._replace(scaling=scaling)
+        return fitted._represent(table, prepared, fit=True)
 
     def apply(self, table: Table) -> Prepared:
         """Prepare new rows as `fit` prepared its own. Call it on the result's `preparation`."""
@@ -132,6 +134,13 @@ class Preparation:
                 f"{len(table.names)}. Say with --columns which ones are the coordinates."
             )
         return self._represent(table, self._finish(table, self._coordinates(table, None)))
+
+    def _with_scaling(self, scaling: Scaling | None) -> "Preparation":
+        if scaling is None:
+            return replace(self, scale=None)
+        shift, divisor = tuple(scaling.shift.tolist()), tuple(scaling.divisor.tolist())
+        scale = "standard" if scaling.scale == "auto" else scaling.scale
+        return replace(self, scale=scale, shift=shift, divisor=divisor)
 
     def _represent(self, table: Table, prepared: Prepared, fit: bool = False) -> Prepared:
         if self.representation is None:
@@ -160,7 +169,7 @@ class Preparation:
     def _finish(self, table: Table, features: Features) -> Prepared:
         X, used, left_out = features
         if self.shift is not None and self.divisor is not None:
-            X = _scaled(X, np.array(self.shift), np.array(self.divisor))
+            X = scaled(X, np.array(self.shift), np.array(self.divisor))
         if self.time is not None:
             if not isinstance(X, np.ndarray):
                 raise InputError("--time needs a table or a dense matrix, not a sparse one.")
@@ -203,32 +212,3 @@ def _places(table: Table, lat: str, lon: str, cartesian: bool) -> Features:
 def in_space(places: np.ndarray) -> np.ndarray:
     """Return latitudes and longitudes in radians as points in space, in kilometres."""
     return EARTH_RADIUS_KM * unit_vectors(*places.T)
-
-
-def _scales(X: Any, scale: str) -> tuple[np.ndarray, np.ndarray]:
-    from sklearn import preprocessing
-
-    dense = isinstance(X, np.ndarray)
-    X, zeros = X.astype(np.float64, copy=False), np.zeros(X.shape[1])
-    if scale == "standard":
-        standard = preprocessing.StandardScaler(with_mean=dense).fit(X)
-        return standard.mean_ if dense else zeros, standard.scale_
-    if scale == "robust":
-        robust = preprocessing.RobustScaler(with_centering=dense).fit(X)
-        return robust.center_ if dense else zeros, robust.scale_
-    if not dense:
-        return zeros, preprocessing.MaxAbsScaler().fit(X).scale_
-    extent = np.ptp(X, axis=0)
-    return X.min(axis=0), np.where(extent > 0, extent, 1.0)
-
-
-def _scaled(X: Any, shift: np.ndarray, divisor: np.ndarray) -> Any:
-    if X.shape[1] != len(divisor):
-        raise InputError(f"The rows have {X.shape[1]} coordinates; the fitted had {len(divisor)}.")
-    if isinstance(X, np.ndarray):
-        return (X - shift) / divisor
-    if shift.any():
-        raise InputError("Rows that were fitted dense and shifted cannot be given sparse.")
-    X = X.astype(np.float64)
-    X.data /= divisor[X.indices]
-    return X

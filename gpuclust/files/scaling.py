@@ -1,0 +1,107 @@
+"""Brings columns to one scale, on request or because their units differ."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from gpuclust.backend import budget
+from gpuclust.backend.cpu import memory
+from gpuclust.files.column_units import in_unlike_units, spatial_axes
+from gpuclust.files.columns import listing
+from gpuclust.inputs.parameters import InputError
+
+SCALES = ("auto", "standard", "minmax", "robust")
+METRICS_WITH_UNITS = frozenset(
+    {"euclidean", "l2", "sqeuclidean", "nan_euclidean", "cosine", "correlation"}
+    | {"manhattan", "cityblock", "l1", "chebyshev", "infinity", "minkowski", "p"}
+)
+"""The others compare sets or ratios, scale by themselves, or take places or distances."""
+_BLOCK_CELLS = 1 << 22
+
+Moments = Callable[[Any], tuple[np.ndarray, np.ndarray]]
+
+
+class Scaling(NamedTuple):
+    """What to subtract from each column and divide it by, and that in words for a summary."""
+
+    scale: str
+    """The one of `SCALES` that was asked for."""
+    shift: np.ndarray
+    divisor: np.ndarray
+    description: str
+
+
+def _moments(X: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the means and standard deviations of the finite values, with 1 in place of 0."""
+    from sklearn.preprocessing import StandardScaler
+
+    if sparse.issparse(X):
+        scaler = StandardScaler(with_mean=False).fit(X.astype(np.float64, copy=False))
+        return np.zeros(X.shape[1]), scaler.scale_
+    scaler, step = StandardScaler(), max(1, _BLOCK_CELLS // X.shape[1])
+    for start in range(0, len(X), step):
+        block = X[start : start + step].astype(np.float64)
+        scaler.partial_fit(np.where(np.isfinite(block), block, np.nan))
+    return scaler.mean_, scaler.scale_
+
+
+def fit_scaling(
+    X: Any, names: Sequence[str], scale: str, moments: Moments = _moments
+) -> Scaling | None:
+    """Return the scaling that `scale` asks for, or None if "auto" finds the columns in one unit.
+
+    `moments` gives the means and standard deviations, for rows that are not on this host.
+    """
+    if scale == "auto":
+        return _automatic(X, names, moments) if in_unlike_units(X, names) else None
+    shift, divisor = {"standard": moments, "minmax": _ranges, "robust": _quartiles}[scale](X)
+    return Scaling(scale, shift, divisor, scale)
+
+
+def scaled(X: Any, shift: np.ndarray, divisor: np.ndarray) -> Any:
+    """Return a scaled copy of a NumPy or CSR matrix, in float64."""
+    if X.shape[1] != len(divisor):
+        raise InputError(f"The rows have {X.shape[1]} coordinates; the fitted had {len(divisor)}.")
+    if isinstance(X, np.ndarray):
+        if (size := 8 * X.size) > (free := memory.free_bytes()):  # a mapped file may exceed it
+            raise MemoryError(
+                f"Scaling the columns takes {budget.in_words(size)}, but {budget.in_words(free)} "
+                "are free. Scale the file beforehand, or pass --scale none."
+            )
+        X = X - shift
+        X /= divisor
+        return X
+    if shift.any():
+        raise InputError("Rows that were fitted dense and shifted cannot be given sparse.")
+    X = X.astype(np.float64)
+    X.data /= divisor[X.indices]
+    return X
+
+
+def _automatic(X: Any, names: Sequence[str], moments: Moments) -> Scaling:
+    shift, divisor = moments(X)
+    description = "standardised, since the columns are in unlike units"
+    for axes in spatial_axes(names):
+        divisor[axes] = divisor[axes].max()  # one divisor keeps the shapes in space
+        description += f" ({listing([names[i] for i in axes])} by one factor)"
+    return Scaling("auto", shift, divisor, description)
+
+
+def _ranges(X: Any) -> tuple[np.ndarray, np.ndarray]:
+    from sklearn.preprocessing import MaxAbsScaler
+
+    X = X.astype(np.float64, copy=False)
+    if sparse.issparse(X):
+        return np.zeros(X.shape[1]), MaxAbsScaler().fit(X).scale_
+    extent = np.ptp(X, axis=0)
+    return X.min(axis=0), np.where(extent > 0, extent, 1.0)
+
+
+def _quartiles(X: Any) -> tuple[np.ndarray, np.ndarray]:
+    from sklearn.preprocessing import RobustScaler
+
+    dense = not sparse.issparse(X)
+    scaler = RobustScaler(with_centering=dense).fit(X.astype(np.float64, copy=False))
+    return scaler.center_ if dense else np.zeros(X.shape[1]), scaler.scale_
