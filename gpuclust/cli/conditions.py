@@ -22,7 +22,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--time-format",
         metavar="FORMAT",
-        help="such as %%d/%%m/%%Y, or unix for seconds since 1970",
+        help="such as %%d/%%m/%%Y, or unix for a count since 1970; unix-s, unix-ms, unix-us "
+        "and unix-ns state its unit",
     )
     group.add_argument("--value", metavar="COLUMN", help="stdbscan: the values for --eps-value")
     group.add_argument(

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import io
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from typing import NoReturn
 from gpuclust import __version__
 from gpuclust.backend.budget import memory_budget
 from gpuclust.cli import cluster, demo, evaluate, info, predict, study, tune
+from gpuclust.files.atomic import as_private_as
 
 _COMMANDS = {
     "cluster": cluster,
@@ -21,7 +23,13 @@ _COMMANDS = {
     "demo": demo,
     "info": info,
 }
-_INTERRUPTED = 130  # 128 + SIGINT, as shells report it
+
+
+class _Terminated(KeyboardInterrupt):
+    """A signal to end, which unwinds as Ctrl-C does and so removes temporary files."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,14 +37,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # column names need not fit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
+    inputs = [path for name in ("file", "model") if (path := vars(arguments).get(name))]
     try:
-        with warnings.catch_warnings(), memory_budget(vars(arguments).get("memory_budget")):
+        with (
+            warnings.catch_warnings(),
+            memory_budget(vars(arguments).get("memory_budget")),
+            as_private_as(*(path.stat() for path in inputs if path.exists())),
+        ):
             warnings.showwarning = lambda message, *_: _tell(f"warning: {message}")
             _COMMANDS[arguments.command].run(arguments)
     except (KeyboardInterrupt, Exception) as error:
-        if _was_interrupted(error):
+        if (interruption := _interruption(error)) is not None:
             _tell("interrupted")
-            return _INTERRUPTED
+            return 128 + getattr(interruption, "number", signal.SIGINT)  # as shells report it
         if not isinstance(error, ValueError | OSError | ImportError | MemoryError | RuntimeError):
             raise  # a fault of ours, for which the traceback is the useful report
         _tell(f"error: {str(error) or type(error).__name__}")
@@ -46,6 +59,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def console() -> NoReturn:
     """Run `main` as a process of its own."""
+    for number in signal.Signals:
+        # nohup has the process ignore SIGHUP.
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, _terminate)
     status = main()
     gc.freeze()  # or collecting the libraries' objects at exit takes a fifth of a short run
     sys.exit(status)
@@ -62,11 +79,17 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _was_interrupted(error: BaseException | None) -> bool:
+def _terminate(number: int, frame: object) -> NoReturn:
+    # `timeout` signals twice, and the second must not cut the cleaning short.
+    signal.signal(number, lambda *_: None)
+    raise _Terminated(number)
+
+
+def _interruption(error: BaseException | None) -> BaseException | None:
     """Look through the errors in which DuckDB and Numba wrap a Ctrl-C."""
     while error is not None and not isinstance(error, KeyboardInterrupt):
         error = error.__cause__ or error.__context__
-    return error is not None
+    return error
 
 
 def _tell(message: str) -> None:

@@ -1,20 +1,68 @@
-"""Replaces a file or folder whole, or not at all."""
+"""Replaces a file or folder whole, or not at all, and shows it to no new readers."""
 
-import shutil
+import os
+import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
+
+_SOURCES: ContextVar[tuple[os.stat_result, ...]] = ContextVar("sources", default=())
 
 
 @contextmanager
-def atomically(path: Path) -> Iterator[Path]:
-    """Yield a draft of the same name, which replaces `path` if no error occurs."""
+def as_private_as(*sources: os.stat_result) -> Iterator[None]:
+    """Make all that `atomically` writes meanwhile no more readable than any of these files."""
+    token = _SOURCES.set((*_SOURCES.get(), *sources))
+    try:
+        yield
+    finally:
+        _SOURCES.reset(token)
+
+
+@contextmanager
+def atomically(path: Path, mode: int = 0o777) -> Iterator[Path]:
+    """Yield a draft of the same name, which replaces `path` if no error occurs.
+
+    The result has no permission beyond `mode`.
+    """
     target = path.resolve()
-    # A folder rather than a temporary file, so that the result gets ordinary permissions.
-    with tempfile.TemporaryDirectory(prefix=".gpuclust-", dir=target.parent) as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        if target.exists():  # a private file stays private
-            shutil.copymode(target, draft)
-        draft.replace(target)
+    try:
+        # A private folder rather than a temporary file, so that the umask applies to the draft.
+        with tempfile.TemporaryDirectory(prefix=".gpuclust-", dir=target.parent) as folder:
+            draft = Path(folder, path.name)
+            yield draft
+            if draft.is_file():
+                # Network file systems report a full disk only now, and a power cut could
+                # otherwise leave the name on an empty file.
+                with draft.open("rb+") as file:
+                    os.fsync(file.fileno())
+            _set_permissions(draft, target, mode)
+            draft.replace(target)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        kept = " The earlier file is unchanged." * target.is_file()
+        explained = type(error)(f"Cannot write {path}: {os.strerror(error.errno)}.{kept}")
+        explained.errno = error.errno
+        raise explained from error
+
+
+def _set_permissions(draft: Path, target: Path, most: int) -> None:
+    """Start from those of the replaced file, and shut out whoever cannot read it or a source."""
+    replaced = [target.stat()] if target.exists() else []
+    if replaced and os.name == "posix":
+        with suppress(OSError):  # only members may give a file to a group
+            os.chown(draft, -1, replaced[0].st_gid)
+    own = draft.stat()
+    mode = stat.S_IMODE((replaced[0] if replaced else own).st_mode) & (most | ~0o777)
+    for source in (*replaced, *_SOURCES.get()):
+        # The members of another group are just "others" to the source.
+        group_reads = stat.S_IRGRP if source.st_gid == own.st_gid else stat.S_IROTH
+        if not source.st_mode & group_reads:
+            mode &= ~stat.S_IRWXG
+        if not source.st_mode & stat.S_IROTH:
+            mode &= ~stat.S_IRWXO
+    if mode != stat.S_IMODE(own.st_mode):  # some mounted shares refuse every chmod
+        draft.chmod(mode)

@@ -1,5 +1,6 @@
 """A table held in DuckDB as it was read, so that its cells can be written back unaltered."""
 
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -47,7 +48,9 @@ class CellTable:
         header: bool = False,
         decimal: str | None = None,
     ) -> None:
-        self.names, self.notes = list(names), list[str]()
+        self.names: Sequence[str] = list(names)
+        self.notes: list[str] = []
+        self.status: os.stat_result | None = None
         self._path, self._connection = path, connection
         self._header = header
         self._types = [str(kind) for kind in connection.table("cells").types]
@@ -130,6 +133,16 @@ class CellTable:
 
     def times(self, column: str, spelling: str | None = None) -> np.ndarray:
         (i,) = positions([column], self.names, "--time")
+        if spelling in times.EPOCHS:
+            counts = self._numbers([i])[i]
+            if (abs(counts) > 2**53).any() and (abs(counts) < 2**63).all():
+                query = f"SELECT coalesce(TRY_CAST({self._text(i)} AS BIGINT), "
+                counts = self._fetch(
+                    f"{query}TRY_CAST({self._number(i)} AS BIGINT), 0) FROM cells"
+                )[0][self._rows]
+            return times.from_epoch(
+                counts, spelling, lambda row: self._describe(row, i), self.notes
+            )
 
         def parse(microseconds: str, values: Sequence[Any]) -> np.ndarray:
             cells = f"SELECT {self._text(i)} AS cell FROM cells"

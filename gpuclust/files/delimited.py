@@ -1,10 +1,7 @@
 """A CSV file, held as text. DuckDB reads it; Python's reader first evens out irregular lines."""
 
 import csv
-import gzip
-import shutil
 import tempfile
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
@@ -14,7 +11,7 @@ from typing import NoReturn
 import duckdb
 import numpy as np
 
-from gpuclust.files import database, dialect, writers
+from gpuclust.files import database, dialect, packing, writers
 from gpuclust.files.cells import CellTable
 from gpuclust.files.columns import listing
 from gpuclust.files.table import ReadOptions
@@ -28,9 +25,9 @@ _CODE = r"^\s*[-+]?(0\d|\d{16})"  # digits that a float would lose
 def read_delimited(path: Path, options: ReadOptions) -> "CsvTable":
     """Read a file in any of Python's encodings, compressed if its name ends in .gz."""
     with tempfile.TemporaryDirectory() as folder:
-        source = path
+        source = packing.unpacked(path, Path(folder))
         if options.encoding != "utf-8":
-            source = as_utf8(path, options.encoding, Path(folder, "decoded.csv"))
+            source = packing.as_utf8(source, options.encoding, Path(folder), path)
         connection = database.connect()
         # DuckDB either refuses mixed line endings and lines of spaces, or lets cells go missing.
         with suppress(duckdb.Error):
@@ -39,11 +36,12 @@ def read_delimited(path: Path, options: ReadOptions) -> "CsvTable":
                 dialect.load(connection, source, options, found)
                 if not _is_lone_cell(connection.execute("FROM cells LIMIT 1").fetchone() or ()):
                     return CsvTable(path, connection, found, options)
-        source = as_utf8(source, "utf-8-sig", Path(folder, "plain.csv"), path)
+        if options.encoding == "utf-8":  # names a wrong encoding, which the sniffer would not
+            source = packing.as_utf8(source, "utf-8", Path(folder), path)
         with database.explained(f"Cannot read {path} as CSV", dialect.REMEDY):
             delimiter = dialect.sniff(connection, source, options, lenient=True).delimiter
         with (
-            source.open(encoding="utf-8", newline="") as file,
+            packing.decoded(source, "utf-8", path) as file,
             _lines_of(path, file, delimiter) as rows,
         ):
             return CsvTable(path, *load_rows(path, rows, delimiter, options), options)
@@ -70,27 +68,6 @@ def load_rows(
                 misfit = dialect.first_misfit(connection, source, options)
                 raise InputError(f"Cannot read {path} as a table. {misfit}{dialect.REMEDY}")
         return connection, found
-
-
-def as_utf8(
-    path: Path, encoding: str, target: Path, name: Path | None = None, newline: str | None = ""
-) -> Path:
-    """Copy a text file to `target` in UTF-8. Errors call it `name`; `newline` is as in `open`."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with (
-            opener(path, "rt", encoding=encoding, newline=newline) as file,
-            target.open("w", encoding="utf-8", newline="") as copy,
-        ):
-            shutil.copyfileobj(file, copy)
-    except (UnicodeError, LookupError) as error:
-        raise InputError(
-            f"{name or path} is no text in {encoding.removesuffix('-sig')} ({error}). Name its "
-            "encoding with --encoding, such as cp1252, latin-1 or utf-16."
-        ) from error
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{name or path} is no complete gzip file: {error}.") from error
-    return target
 
 
 def _is_regular(

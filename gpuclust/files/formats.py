@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from gpuclust.files import writers
-from gpuclust.files.atomic import atomically
+from gpuclust.files.atomic import as_private_as, atomically
 from gpuclust.files.delimited import read_delimited
 from gpuclust.files.matrices import read_npy, read_npz
 from gpuclust.files.records import read_json_lines, read_parquet
@@ -32,9 +32,11 @@ def read_table(path: str | Path, options: ReadOptions | None = None) -> Table:
         raise InputError(f"There is no file {path}.")
     for endings, read in _READERS.items():
         if path.name.lower().endswith(endings):
-            if path.stat().st_size == 0:
+            if (status := path.stat()).st_size == 0:
                 raise InputError(f"{path} is empty.")
-            return read(path, options or ReadOptions())
+            table = read(path, options or ReadOptions())
+            table.status = status
+            return table
     known = ", ".join(ending for endings in _READERS for ending in endings)
     raise InputError(f"Cannot read {path}: its name must end in {known}.")
 
@@ -67,10 +69,11 @@ def write_labels(path: str | Path, table: Table, labels: np.ndarray) -> None:
     _check_ending(path)
     if len(labels) != len(table):
         raise InputError(f"There are {len(labels):,} labels for a table of {len(table):,} rows.")
-    with atomically(path) as draft:
+    labels = np.asarray(labels, np.int64)
+    sources = [] if table.status is None else [table.status]
+    with as_private_as(*sources), atomically(path) as draft:
         if path.suffix.lower() == ".npy":
-            with draft.open("wb") as file:
-                np.save(file, labels)
+            writers.write_npy(draft, len(labels), [labels])
         else:
             table.write(draft, labels)
 

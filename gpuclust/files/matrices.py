@@ -1,6 +1,7 @@
 """A matrix in NumPy's format, or a sparse one in SciPy's. Columns are numbered from 0."""
 
-import zlib
+import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tokenize import TokenError
@@ -9,11 +10,13 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from gpuclust.files import database, writers
-from gpuclust.files.columns import label_position, positions
-from gpuclust.files.table import LABEL_COLUMN, Features, Labels, ReadOptions
+from gpuclust.files import database, packing, times, writers
+from gpuclust.files.columns import label_position, listing, positions
+from gpuclust.files.table import LABEL_COLUMN, Features, Labels, Numbered, ReadOptions
 from gpuclust.inputs.arrays import read_matrix
 from gpuclust.inputs.parameters import InputError
+
+_MOST_NAMED = 10_000  # beyond this, a sparse matrix's columns go by ranges such as 0..99999
 
 
 def read_npy(path: Path, options: ReadOptions) -> "MatrixTable":
@@ -33,12 +36,13 @@ def read_npz(path: Path, options: ReadOptions) -> "MatrixTable":
     """Read a sparse matrix of any layout as CSR."""
     from scipy import sparse
 
+    packing.check_zip(path)
     try:
         stored = sparse.load_npz(path)
         if stored.format in ("csr", "csc", "bsr"):
             stored.check_format()  # compiled code trusts the indices
         matrix = sparse.csr_array(stored.reshape(-1, 1) if stored.ndim == 1 else stored)
-    except (ValueError, TypeError, KeyError, EOFError, BadZipFile, TokenError, zlib.error) as error:
+    except (ValueError, TypeError, KeyError, EOFError, BadZipFile, TokenError) as error:
         raise InputError(
             f"{path} is no complete sparse matrix ({error}). Write it with scipy.sparse.save_npz, "
             "or a dense one to .npy with numpy.save."
@@ -51,7 +55,8 @@ class MatrixTable:
 
     def __init__(self, path: Path, matrix: Any) -> None:
         self._path, self._matrix = path, matrix
-        self.names = [str(number) for number in range(matrix.shape[1])]
+        self.names: Sequence[str] = Numbered(matrix.shape[1])
+        self.status: os.stat_result | None = None
         self.notes: list[str] = []
 
     def __len__(self) -> int:
@@ -61,19 +66,29 @@ class MatrixTable:
         self, columns: Sequence[str] | None, reserved: Mapping[str, str] | None = None
     ) -> Features:
         left_out = [] if columns is not None else [*(reserved or {}).items()]
-        if columns is None:
-            unwanted = positions([name for name, _ in left_out], self.names)
-            columns = [name for i, name in enumerate(self.names) if i not in unwanted]
         X = self._matrix
-        if list(columns) != self.names:
-            X = X[:, positions(columns, self.names)]
+        if columns is None:
+            unwanted = sorted({self._position(name) for name, _ in left_out})
+            ends = zip([-1, *unwanted], [*unwanted, X.shape[1]], strict=True)
+            spans = [range(after + 1, stop) for after, stop in ends if after + 1 < stop]
+            if isinstance(X, np.ndarray) or X.shape[1] <= _MOST_NAMED:
+                columns = [self.names[i] for span in spans for i in span]
+            else:
+                columns = [f"{span[0]}..{span[-1]}" for span in spans]
+        else:
+            spans = [self._span(name) for name in columns]
+        X = _select(X, spans)
         if X.dtype.kind in "US":
             X = read_matrix(X, self._path.name)
         return Features(X, list(columns), left_out)
 
     def labels(self, column: str | None, flag: str) -> Labels:
-        i = label_position(column, self.names, flag)
-        values = self._matrix[:, [i]]
+        i = (
+            label_position(None, self.names, flag)
+            if column is None
+            else self._position(column, flag)
+        )
+        values = self._matrix[:, i : i + 1].copy()
         values = (values if isinstance(values, np.ndarray) else values.toarray())[:, 0]
         if values.dtype.kind == "f" and len(gaps := np.flatnonzero(~np.isfinite(values))):
             raise InputError(f"{flag}: {self.locate(gaps[0], self.names[i])} is no finite number.")
@@ -84,13 +99,18 @@ class MatrixTable:
         return self.labels(column, "In the table").values.astype(str).astype(object)
 
     def times(self, column: str, spelling: str | None = None) -> np.ndarray:
-        if spelling != "unix":
+        if spelling not in times.EPOCHS:
             raise InputError(
                 f"{self._path} holds numbers, not dates. Give --eps-time without a unit, or "
-                "--time-format unix if they are seconds since 1970."
+                "--time-format unix if they count from 1970."
             )
-        seconds = self.labels(column, "--time").values.astype(np.float64)
-        return np.round(seconds * 1e6).astype("datetime64[us]")
+        counts = self.labels(column, "--time").values
+        counts = counts.astype(np.float64) if counts.dtype.kind in "US" else counts
+
+        def describe(row: int) -> str:
+            return f"{self.locate(row, column)} holds {counts[row]}"
+
+        return times.from_epoch(counts, spelling, describe, self.notes)
 
     def locate(self, row: int, column: str) -> str:
         return f"{self._path}, row {row} (counting from 0), column {column}"
@@ -107,3 +127,29 @@ class MatrixTable:
         with database.explained(f"Cannot write {path.name}"), database.connect() as connection:
             connection.register("result", columns | {LABEL_COLUMN: labels})
             writers.write(connection.table("result"), path)
+
+    def _position(self, name: str, flag: str = "--columns") -> int:
+        if not isinstance(self.names, Numbered):
+            return positions([name], self.names, flag)[0]
+        if not name.strip().isdecimal() or int(name) >= len(self.names):
+            raise InputError(
+                f"{flag}: no column is named {name!r}. There are: {listing(self.names)}."
+            )
+        return int(name)
+
+    def _span(self, name: str) -> range:
+        """Return the columns meant by a name, or by a range of numbers with both its ends."""
+        ends = re.fullmatch(r"(\d+)\.\.(\d+)", name) if isinstance(self.names, Numbered) else None
+        first, last = sorted(map(self._position, ends.groups() if ends else (name, name)))
+        return range(first, last + 1)
+
+
+def _select(X: Any, spans: Sequence[range]) -> Any:
+    """Return the columns in these spans, and `X` itself if that is all of them in order."""
+    if [0, *(span.stop for span in spans)] == [*(span.start for span in spans), X.shape[1]]:
+        return X
+    if isinstance(X, np.ndarray) or all(len(span) == 1 for span in spans):
+        return X[:, [i for span in spans for i in span]]
+    from scipy import sparse
+
+    return sparse.hstack([X[:, span.start : span.stop] for span in spans], format="csr")

@@ -7,9 +7,8 @@ from typing import Any
 
 import duckdb
 
-from gpuclust.files import database
+from gpuclust.files import database, packing
 from gpuclust.files.cells import CellTable
-from gpuclust.files.delimited import as_utf8
 from gpuclust.files.table import ReadOptions
 
 _JSON_LINES = "format = 'auto', records = true, hive_partitioning = false"
@@ -17,24 +16,25 @@ _JSON_LINES = "format = 'auto', records = true, hive_partitioning = false"
 
 def read_parquet(path: Path, options: ReadOptions) -> CellTable:
     """Read a Parquet file."""
+    content = path.read_bytes()  # for the output: the file may be gone or changed by then
+    packing.check_parquet(path, content)
     with database.explained(f"Cannot read {path} as Parquet"):
         call = "read_parquet(?, hive_partitioning = false)"
         connection = database.connect()
         names = _load(connection, call, [database.literal_path(path)])
-        return _ParquetTable(path, connection, names, options)
+        return _ParquetTable(path, connection, names, options, content)
 
 
 def read_json_lines(path: Path, options: ReadOptions) -> CellTable:
     """Read one object from each line, or one array of objects. Their keys are the columns."""
-    encoding = "utf-8-sig" if options.encoding == "utf-8" else options.encoding
     connection, remedy = database.connect(), "Put one JSON object on each line."
     with (
         tempfile.TemporaryDirectory() as folder,
         database.explained(f"Cannot read {path} as JSON Lines", remedy),
     ):
-        source = database.literal_path(
-            as_utf8(path, encoding, Path(folder, "copy.json"), newline=None)
-        )
+        plain = packing.unpacked(path, Path(folder))
+        copy = packing.as_utf8(plain, options.encoding, Path(folder), path, newline=None)
+        source = database.literal_path(copy)
         found = connection.execute(
             f"DESCRIBE FROM read_json(?, {_JSON_LINES}, sample_size = -1, "
             "field_appearance_threshold = 0, map_inference_threshold = -1)",
@@ -66,9 +66,10 @@ class _ParquetTable(CellTable):
         connection: duckdb.DuckDBPyConnection,
         names: list[str],
         options: ReadOptions,
+        content: bytes,
     ) -> None:
         super().__init__(path, connection, names, decimal=options.decimal)
-        self._content = path.read_bytes()  # the file may be gone or changed when a fit ends
+        self._content = content
 
     def _write_typed(self, path: Path, name: str) -> None:
         # Arrow would turn Parquet's own intervals and variants into bytes.

@@ -1,5 +1,6 @@
 """What every format offers."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -20,6 +21,25 @@ class ReadOptions(NamedTuple):
     sheet: str | None = None
 
 
+class Numbered(Sequence[str]):
+    """The names "0", "1" and so on, made on demand: a sparse matrix may have 1e8 columns."""
+
+    def __init__(self, count: int) -> None:
+        self._numbers = range(count)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self._numbers[index]
+        return str(found) if isinstance(found, int) else [*map(str, found)]
+
+
+def is_numbered(names: Sequence[str]) -> bool:
+    """Tell whether columns have only their numbers for names."""
+    return isinstance(names, Numbered) or all(name == str(i) for i, name in enumerate(names))
+
+
 class Features(NamedTuple):
     """A NumPy or CSR matrix, the columns that it came from, and why each other one is left out."""
 
@@ -38,11 +58,13 @@ class Labels(NamedTuple):
 class Table(Protocol):
     """A file's rows, blank ones aside. `notes` tell the user of every line that is not among them.
 
-    Columns are asked for by name, in any letter case.
+    Columns are asked for by name, in any letter case. `status` is that of the file when it was
+    read, if there was one: no output may be more readable.
     """
 
-    names: list[str]
+    names: Sequence[str]
     notes: list[str]
+    status: os.stat_result | None
 
     def __len__(self) -> int: ...
 
@@ -64,7 +86,7 @@ class Table(Protocol):
         """Return a column as an object array of strings, with "" for a missing cell."""
 
     def times(self, column: str, spelling: str | None = None) -> np.ndarray:
-        """Return a column as datetime64[us] in UTC. `spelling` is a strptime format or "unix"."""
+        """Return a column as datetime64[us] in UTC. See `times.read` for `spelling`."""
 
     def locate(self, row: int, column: str) -> str:
         """Say where a cell of the `row`-th row, counted from 0, is in the file."""

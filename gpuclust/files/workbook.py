@@ -1,12 +1,14 @@
 """One sheet of an Excel or OpenDocument workbook, read by calamine."""
 
 from collections.abc import Sequence
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+from gpuclust.files import packing, writers
 from gpuclust.files.columns import listing
 from gpuclust.files.delimited import CsvTable, load_rows
 from gpuclust.files.table import ReadOptions
@@ -23,6 +25,7 @@ _TYPES: dict[str, set[type]] = {
 
 def read_workbook(path: Path, options: ReadOptions) -> CsvTable:
     """Read the named sheet, or else the only visible one that holds a table."""
+    packing.check_zip(path)
     try:
         with CalamineWorkbook.from_path(str(path)) as workbook:
             sheets = {
@@ -56,8 +59,29 @@ class _SheetTable(CsvTable):
         decimal = options.decimal or "."  # a sheet's numbers have no mark of their own
         texts = ([_text(cell, decimal) for cell in row] for row in rows)
         super().__init__(path, *load_rows(path, texts, ",", options), options)
-        data = rows[-(self._length - self._header) :]
-        self._held = [{type(c) for c in column if c != ""} for column in zip(*data, strict=True)]
+        self._data = rows[-(self._length - self._header) :]
+        columns = zip(*self._data, strict=True)
+        self._held = [{type(cell) for cell in column if cell != ""} for column in columns]
+
+    def _write_typed(self, path: Path, name: str) -> None:
+        """Write a sheet's own cells to a sheet, and durations in a type that DuckDB lacks."""
+        labelled = self._labelled(name, self._typed)
+        durations = [i for i, held in enumerate(self._held) if held == {timedelta}]
+        if path.suffix.lower() == ".xlsx":
+            labels = labelled.project(f"#{len(labelled.columns)}").fetchall()
+            rows = ([*map(_or_none, row), *n] for row, n in zip(self._data, labels, strict=True))
+            writers.write_workbook(chain([labelled.columns], rows), path)
+        elif durations:
+            import pyarrow
+            from pyarrow import parquet
+
+            table = pyarrow.table(labelled)
+            for i in durations:
+                column = pyarrow.array([_or_none(row[i]) for row in self._data])
+                table = table.set_column(i, labelled.columns[i], column)
+            parquet.write_table(table, path)
+        else:
+            writers.write(labelled, path)
 
     def _typed(self, i: int) -> str:
         """Give a column back the type that all of its cells had."""
@@ -70,7 +94,14 @@ class _SheetTable(CsvTable):
         return super()._typed(i)
 
 
+def _or_none(cell: Any) -> Any:
+    return None if cell == "" else cell
+
+
 def _text(cell: Any, decimal: str) -> str:
+    if isinstance(cell, timedelta):  # 26:00:00 as the sheet shows it, not "1 day, 2:00:00"
+        hours, rest = divmod(abs(cell), timedelta(hours=1))
+        return f"{'-' * (cell < timedelta(0))}{hours}{str(rest)[1:]}"
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0").replace(".", decimal)
     return str(cell).upper() if isinstance(cell, bool) else str(cell)

@@ -1,18 +1,28 @@
 """Writes the result of a query in the format that a file's name asks for."""
 
-from datetime import date, datetime, time
+import io
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
 
 from gpuclust.inputs.parameters import InputError
 
 DELIMITED = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 ENDINGS = (*DELIMITED, ".parquet", ".xlsx")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 2**20 - 1, 2**14, 2**15 - 1
-_TIME_FORMATS = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd hh:mm:ss", time: "hh:mm:ss"}
+_TIME_FORMATS = {
+    date: "yyyy-mm-dd",
+    datetime: "yyyy-mm-dd hh:mm:ss",
+    time: "hh:mm:ss",
+    timedelta: "[h]:mm:ss",
+}
 _TIME_WIDTH = 19  # a spreadsheet shows ### for a time that its column cannot hold
 
 
@@ -29,7 +39,10 @@ def write(
     if name.endswith(".parquet"):
         rows.write_parquet(str(path))
     elif name.endswith(".xlsx"):
-        _write_workbook(rows, path)
+        # Python has no type that holds these as they are.
+        casts = ["::VARCHAR" * ("ZONE" in kind or "_NS" in kind) for kind in map(str, rows.types)]
+        exact = rows.project(", ".join(f"#{i + 1}{cast}" for i, cast in enumerate(casts)))
+        write_workbook([rows.columns, *exact.fetchall()], path)
     else:
         tabs = name.removesuffix(".gz").endswith(".tsv")
         rows.write_csv(
@@ -40,28 +53,50 @@ def write(
         )
 
 
-def _write_workbook(rows: duckdb.DuckDBPyRelation, path: Path) -> None:
-    """Write every text as text, so that none runs as a formula or turns into a link or number."""
-    from xlsxwriter import Workbook
+def write_npy(path: Path, length: int, chunks: Iterable[np.ndarray]) -> None:
+    """Write `length` labels as int64. `numpy.save` would miss a failure in its last bytes."""
+    with path.open("wb") as file:
+        header = {"descr": "<i8", "fortran_order": False, "shape": (int(length),)}
+        np.lib.format.write_array_header_1_0(file, header)
+        for chunk in chunks:
+            file.write(np.ascontiguousarray(chunk, "<i8").data)
 
-    # Python has no type that holds these as they are.
-    kinds = [str(kind) for kind in rows.types]
-    exact = [f"#{i + 1}" + "::VARCHAR" * ("ZONE" in k or "_NS" in k) for i, k in enumerate(kinds)]
-    table = [rows.columns, *rows.project(", ".join(exact)).fetchall()]
-    with Workbook(path, {"constant_memory": True}) as workbook:
-        sheet = workbook.add_worksheet()
-        styles = {kind: workbook.add_format({"num_format": f}) for kind, f in _TIME_FORMATS.items()}
-        for column, kind in enumerate(kinds):
-            if kind.startswith(("DATE", "TIME")):
-                sheet.set_column(column, column, _TIME_WIDTH)
-        for row, cells in enumerate(table):
+
+def write_workbook(rows: Iterable[Sequence[Any]], path: Path) -> None:
+    """Write every text as text, so that none runs as a formula or turns into a link or number.
+
+    `path` is a draft, whose folder also takes XlsxWriter's temporary files and goes with them.
+    """
+    from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
+
+    packed = io.BytesIO()  # a ZipFile that fails on disk fails again when it is collected
+    options = {"constant_memory": True, "tmpdir": str(path.parent), "use_zip64": True}
+    workbook = Workbook(packed, options)
+    sheet = workbook.add_worksheet()
+    styles = {kind: workbook.add_format({"num_format": f}) for kind, f in _TIME_FORMATS.items()}
+    with_times = set()
+    try:
+        for row, cells in enumerate(rows):
             for column, cell in enumerate(cells):
+                if type(cell) in styles:
+                    with_times.add(column)
                 if cell is not None and _write_cell(sheet, row, column, cell, styles):
                     raise InputError(
                         f"Cannot write {path.name}: row {row}, column {column + 1} exceeds a "
                         f"sheet's {_SHEET_ROWS:,} rows, {_SHEET_COLUMNS:,} columns or "
                         f"{_CELL_CHARACTERS:,} characters a cell. Write .csv or .parquet."
                     )
+        for column in with_times:
+            sheet.set_column(column, column, _TIME_WIDTH)
+        workbook.close()
+    except FileCreateError as error:
+        raise error.args[0] from None
+    finally:
+        for file in (sheet.row_data_fh, sheet.fh):  # Windows cannot remove an open file
+            with suppress(OSError):
+                file.close()
+    path.write_bytes(packed.getbuffer())
 
 
 def _write_cell(sheet: Any, row: int, column: int, cell: Any, styles: dict[type, Any]) -> int:
@@ -69,8 +104,11 @@ def _write_cell(sheet: Any, row: int, column: int, cell: Any, styles: dict[type,
     if isinstance(cell, bool):
         return sheet.write_boolean(row, column, cell)
     # A spreadsheet keeps 15 digits of a whole number.
-    if isinstance(cell, int | float | Decimal) and -1e15 < cell < 1e15:
-        return sheet.write_number(row, column, cell)
+    if isinstance(cell, int | float | Decimal):
+        if math.isfinite(cell) if isinstance(cell, float) else -1e15 < cell < 1e15:
+            return sheet.write_number(row, column, cell)
+    elif isinstance(cell, timedelta):
+        return sheet.write_number(row, column, cell / timedelta(days=1), styles[timedelta])
     # Its times end at the millisecond, and its calendar is right only after 1900.
     is_time = type(cell) in styles and getattr(cell, "microsecond", 0) % 1000 == 0
     if is_time and getattr(cell, "year", 1901) > 1900:
