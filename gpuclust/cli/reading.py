@@ -4,6 +4,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gpuclust.cli import scaling
+
 if TYPE_CHECKING:
     import numpy as np
 
@@ -58,13 +60,7 @@ def add_output(parser: argparse.ArgumentParser) -> None:
 def add_preparation(parser: argparse.ArgumentParser) -> None:
     """Add the options that turn the table into points, for `preparation`."""
     group = parser.add_argument_group("coordinates")
-    group.add_argument(
-        "--scale",
-        nargs="?",
-        const="standard",
-        choices=("standard", "minmax", "robust"),
-        help="bring the columns to one scale; standard if no kind is named",
-    )
+    scaling.configure(group)
     group.add_argument("--lat", metavar="COLUMN", help="latitudes in degrees")
     group.add_argument("--lon", metavar="COLUMN", help="longitudes in degrees")
 
@@ -92,4 +88,5 @@ def preparation(arguments: argparse.Namespace, **more: Any) -> "Preparation":
     from gpuclust.files.preparation import Preparation
 
     columns = None if arguments.columns is None else tuple(arguments.columns)
-    return Preparation(columns, arguments.scale, arguments.lat, arguments.lon, **more)
+    scale = scaling.requested(arguments, more.get("representation"))
+    return Preparation(columns, scale, arguments.lat, arguments.lon, **more)

@@ -14,8 +14,8 @@ from gpuclust.files.columns import (
     label_position,
     listing,
     positions,
+    reasons_to_leave_out,
     unused_name,
-    why_no_coordinate,
 )
 from gpuclust.files.table import LABEL_COLUMN, Features, Labels
 from gpuclust.inputs.parameters import InputError
@@ -89,11 +89,7 @@ class CellTable:
             wanted = positions(columns, self.names)
         found = self._numbers([i for i in wanted if not reasons.get(i)])
         if columns is None:
-            reasons |= {
-                i: why_no_coordinate(self.names[i], values)
-                for i, values in found.items()
-                if values.ndim == 1
-            }
+            reasons |= reasons_to_leave_out(self.names, found)
         used = [i for i in wanted if not reasons.get(i)]
         left_out = [(self.names[i], reason) for i, reason in reasons.items() if reason]
         if not used:
