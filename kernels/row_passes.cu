@@ -1,20 +1,26 @@
 // Single passes over the rows of a matrix: checks, normalisation, duplicates and reordering.
 #include "norms.cuh"
 
-// Lowers `first` to the position of each value that is NaN or infinite. Threads stride the grid.
+// Lowers `first` to the position of each value that is NaN, or not zero and of a magnitude outside
+// [least, most]. Both bounds are finite as a T. Threads stride the grid.
 template <class T>
 struct FirstNonfinite {
   const T* values;
   long long size;
+  double least;
+  double most;
   unsigned long long* first;
 
   static constexpr int kThreads = 256;
 
   __device__ void run() const {
+    const T low = (T)least, high = (T)most;
     unsigned long long found = ~0ull;
 #pragma unroll 8
     for (long long at = thread_number(); at < size; at += thread_count()) {
-      if (!isfinite(values[at])) found = min(found, (unsigned long long)at);
+      const T magnitude = values[at] < 0 ? -values[at] : values[at];
+      const bool inside = magnitude <= high && (magnitude >= low || magnitude == 0);
+      if (!inside) found = min(found, (unsigned long long)at);
     }
     if (found != ~0ull) atomicMin(first, found);
   }

@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from gpuclust.backend.gaussians import Anchors, Densities, Moments, Source
-from gpuclust.backend.norms import Grouped
+from gpuclust.backend.norms import FINITE, Grouped, Magnitudes
 from gpuclust.backend.pairs import Form, Merging, Method, Pairs, Partners, Spans, TakeTile
 
 Array: TypeAlias = Any
@@ -262,8 +262,8 @@ class Backend(Protocol):
     def scratch_bytes(self) -> int:
         """Return the budget for temporary arrays, taken from free memory."""
 
-    def first_nonfinite_row(self, X: Array) -> int | None:
-        """Return the first row of a float matrix that holds NaN or infinity."""
+    def first_nonfinite_row(self, X: Array, bounds: Magnitudes = FINITE) -> int | None:
+        """Return the first row of a float matrix that holds NaN, or a value outside `bounds`."""
 
     def unit_rows(self, X: Array) -> Array:
         """Return the rows at length 1, in float64. A zero row becomes NaN.

@@ -8,7 +8,24 @@ absolute difference. Radii are raised to the power p; roots are taken only for d
 import math
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 MAX_WHOLE_POWER = 64
+
+
+class Magnitudes(NamedTuple):
+    """Inclusive bounds on absolute values. Zero is always inside, and infinity never."""
+
+    least: float
+    most: float
+
+    def within(self, dtype: Any) -> "Magnitudes":
+        """Return the bounds as finite numbers of a float type."""
+        top = float(np.finfo(dtype).max)
+        return Magnitudes(min(self.least, top), min(self.most, top))
+
+
+FINITE = Magnitudes(0.0, math.inf)
 
 
 class Group(NamedTuple):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from gpuclust.backend.norms import Magnitudes
 from tests import oracles
 from tests.backend.hard_points import KINDS, blobs, points
 
@@ -91,3 +92,12 @@ def test_select_rows(backend, n, width, share):
     rows, copies = map(backend.to_host, backend.select_rows(*map(backend.asarray, (X, mask))))
     np.testing.assert_array_equal(rows, np.flatnonzero(mask), strict=True)
     np.testing.assert_array_equal(copies, X[mask], strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("value", [0.24, -4.5, np.nan])
+def test_first_row_outside_bounds(backend, dtype, value):
+    X, bounds = np.tile(np.array([0, -0.25, 4], dtype), (700, 1)), Magnitudes(0.25, 4.0)
+    assert backend.first_nonfinite_row(backend.asarray(X), bounds) is None
+    X[[333, 600], 1] = value
+    assert backend.first_nonfinite_row(backend.asarray(X), bounds) == 333

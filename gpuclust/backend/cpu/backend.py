@@ -41,7 +41,7 @@ from gpuclust.backend.interface import (
     Spread,
     TreeEdges,
 )
-from gpuclust.backend.norms import Grouped
+from gpuclust.backend.norms import FINITE, Grouped, Magnitudes
 from gpuclust.backend.pairs import Form, Merging, Method, Pairs, Spans, TakeTile
 
 
@@ -69,8 +69,8 @@ class CpuBackend:
     def scratch_bytes(self) -> int:
         return memory.scratch_bytes()
 
-    def first_nonfinite_row(self, X: np.ndarray) -> int | None:
-        return rows.first_nonfinite_row(X)
+    def first_nonfinite_row(self, X: np.ndarray, bounds: Magnitudes = FINITE) -> int | None:
+        return rows.first_nonfinite_row(X, bounds)
 
     def unit_rows(self, X: np.ndarray) -> np.ndarray:
         return rows.unit_rows(X)

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from gpuclust.backend.cpu.jit import compiled
+from gpuclust.backend.cpu.jit import compiled, read_only
 from gpuclust.backend.cpu.threads import run_slices
+from gpuclust.backend.norms import Magnitudes
 
 SLICE_VALUES = 1 << 19
 
@@ -22,17 +23,28 @@ def sample_rows(X: np.ndarray, count: int) -> np.ndarray:
     return X[np.random.default_rng(0).choice(len(X), count, replace=False)]
 
 
-def first_nonfinite_row(X: np.ndarray) -> int | None:
-    """Return the first row that holds NaN or infinity."""
-    found = []
+def first_nonfinite_row(X: np.ndarray, bounds: Magnitudes) -> int | None:
+    """See `Backend.first_nonfinite_row`."""
+    found, (least, most) = [], np.array(bounds.within(X.dtype), X.dtype)
 
     def check(start: int, stop: int) -> None:
-        finite = np.isfinite(X[start:stop])
-        if not finite.all():
-            found.append(start + int(finite.all(axis=1).argmin()))
+        place = _first_outside(read_only(X[start:stop].ravel()), least, most)
+        if place >= 0:
+            found.append(start + place // X.shape[1])
 
     run_slices(None, len(X), 2 * rows_per_slice(X), check)
     return min(found, default=None)
+
+
+@compiled
+def _first_outside(values: np.ndarray, least: float, most: float) -> int:
+    # A minimum, unlike an early return, lets the loop fill vectors.
+    first = len(values)
+    for place in range(len(values)):
+        magnitude = abs(values[place])
+        inside = (magnitude <= most) & ((magnitude >= least) | (magnitude == 0))
+        first = min(first, len(values) if inside else place)
+    return first if first < len(values) else -1
 
 
 def unit_rows(X: np.ndarray) -> np.ndarray:

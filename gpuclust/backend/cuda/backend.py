@@ -45,7 +45,7 @@ from gpuclust.backend.interface import (
     Spread,
     TreeEdges,
 )
-from gpuclust.backend.norms import Grouped, Norm
+from gpuclust.backend.norms import FINITE, Grouped, Magnitudes, Norm
 from gpuclust.backend.pairs import Form, Merging, Method, Pairs, Spans, TakeTile, lengths_of
 
 # Up to this many points, all pairs take less time than sorting them into a tree.
@@ -99,8 +99,8 @@ class CudaBackend:
             )
         return error <= 1
 
-    def first_nonfinite_row(self, X: Array) -> int | None:
-        return rows.first_nonfinite_row(self.device, X)
+    def first_nonfinite_row(self, X: Array, bounds: Magnitudes = FINITE) -> int | None:
+        return rows.first_nonfinite_row(self.device, X, bounds)
 
     def unit_rows(self, X: Array) -> Array:
         return rows.unit_rows(self.device, X)

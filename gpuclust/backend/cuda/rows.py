@@ -9,15 +9,17 @@ from gpuclust.backend.cuda.structs import pack
 from gpuclust.backend.cuda.tiles import tile_count
 from gpuclust.backend.cuda.traversal import norm_struct, rows_struct
 from gpuclust.backend.interface import Array
+from gpuclust.backend.norms import Magnitudes
 
 _NOWHERE = 2**64 - 1
 
 
-def first_nonfinite_row(device: Device, X: Array) -> int | None:
+def first_nonfinite_row(device: Device, X: Array, bounds: Magnitudes) -> int | None:
     """See `Backend.first_nonfinite_row`."""
     first = device.all_ones(1, np.uint64)
     threads = min(X.size, 2048 * device.multiprocessors)
-    device.each("FirstNonfinite", threads, values=X, size=X.size, first=first)
+    limits = bounds.within(X.dtype)._asdict()
+    device.each("FirstNonfinite", threads, values=X, size=X.size, first=first, **limits)
     position = int(first.get()[0])
     return None if position == _NOWHERE else position // X.shape[1]
 

@@ -18,6 +18,7 @@ from gpuclust.backend.interface import (
     RunDistances,
     Spread,
 )
+from gpuclust.backend.norms import FINITE, Magnitudes
 from gpuclust.backend.pairs import TOLERANCE, Form, TakeTile, lengths_of
 from gpuclust.backend.sparse import seeding
 from gpuclust.backend.sparse.centers import SparseCenterSearch, center_distances
@@ -41,10 +42,10 @@ class SparseBackend:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._dense, name)
 
-    def first_nonfinite_row(self, X: Array) -> int | None:
+    def first_nonfinite_row(self, X: Array, bounds: Magnitudes = FINITE) -> int | None:
         if not isinstance(X, SparseRows):
-            return self._dense.first_nonfinite_row(X)
-        entry = self._dense.first_nonfinite_row(X.values[:, None]) if X.size else None
+            return self._dense.first_nonfinite_row(X, bounds)
+        entry = self._dense.first_nonfinite_row(X.values[:, None], bounds) if X.size else None
         return None if entry is None else int(X.owners()[entry])
 
     def unit_rows(self, X: Array) -> Array:
