@@ -62,7 +62,10 @@ def run(arguments: argparse.Namespace) -> None:
     print_field("rows", len(table))
     print_columns(prepared)
     texts.print_representation(prepared)
-    arguments = auto.choose(arguments, estimator, X)
+    with scaling.explaining_eps(arguments, prepared):
+        arguments = auto.choose(arguments, estimator, X)
+    if arguments.auto == "eps" and prepared.scaling is not None:
+        print_field("repeat", f"with --eps {arguments.eps} --scale {prepared.scaling.scale}")
     print_field("algorithm", estimators.describe(arguments.algorithm, estimator, arguments))
     found, seconds = fit_with_progress(estimator, X)
     assigned = texts.with_noise_assigned(estimator, X, found) if arguments.assign_noise else found

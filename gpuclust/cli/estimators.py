@@ -21,7 +21,7 @@ class Option(NamedTuple):
 
 
 class Algorithm(NamedTuple):
-    """A class of `gpuclust`, and the parameters of it that have flags."""
+    """The name of an estimator in `gpuclust`, and those of its parameters that have flags."""
 
     estimator: str
     parameters: tuple[str, ...]
@@ -38,12 +38,12 @@ def quantity(text: str) -> float | str:
 
 
 def count_or_auto(text: str) -> int | str:
-    """Read a whole number, or the word that leaves the choice to `gpuclust.cli.auto`."""
+    """Read a whole number, or "auto", which `gpuclust.cli.auto` later replaces with one."""
     return text if text == AUTO else int(text)
 
 
 def _with_neighborhood(**given: Any) -> dict[str, Any]:
-    """`conditions.attach` adds the other conditions, once it has read their columns."""
+    """Return GDBSCAN's parameters. `conditions.attach` later adds conditions on other columns."""
     metric = {name: given[name] for name in ("metric", "p") if name in given}
     arranged = {"neighborhood": [gpuclust.Within(given.get("eps", 0.5), **metric)]}
     return arranged | {name: given[name] for name in ("min_weight",) if name in given}

@@ -1,6 +1,8 @@
 """--scale, and when a command scales the columns without being asked to."""
 
 import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from gpuclust.cli import estimators
@@ -39,14 +41,26 @@ def note_unlike_units(arguments: argparse.Namespace, prepared: "Prepared") -> li
     option = _raw_option(arguments)
     if arguments.scale or not option or not _units_matter(arguments, arguments.metric):
         return []
-    X = prepared.X[:, : prepared.X.shape[1] - 1] if prepared.preparation.time else prepared.X
-    names = prepared.used[:-1] if prepared.preparation.time else prepared.used
+    X, names = prepared.X, prepared.used
+    if prepared.preparation.time:
+        X, names = X[:, :-1], names[:-1]
     if prepared.points is not None or not in_unlike_units(X, names):
         return []
     return [
         f"The columns seem to be in unlike units, but stay raw because of {option}. "
         "--scale auto standardises them."
     ]
+
+
+@contextmanager
+def explaining_eps(arguments: argparse.Namespace, prepared: "Prepared") -> Iterator[None]:
+    """Add to a refusal of --eps auto that the radius which it offers needs the same --scale."""
+    try:
+        yield
+    except ValueError as error:
+        if arguments.auto != "eps" or prepared.scaling is None:
+            raise
+        raise ValueError(f"{error} Any such eps needs --scale {prepared.scaling.scale}.") from error
 
 
 def _units_matter(arguments: argparse.Namespace, metric: str | None) -> bool:

@@ -1,6 +1,7 @@
 """Compare representations and tuned methods on a table, and write a report."""
 
 import argparse
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -30,12 +31,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    """Read, study, print and write."""
+    """Read the file, run the study, print its verdict and write the report."""
     from gpuclust.cli.fitting import print_columns, print_field, progress_bar
     from gpuclust.files import formats
     from gpuclust.inputs.parameters import check_integer
     from gpuclust.study import study
-    from gpuclust.study._results import table_path
+    from gpuclust.study._report import table_path
 
     options, report = texts.options(arguments), arguments.output
     options["assign_noise"] = arguments.assign_noise
@@ -52,7 +53,8 @@ def run(arguments: argparse.Namespace) -> None:
     preparation = reading.preparation(arguments, text=arguments.text)
     table = reading.read_table(arguments)
     truth, reserved = reading.read_truth(arguments, table)
-    prepared = preparation.fit(table, reserved)
+    options["scale"] = preparation.scale  # the study scales, so that its verdict knows the units
+    prepared = replace(preparation, scale=None).fit(table, reserved)
     print_field("rows", len(table))
     print_columns(prepared)
     with progress_bar():

@@ -1,4 +1,4 @@
-"""Turns a table into the points to cluster, and remembers how for the rows that come later."""
+"""Turns a table into the points to cluster, and prepares later tables in the same way."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ class Prepared(NamedTuple):
     left_out: list[tuple[str, str]]
     preparation: "Preparation"
     points: "Points | None" = None
-    """From the representation, if there is one. It tells which rows `X` lacks."""
+    """The result of the representation, if there is one. `X` lacks the rows that it left out."""
     scaling: Scaling | None = None
     """How `Preparation.fit` scaled the columns, if it did."""
 
@@ -71,8 +71,7 @@ class Preparation:
     representation : gpuclust.text.Representation, default=None
         Embeds the texts that are not empty, or treats the scaled columns. `fit` fits a copy.
     n_columns : int, default=None
-        The width of a table whose columns have only numbers, which new ones must share. `fit` sets
-        it.
+        The width of a table without column names, which later tables must share. `fit` sets it.
     """
 
     columns: tuple[str, ...] | None = None

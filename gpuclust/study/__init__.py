@@ -3,12 +3,15 @@
     result = study(texts, truth, embed=["tfidf", "minilm"], reduce="umap")
     result.save("report.html")
 
-`_study` builds each view of the rows and scores the runs on it. `_methods` tunes DBSCAN, HDBSCAN
-and k-means, and is never given the truth. `_verdict` puts the outcome into words, `_profiles`
-describes clusters, and `_figures` and `_page` make the report, which needs the extra `study`.
+A view is one representation of the rows, and a run is one method on one view. `_study` builds the
+views and scores the runs, which `_results` holds. `_units` scales the columns. `_methods` tunes
+DBSCAN, HDBSCAN and k-means, and is never given the truth. `_verdict` puts the outcome into words.
+`_report` writes the page that `_page` assembles from `_profiles` of the clusters and `_figures`,
+which needs the extra `study`.
 """
 
-from gpuclust.study._results import Run, Study, View
+from gpuclust.study._report import Study
+from gpuclust.study._results import Run, View
 from gpuclust.study._study import study
 
 __all__ = ["Run", "Study", "View", "study"]

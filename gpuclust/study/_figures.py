@@ -10,7 +10,7 @@ from scipy import sparse
 
 from gpuclust import plot
 from gpuclust.reduction import Reduction
-from gpuclust.study._results import Run, Study, View
+from gpuclust.study._results import Run, Findings, View
 from gpuclust.tuning import EpsSuggestion, KChoice
 from gpuclust.tuning._silhouettes import sample_rows
 
@@ -19,7 +19,7 @@ _PANEL_INCHES, _DOTS_PER_INCH = (6.2, 4.2), 110
 
 
 class Layout(NamedTuple):
-    """Places in the plane for some `rows` of the input, and what the page says of them."""
+    """Positions in the plane for some `rows` of the input, and the caption of their map."""
 
     places: np.ndarray
     rows: np.ndarray
@@ -27,8 +27,8 @@ class Layout(NamedTuple):
     caption: str
 
 
-def lay_out(study: Study, view: View) -> Layout:
-    """Take up to two columns as they are, and else t-SNE of a sample."""
+def lay_out(study: Findings, view: View) -> Layout:
+    """Return the rows as they are if they have one or two columns, and else t-SNE of a sample."""
     X, rows = view.points.X, np.flatnonzero(view.points.kept)
     if X.shape[1] <= 2 and not sparse.issparse(X):
         return Layout(X, rows, view.metric, "All rows, at their own coordinates.")
@@ -42,7 +42,7 @@ def lay_out(study: Study, view: View) -> Layout:
     return Layout(places, rows[sample], "euclidean", caption)
 
 
-def maps(study: Study, layout: Layout, runs: list[Run]) -> bytes:
+def maps(study: Findings, layout: Layout, runs: list[Run]) -> bytes:
     """Draw the rows by the clusters of each run, and by class."""
     panels = [(f"{run.method} on {run.representation}", run.labels) for run in runs]
     panels += [] if study.truth is None else [("Known classes", study.truth)]
@@ -69,7 +69,10 @@ def tuning(view: View) -> bytes:
 
 
 def _panels(count: int) -> tuple[Figure, list[Any]]:
-    """A figure outside pyplot needs no window system, and leaves the caller's figures alone."""
+    """Return a figure with `count` axes, two to a row.
+
+    It is made outside pyplot, so it needs no window system and leaves the caller's figures alone.
+    """
     across, down = min(count, 2), -(-count // 2)
     scale = 1.6 if count == 1 else 1
     size = scale * across * _PANEL_INCHES[0], scale * down * _PANEL_INCHES[1]
@@ -78,7 +81,7 @@ def _panels(count: int) -> tuple[Figure, list[Any]]:
 
 
 def _png(figure: Figure) -> bytes:
-    """A palette makes the file a third of the size."""
+    """Return the figure as a PNG with a palette, which makes it a third of the size."""
     drawn, packed = io.BytesIO(), io.BytesIO()
     figure.savefig(drawn, format="png", pil_kwargs={"compress_level": 0})
     Image.open(drawn).convert("RGB").quantize(method=Image.Quantize.FASTOCTREE).save(packed, "png")

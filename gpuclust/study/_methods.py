@@ -1,4 +1,4 @@
-"""Each method with the parameters that the points alone suggest."""
+"""Runs each method of a study with parameters that are tuned without the truth."""
 
 import time
 from collections.abc import Iterable
@@ -32,7 +32,7 @@ class Fit(NamedTuple):
 
 
 def dbscan(X: Any, metric: str, device: str) -> Fit:
-    """Take the most stable eps."""
+    """Run DBSCAN with the eps of `suggest_eps`."""
     start = time.perf_counter()
     found = suggest_eps(X, metric=metric, device=device)
     eps = f"{found.eps * EARTH_RADIUS_KM:.4g}km" if metric == "haversine" else f"{found.eps:g}"
@@ -41,7 +41,7 @@ def dbscan(X: Any, metric: str, device: str) -> Fit:
 
 
 def hdbscan(X: Any, metric: str, device: str) -> Fit:
-    """Select from one hierarchy at several least sizes, and keep the greatest `merit`."""
+    """Run HDBSCAN, and keep the `min_cluster_size` whose clusters have the greatest `merit`."""
     start, n = time.perf_counter(), X.shape[0]
     sizes = sorted({max(5, round(share * n)) for share in _SMALLEST_SHARES})
     min_samples = min(_MIN_SAMPLES, sizes[0])
@@ -56,7 +56,7 @@ def hdbscan(X: Any, metric: str, device: str) -> Fit:
 
 
 def kmeans(X: Any, metric: str, k: Iterable[int] | None, random_state: int, device: str) -> Fit:
-    """Take the k of `choose_k`."""
+    """Run k-means with the k of `choose_k`."""
     start = time.perf_counter()
     choice = choose_k(
         in_space(X) if metric == "haversine" else X,
@@ -71,7 +71,7 @@ def kmeans(X: Any, metric: str, k: Iterable[int] | None, random_state: int, devi
 
 
 def without_noise(fit: Fit, X: Any, metric: str, device: str) -> Fit:
-    """Give the noise to the nearest cluster."""
+    """Return the fit with each noise row assigned to its nearest cluster."""
     start = time.perf_counter()
     labels = assign_noise(X, fit.labels, metric=metric, device=device)
     seconds = fit.seconds + time.perf_counter() - start

@@ -9,7 +9,7 @@ from gpuclust import __version__
 from gpuclust.backend import progress
 from gpuclust.inputs.extras import import_extra
 from gpuclust.study._profiles import MOST_CLUSTERS, Profiler
-from gpuclust.study._results import Run, Study, View
+from gpuclust.study._results import Run, Findings, View
 from gpuclust.tuning import EpsSuggestion
 
 import_extra("matplotlib", "study", "A study's report")
@@ -47,7 +47,7 @@ class _Html(str):
     """Markup that is not to be escaped again."""
 
 
-def page(study: Study, title: str) -> str:
+def page(study: Findings, title: str) -> str:
     """Return the whole document."""
     layouts = [
         _figures.lay_out(study, study.views[i])
@@ -75,13 +75,15 @@ def page(study: Study, title: str) -> str:
     )
 
 
-def _scores(study: Study) -> _Html:
+def _scores(study: Findings) -> _Html:
     headings, *cells = study.cells()
     kinds = ["best" if study.is_best(r) else "degenerate" * r.is_degenerate for r in study.runs]
     return _table(headings, zip(cells, kinds, strict=True), "scores")
 
 
-def _section(study: Study, profiler: Profiler, view: View, layout: _figures.Layout) -> list[_Html]:
+def _section(
+    study: Findings, profiler: Profiler, view: View, layout: _figures.Layout
+) -> list[_Html]:
     n, width = view.points.X.shape
     facts = f"{n:,} rows in {width:,} dimensions, under the {view.metric} metric."
     facts += f" Made in {view.seconds:.1f} s."
@@ -110,7 +112,7 @@ def _section(study: Study, profiler: Profiler, view: View, layout: _figures.Layo
     ]
 
 
-def _clusters(study: Study, profiler: Profiler, view: View, run: Run) -> _Html:
+def _clusters(study: Findings, profiler: Profiler, view: View, run: Run) -> _Html:
     classes = slice(0 if study.truth is None else 1)
     traits = "Stands out by" if study.texts is None else "Top terms"
     headings = ["Cluster", "Rows", *["Commonest class"][classes], traits, "Typical rows"]

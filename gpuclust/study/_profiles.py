@@ -8,7 +8,7 @@ from scipy import sparse
 from gpuclust.estimators._distances import nearest_neighbors
 from gpuclust.files.preparation import in_space
 from gpuclust.inputs.parameters import InputError
-from gpuclust.study._results import Run, Study, View
+from gpuclust.study._results import Run, Findings, View
 from gpuclust.text import TfidfEmbedder
 
 MOST_CLUSTERS = 30
@@ -28,7 +28,7 @@ class Profile(NamedTuple):
 class Profiler:
     """Describes the clusters of any run of one study by the same terms or columns."""
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Findings) -> None:
         self._study = study
         self._features, self._names = _features(study)
         self._mean = _mean(self._features)
@@ -75,7 +75,7 @@ class Profiler:
         return f"{classes[counts.argmax()]} ({counts.max() / len(rows):.0%})"
 
 
-def _features(study: Study) -> tuple[Any, list[str]]:
+def _features(study: Findings) -> tuple[Any, list[str]]:
     if study.texts is not None:
         try:
             tfidf = TfidfEmbedder().fit(study.texts)

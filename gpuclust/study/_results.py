@@ -5,12 +5,10 @@ import io
 import math
 import textwrap
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.files.atomic import atomically
 from gpuclust.text import Points
 from gpuclust.tuning import EpsSuggestion, KChoice
 
@@ -44,7 +42,7 @@ class Run(NamedTuple):
     purity: float
     seconds: float
     merit: float
-    """What ranks runs without the truth."""
+    """The score that ranks runs when there are no known classes: see `_methods.merit`."""
     labels: np.ndarray
     """One for each row of the input, with -1 for noise and for empty texts."""
     advice: EpsSuggestion | KChoice | None
@@ -62,7 +60,7 @@ class View:
 
     name: str
     embedding: str
-    """The name before any reduction."""
+    """The name of the view that this one was reduced from, or else its own."""
     points: Points
     metric: str
     seconds: float
@@ -71,8 +69,8 @@ class View:
 
 
 @dataclass(eq=False, repr=False)
-class Study:
-    """The result of `study`. Printing it gives the verdict and the table."""
+class Findings:
+    """The runs of a study and the verdict on them: all that the report is made from."""
 
     views: list[View]
     best: list[Run]
@@ -115,17 +113,6 @@ class Study:
         writer.writerows([None if _is_nan(v) else v for v in row.values()] for row in rows)
         return text.getvalue()
 
-    def to_html(self, title: str = "Clustering study") -> str:
-        """Return the report: one page, without scripts, that loads nothing from elsewhere."""
-        from gpuclust.study._page import page
-
-        return page(self, title)
-
-    def save(self, path: str | Path, title: str = "Clustering study") -> None:
-        """Write the report to `path`, and the table beside it under `table_path(path)`."""
-        _write(table_path(path), self.to_csv())
-        _write(Path(path), self.to_html(title))
-
     def __repr__(self) -> str:
         cells = self.cells()
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
@@ -135,16 +122,6 @@ class Study:
             for row in cells
         )
         return "\n\n".join([*(textwrap.fill(text, 96) for text in self.verdict), table])
-
-
-def table_path(report: str | Path) -> Path:
-    """Return NAME.scores.csv for NAME.html, since NAME.csv may well be the input."""
-    return Path(report).with_suffix(".scores.csv")
-
-
-def _write(path: Path, text: str) -> None:
-    with atomically(path) as draft:
-        draft.write_bytes(text.encode(errors="replace"))
 
 
 def _is_nan(value: Any) -> bool:

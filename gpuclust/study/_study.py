@@ -9,11 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from gpuclust import metrics, text
+from gpuclust.files.scaling import SCALES
 from gpuclust.inputs.parameters import InputError, check_choice, check_flag, check_integer
 from gpuclust.metrics._labels import named_labels
 from gpuclust.reduction import METHODS, host_rows
-from gpuclust.study import _methods, _verdict
-from gpuclust.study._results import Run, Study, View
+from gpuclust.study import _methods, _units, _verdict
+from gpuclust.study._report import Study
+from gpuclust.study._results import Run, View
 from gpuclust.text._cache import Cache
 from gpuclust.text._embedder import read_texts
 from gpuclust.tuning._silhouettes import silhouettes
@@ -32,6 +34,7 @@ def study(
     center: bool = False,
     remove_components: int = 0,
     assign_noise: bool = False,
+    scale: str | None = "auto",
     metric: str | None = None,
     k: Iterable[int] | None = None,
     columns: Sequence[str] | None = None,
@@ -56,6 +59,9 @@ def study(
         Likewise, but sparse representations are left as they are.
     assign_noise : bool, default=False
         Adds a run for DBSCAN and for HDBSCAN with the noise given to the nearest cluster.
+    scale : {"auto", "standard", "minmax", "robust"} or None, default="auto"
+        As in `gpuclust.files.preparation.Preparation`. "auto" standardises columns in unlike
+        units, and None leaves them raw. Radii in the result are distances between scaled rows.
     metric : str, default=None
         None means cosine for texts, else Euclidean. "haversine" takes places in radians.
     k : iterable of int, default=None
@@ -75,16 +81,22 @@ def study(
         raise InputError(f"A study needs rows that suit metric={metric!r} as they are.")
     if n_components is not None and not reductions:
         raise InputError("n_components (--components) needs reduce (--reduce), such as umap.")
+    forced = scale is not None and check_choice("scale", scale, SCALES) != "auto"
+    if forced and (embedders or metric == "haversine"):
+        raise InputError(f"scale={scale!r} applies to columns, not to texts or places.")
     texts = read_texts(X) if embedders else None
     rows: Any = _matrix(X) if texts is None else texts
     n = rows.shape[0] if texts is None else len(texts)
     _check_enough(n)
     if truth is not None:
         truth = named_labels(truth, "truth", n)
+    named = getattr(X, "columns", None) if columns is None else columns
+    names = None if named is None else [str(name) for name in named]
+    units = _units.Units(rows) if embedders else _units.rescale(rows, names, scale, metric)
 
     views = []
     for name, model in embedders or [("places" if metric == "haversine" else "columns", None)]:
-        base = _base_view(_name_of(name), model, rows, remover, metric)
+        base = _base_view(_name_of(name), model, units.rows, remover, metric)
         _check_enough(base.points.X.shape[0])
         for view in [base, *(_reduced(base, how, n_components, shared) for how in reductions)]:
             points = view.points.X
@@ -94,15 +106,15 @@ def study(
             fits.append(_methods.kmeans(points, view.metric, k, random_state, device))
             view.runs = _scored(fits, view, base, truth, device)
             views.append(view)
-    named = getattr(X, "columns", None) if columns is None else columns
+    best = _verdict.picks(views, truth is not None)
     return Study(
         views=views,
-        best=_verdict.picks(views, truth is not None),
-        verdict=_verdict.paragraphs(views, truth),
-        notes=_verdict.notes(views),
+        best=best,
+        verdict=_verdict.paragraphs(views, truth, _units.caveat(units, best, metric, device)),
+        notes=[*units.notes, *_verdict.notes(views)],
         truth=truth,
         texts=texts,
-        columns=None if named is None else [str(name) for name in named],
+        columns=names,
         random_state=random_state,
         device=device,
     )
@@ -164,7 +176,7 @@ def _reduced(base: View, method: str, n_components: int | None, shared: dict[str
 def _scored(
     fits: list[_methods.Fit], view: View, base: View, truth: np.ndarray | None, device: str
 ) -> list[Run]:
-    """Silhouettes are taken before any reduction, which would flatter its own clusters."""
+    """Score each fit. Silhouettes use the unreduced rows, as a reduction flatters its clusters."""
     labellings, runs = [fit.labels for fit in fits], []
     options = {"metric": base.metric, "device": device}
     with_noise, without = (

@@ -5,10 +5,12 @@ import numpy as np
 from gpuclust.study._methods import SCORED_ROWS
 from gpuclust.study._results import Run, View
 
+WELL_SEPARATED = 0.5
+"""The least silhouette of clusters that are called so."""
 # Words for a score from each bound upwards. The bounds are conventions, not tests.
 _AGREEMENT = ((0.8, "closely"), (0.5, "largely"), (0.2, "in part"), (0.05, "only weakly"))
 _SEPARATION = (
-    (0.5, "are well separated"),
+    (WELL_SEPARATED, "are well separated"),
     (0.25, "touch or overlap"),
     (-1.0, "overlap heavily: treat them as a way to sort the rows, not as natural groups"),
 )
@@ -31,7 +33,7 @@ def _winners(views: list[View], by_truth: bool) -> dict[str, Run]:
     """
 
     def rank(entry: tuple[View, Run]) -> tuple[float, ...]:
-        return (entry[1].adjusted_rand,) if by_truth else (_is_proven(*entry), entry[1].merit)
+        return (entry[1].adjusted_rand,) if by_truth else (_is_reliable(*entry), entry[1].merit)
 
     sound = [
         (view, run)
@@ -47,16 +49,19 @@ def _winners(views: list[View], by_truth: bool) -> dict[str, Run]:
     return {view.embedding: winners[view.embedding] for view in views if view.embedding in winners}
 
 
-def _is_proven(view: View, run: Run) -> bool:
-    """Tell whether tuning found a setting that stands out, in rows that no reduction has shaped.
+def _is_reliable(view: View, run: Run) -> bool:
+    """Tell whether the run is on unreduced rows, and its tuning was reliable.
 
-    That counts before any silhouette, which prefers round slices to true rings and arcs.
+    Such runs rank first, because the silhouette prefers round slices to true rings and arcs.
     """
     return view.name == view.embedding and run.advice is not None and run.advice.reliable
 
 
-def paragraphs(views: list[View], truth: np.ndarray | None) -> list[str]:
-    """Say what worked best, how well, and what did not work."""
+def paragraphs(views: list[View], truth: np.ndarray | None, caveat: str | None) -> list[str]:
+    """Say what worked best, how well, and what did not work.
+
+    A `caveat` on the best run takes the place of any claim that its clusters are separated.
+    """
     runs, chosen = [run for view in views for run in view.runs], picks(views, truth is not None)
     if not chosen:
         return [
@@ -64,9 +69,9 @@ def paragraphs(views: list[View], truth: np.ndarray | None) -> list[str]:
             "Check the columns and their scales, or try another representation."
         ]
     if truth is not None:
-        said = _against_truth(views, len(np.unique(truth)))
+        said = _against_truth(views, len(np.unique(truth))) + ([caveat] if caveat else [])
     elif len(chosen) == 1:
-        said = [_separation(chosen[0])]
+        said = [_separation(chosen[0], caveat)]
     else:
         said = [
             "Without known classes no score can rank the embeddings, so here is the clearest "
@@ -142,7 +147,7 @@ def _agreement(best: Run, n_classes: int) -> str:
     )
 
 
-def _separation(best: Run) -> str:
+def _separation(best: Run, caveat: str | None = None) -> str:
     degree = next(words for least, words in _SEPARATION if best.silhouette >= least)
     # Slices of one cloud reach a fair silhouette too, if it has few dimensions.
     if best.silhouette >= _SEPARATION[1][0] and best.advice and not best.advice.reliable:
@@ -150,4 +155,4 @@ def _separation(best: Run) -> str:
     reason = f"With a silhouette of {best.silhouette:z.2f} out of 1, the clusters {degree}."
     if best.method == "DBSCAN" and best.advice and best.advice.reliable and not best.advice.notes:
         reason = "The clusters are well separated by sparse gaps, and last over a range of eps."
-    return f"The clearest grouping is from {_named(best)}: {_found(best)}. {reason}"
+    return f"The clearest grouping is from {_named(best)}: {_found(best)}. {caveat or reason}"
