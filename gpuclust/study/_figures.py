@@ -10,7 +10,7 @@ from scipy import sparse
 
 from gpuclust import plot
 from gpuclust.reduction import Reduction
-from gpuclust.study._results import Run, Findings, View
+from gpuclust.study._results import Findings, Run, View
 from gpuclust.tuning import EpsSuggestion, KChoice
 from gpuclust.tuning._silhouettes import sample_rows
 

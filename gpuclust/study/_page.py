@@ -9,7 +9,7 @@ from gpuclust import __version__
 from gpuclust.backend import progress
 from gpuclust.inputs.extras import import_extra
 from gpuclust.study._profiles import MOST_CLUSTERS, Profiler
-from gpuclust.study._results import Run, Findings, View
+from gpuclust.study._results import Findings, Run, View
 from gpuclust.tuning import EpsSuggestion
 
 import_extra("matplotlib", "study", "A study's report")

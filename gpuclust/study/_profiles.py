@@ -8,7 +8,7 @@ from scipy import sparse
 from gpuclust.estimators._distances import nearest_neighbors
 from gpuclust.files.preparation import in_space
 from gpuclust.inputs.parameters import InputError
-from gpuclust.study._results import Run, Findings, View
+from gpuclust.study._results import Findings, Run, View
 from gpuclust.text import TfidfEmbedder
 
 MOST_CLUSTERS = 30
