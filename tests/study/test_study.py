@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
-from sklearn.datasets import make_blobs, make_circles
+from sklearn.datasets import load_wine, make_blobs, make_circles
 
 from gpuclust import DBSCAN
 from gpuclust.study import _methods, study
@@ -80,6 +80,20 @@ def test_the_truth_changes_no_label(blobs):
 def test_a_cloud_is_not_called_clusters(width, words):
     result = study(np.random.default_rng(0).normal(size=(200, width)), k=range(2, 7))
     assert words in result.verdict[0]
+
+
+def test_the_wines_are_standardised_and_raw_proline_is_doubted():
+    X, truth = load_wine(return_X_y=True, as_frame=True)
+    assert study(X, truth, k=range(2, 5)).best[0].adjusted_rand > 0.8
+    for classes in (None, truth):
+        verdict = " ".join(study(X, classes, scale=None, k=range(2, 5)).verdict)
+        assert "'proline' holds 99.8%" in verdict and "well separated" not in verdict
+
+
+def test_raw_clusters_that_survive_standardising_are_not_doubted():
+    X, _ = make_blobs(150, centers=[[0, 0], [30, 30], [60, 60]], random_state=0)
+    result = study(X * [1, 100], columns=["age", "income"], scale=None, k=range(2, 6))
+    assert "well separated" in result.verdict[0]
 
 
 def test_rings_are_not_sliced_for_a_better_silhouette():
