@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from gpuclust import __version__
 from gpuclust.backend.budget import memory_budget
-from gpuclust.cli import cluster, demo, evaluate, info, predict, study, tune
+from gpuclust.cli import cluster, demo, evaluate, info, predict, reading, study, tune
 from gpuclust.files.atomic import as_private_as
 
 _COMMANDS = {
@@ -45,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             as_private_as(*(path.stat() for path in inputs if path.exists())),
         ):
             warnings.showwarning = lambda message, *_: _tell(f"warning: {message}")
+            reading.name_the_texts(arguments)
             _COMMANDS[arguments.command].run(arguments)
     except (KeyboardInterrupt, Exception) as error:
         if (interruption := _interruption(error)) is not None:

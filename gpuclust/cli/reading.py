@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from gpuclust.files.preparation import Preparation
-    from gpuclust.files.table import Table
+    from gpuclust.files.table import ReadOptions, Table
 
 _COLUMNS = "the coordinates; by default every column of numbers but identifiers and labels"
 
@@ -26,7 +26,7 @@ def add_table(parser: argparse.ArgumentParser, columns: str = _COLUMNS) -> None:
         "file",
         type=Path,
         metavar="FILE",
-        help="CSV, TSV, Parquet, Excel, JSON Lines, .npy or sparse .npz",
+        help="CSV, TSV, Parquet, Excel, JSON Lines, .npy, sparse .npz, or .txt of one text a line",
     )
     parser.add_argument("--columns", type=names, metavar="A,B,...", help=columns)
     group = parser.add_argument_group("file", "Needed only where the file is ambiguous.")
@@ -68,10 +68,17 @@ def add_preparation(parser: argparse.ArgumentParser) -> None:
 def read_table(arguments: argparse.Namespace) -> "Table":
     """Read FILE."""
     from gpuclust.files import formats
-    from gpuclust.files.table import ReadOptions
 
-    options = ReadOptions(*(getattr(arguments, name) for name in ReadOptions._fields))
-    return formats.read_table(arguments.file, options)
+    return formats.read_table(arguments.file, _read_options(arguments))
+
+
+def name_the_texts(arguments: argparse.Namespace) -> None:
+    """Set --text for a file of one text a line, whose only column need not be named."""
+    if "file" not in arguments or arguments.text not in (None, "text") or arguments.columns:
+        return
+    from gpuclust.files.delimited import name_of_texts
+
+    arguments.text = name_of_texts(arguments.file, _read_options(arguments)) or arguments.text
 
 
 def read_truth(
@@ -90,3 +97,9 @@ def preparation(arguments: argparse.Namespace, **more: Any) -> "Preparation":
     columns = None if arguments.columns is None else tuple(arguments.columns)
     scale = scaling.requested(arguments, more.get("representation"))
     return Preparation(columns, scale, arguments.lat, arguments.lon, **more)
+
+
+def _read_options(arguments: argparse.Namespace) -> "ReadOptions":
+    from gpuclust.files.table import ReadOptions
+
+    return ReadOptions(*(getattr(arguments, name) for name in ReadOptions._fields))

@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
 import duckdb
 import numpy as np
 
-from gpuclust.files import database, times, writers
+from gpuclust.files import database, notation, times, writers
 from gpuclust.files.columns import (
     label_position,
     listing,
@@ -20,13 +21,7 @@ from gpuclust.files.columns import (
 from gpuclust.files.table import LABEL_COLUMN, Features, Labels
 from gpuclust.inputs.parameters import InputError
 
-# Digits with any separators or symbols, as in 1,5 or $1 200 or 12%, but not dates or times. Such a
-# column is meant as numbers, so it must be refused by cell rather than left out as text.
-_NUMBER_LIKE = r"[^\pL\d]*\d[\d.,;'\pZ]*([eE][-+]?\d+)?[^\pL\d]*"
-_DOTTED_DATE = r"\s*\d+\.\d\d?\.\d+\s*"
 _NUMERIC = r"(U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\))"
-_FRACTION = r"[-+]?\d+[.,]\d+([eE][-+]?\d+)?"
-_THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 _FORMULA = r"^(=.|[-+@].*[\pL(|])"
 _SAMPLE_ROWS = 20_000
 _BLANK = -2  # the label of a row that gets none
@@ -65,9 +60,7 @@ class CellTable:
         self._n_rows = self._length - header - len(blank)
         if self._n_rows <= 0:
             raise InputError(f"{path} is empty: it has no rows of data.")
-        self._decimal = decimal or ("," if self._only_commas_can_be_decimal() else ".")
-        if self._decimal == "," and decimal is None:
-            self.notes.append("Commas are read as decimal marks. --decimal . turns that off.")
+        self._decimal = decimal
 
     def __len__(self) -> int:
         return self._n_rows
@@ -208,17 +201,13 @@ class CellTable:
                     "-o NAME.xlsx keeps it text."
                 )
 
-    def _only_commas_can_be_decimal(self) -> bool:
-        """1,234 and 1.234 may group thousands, and prove nothing. 1,5 and 0.125 cannot."""
-        texts = ", ".join(f"c{i}" for i, kind in enumerate(self._types) if kind == "VARCHAR")
-        sample = f"FROM cells LIMIT {max(2, _SAMPLE_ROWS // len(self._types))}"
-        cells = f"SELECT trim(unnest([{texts}]::VARCHAR[])) AS cell FROM ({sample})"
-        commas, points = self._one(
-            "SELECT bool_or(contains(cell, ',')), bool_or(contains(cell, '.')) "
-            f"FROM ({cells}) WHERE regexp_full_match(cell, ?) AND NOT regexp_full_match(cell, ?)",
-            [_FRACTION, _THOUSANDS],
-        )
-        return bool(commas and not points)
+    @cached_property
+    def _notation(self) -> notation.Notation:
+        return self._read_notation()
+
+    def _read_notation(self, **hints: Any) -> notation.Notation:
+        texts = [i for i, kind in enumerate(self._types) if kind == "VARCHAR"]
+        return notation.Notation(self._connection, texts, int(self._header), self._decimal, **hints)
 
     def _text(self, i: int) -> str:
         return f"(c{i} ->> '$')" if self._types[i] == "JSON" else f"c{i}::VARCHAR"
@@ -234,11 +223,11 @@ class CellTable:
         kind = self._types[i]
         if re.fullmatch(_NUMERIC, kind) or kind == "BOOLEAN":
             return f"coalesce(c{i}::{'FLOAT' if kind == 'FLOAT' else 'DOUBLE'}, 'NaN')"
-        # Swapping the marks also makes 1.234, which may group thousands there, no number.
-        text = self._text(i) if self._decimal == "." else f"translate({self._text(i)}, ',.', '.,')"
-        # Typeset minus signs and spaces. Only a cell that is no number without them pays for it.
-        plain = f"translate({text}, '\u2212\u00a0\u202f', '-  ')"
-        return f"coalesce(TRY_CAST({text} AS DOUBLE), TRY_CAST({plain} AS DOUBLE), 'NaN')"
+        number = self._notation.number(self._text(i), i)
+        if kind == "JSON":  # which holds numbers of its own among texts
+            own = f"TRY_CAST({self._text(i)} AS DOUBLE)"
+            number = f"CASE WHEN json_type(c{i}) = 'VARCHAR' THEN {number} ELSE {own} END"
+        return f"coalesce({number}, 'NaN')"
 
     def _holds_vectors(self, i: int) -> bool:
         return bool(re.fullmatch(_NUMERIC + r"\[\d*\]", self._types[i]))
@@ -264,38 +253,51 @@ class CellTable:
         return self._fetch(query)[0].reshape(len(lengths), -1)
 
     def _why_no_numbers(self, i: int) -> str | None:
-        """Judge a column by the first of its cells that are filled."""
+        """Judge a column by the first of its cells that hold a value, unlike "-" or "n/a"."""
         if self._holds_vectors(i):
             return None
+        text = self._text(i)
         filled = (
             f"FROM cells WHERE rowid >= {int(self._header)} AND NOT {self._is_empty(i)} "
-            f"LIMIT {_SAMPLE_ROWS}"
+            f"AND NOT regexp_full_match({text}, $1) LIMIT {_SAMPLE_ROWS}"
         )
-        text = self._text(i)
-        numeric, total = self._one(
-            f"SELECT count(*) FILTER (NOT isnan({self._number(i)}) OR regexp_full_match({text}, ?) "
-            f"AND NOT regexp_full_match({text}, ?)), count(*) FROM ({filled})",
-            [_NUMBER_LIKE, _DOTTED_DATE],
+        is_number = (
+            f"TRY_CAST({text} AS DOUBLE) IS NOT NULL "
+            f"OR regexp_full_match({text}, $2) AND NOT regexp_full_match({text}, $3)"
+        )
+        numeric, total, numbers, words = self._one(
+            "SELECT count(*) FILTER (is_number), count(*), "
+            "count(DISTINCT cell) FILTER (is_number), count(DISTINCT cell) FILTER (NOT is_number) "
+            f"FROM (SELECT {text} AS cell, {is_number} AS is_number FROM ({filled}))",
+            [notation.NO_VALUE, notation.NUMBER_LIKE, notation.DOTTED_DATE],
         )
         if not total:
             return "empty"
-        return "text" if 2 * numeric < total or self._types[i] == "BOOLEAN" else None
+        # One word among several numbers, such as "unknown", stands for a missing value.
+        return None if 2 * numeric >= total or (words == 1 and numbers > 2) else "text"
 
     def _check(self, i: int, values: np.ndarray) -> None:
-        """Refuse a column with a cell that is no finite number."""
+        """Refuse a column with a cell that is no finite number, or that could be two."""
         finite = np.isfinite(values)
-        if finite.all():
-            self._numeric.add(i)
-            return
-        row = int(finite.reshape(len(values), -1).all(axis=1).argmin())
-        cell = self._cell(row, i)
-        problem = self._describe(row, i) + (", not a finite number" if cell else "")
-        remedy = "Correct the cell, or choose other columns with --columns."
-        if self._decimal == "," and "." in cell:
-            remedy += " Commas count as decimal marks here (--decimal); do not group thousands."
-        elif "," in cell or ";" in cell:
-            remedy += " If commas are decimal marks, pass --decimal ','; do not group thousands."
-        self._refuse(problem, remedy, row, cell)
+        if not finite.all():
+            row = int(finite.reshape(len(values), -1).all(axis=1).argmin())
+            cell = self._cell(row, i)
+            problem = self._describe(row, i) + (", not a finite number" if cell else "")
+            remedy = "Correct the cell, or choose other columns with --columns."
+            if re.search(r"\d[.,;]\d", cell):
+                said = f"--decimal says that {self._decimal!r} is the decimal mark."
+                remedy += f" {notation.REMEDY if self._decimal is None else said}"
+            self._refuse(problem, remedy, row, cell)
+        if self._types[i] == "VARCHAR":
+            if doubtful := self._notation.doubtful_cells(i):
+                found = self._fetch(f"SELECT coalesce({doubtful}, false) FROM cells")[0]
+                raise InputError(
+                    f"{self._describe(int(found[self._rows].argmax()), i)}, where the mark could "
+                    f"also group thousands. {notation.REMEDY}"
+                )
+            if (note := self._notation.note(i)) and note not in self.notes:
+                self.notes.append(note)
+        self._numeric.add(i)
 
     def _refuse(
         self, problem: str, remedy: str, row: int | None = None, cell: str = ""

@@ -4,28 +4,41 @@ import csv
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import duckdb
 import numpy as np
 
-from gpuclust.files import database, dialect, packing, writers
+from gpuclust.files import database, dialect, first_lines, notation, packing, writers
 from gpuclust.files.cells import CellTable
 from gpuclust.files.columns import listing
+from gpuclust.files.first_lines import MOST_TITLE_ROWS, is_number
 from gpuclust.files.table import ReadOptions
 from gpuclust.inputs.parameters import InputError
 
-_MOST_TITLE_ROWS = 8
+_SAMPLE_LINES = 200
 _LONGEST_LINE = 2_000_000  # as in DuckDB
 _CODE = r"^\s*[-+]?(0\d|\d{16})"  # digits that a float would lose
 
 
 def read_delimited(path: Path, options: ReadOptions) -> "CsvTable":
     """Read a file in any of Python's encodings, compressed if its name ends in .gz."""
-    with tempfile.TemporaryDirectory() as folder:
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_LINE))
+    with tempfile.TemporaryDirectory(prefix="gpuclust-") as folder:
         source = packing.unpacked(path, Path(folder))
+        if options.delimiter in (None, " "):
+            with packing.decoded(source, options.encoding, path, newline=None) as file:
+                sample = _sample(file, options)
+                file.seek(0)
+                if sample and (split := first_lines.aligned(sample)):
+                    rows = map(split, file)
+                    return CsvTable(
+                        path, *load_rows(path, rows, options.delimiter or ",", options), options
+                    )
+                if sample and _may_hold_texts(path, options) and first_lines.are_texts(sample):
+                    return _read_texts(path, file, sample, options)
         if options.encoding != "utf-8":
             source = packing.as_utf8(source, options.encoding, Path(folder), path)
         connection = database.connect()
@@ -42,9 +55,49 @@ def read_delimited(path: Path, options: ReadOptions) -> "CsvTable":
             delimiter = dialect.sniff(connection, source, options, lenient=True).delimiter
         with (
             packing.decoded(source, "utf-8", path) as file,
-            _lines_of(path, file, delimiter) as rows,
+            _lines_of(path, file, delimiter) as lines,
         ):
-            return CsvTable(path, *load_rows(path, rows, delimiter, options), options)
+            return CsvTable(path, *load_rows(path, lines, delimiter, options), options)
+
+
+def name_of_texts(path: Path, options: ReadOptions) -> str | None:
+    """Return the name of the only column, if a file's first lines show one text on each."""
+    if not _may_hold_texts(path, options) or not path.is_file():
+        return None
+    with packing.decoded(path, options.encoding, path, newline=None) as file:
+        sample = _sample(file, options)
+    if not sample or first_lines.aligned(sample) or not first_lines.are_texts(sample):
+        return None
+    return sample[0].strip() if _texts_are_named(sample, options) else "0"
+
+
+def _texts_are_named(sample: Sequence[str], options: ReadOptions) -> bool:
+    return first_lines.begin_with_a_name(sample) if options.header is None else options.header
+
+
+def _may_hold_texts(path: Path, options: ReadOptions) -> bool:
+    return path.name.lower().endswith((".txt", ".txt.gz")) and options.delimiter is None
+
+
+def _sample(lines: Iterable[str], options: ReadOptions) -> list[str]:
+    filled = filter(str.strip, islice(lines, max(options.skip or 0, 0), None))
+    return [line.rstrip("\n")[:_LONGEST_LINE] for line in islice(filled, _SAMPLE_LINES)]
+
+
+def _read_texts(
+    path: Path, lines: Iterable[str], sample: Sequence[str], options: ReadOptions
+) -> "CsvTable":
+    import pyarrow
+
+    skip, header = max(options.skip or 0, 0), _texts_are_named(sample, options)
+    lines = dropwhile(str.isspace, islice(lines, skip, None))
+    connection = database.connect()
+    texts = pyarrow.table({"c0": [line.rstrip("\n") or None for line in lines]})
+    connection.from_arrow(texts).create("cells")
+    table = CsvTable(path, connection, dialect.Dialect(",", '"', skip, header, 1), options)
+    if header and options.header is None:
+        table.notes.append("The first line is read as a name. --no-header makes it a text.")
+    return table
 
 
 def load_rows(
@@ -52,9 +105,9 @@ def load_rows(
 ) -> tuple[duckdb.DuckDBPyConnection, dialect.Dialect]:
     """Load rows of text as if the file `path` held them, in the order and number of its lines."""
     options = options._replace(delimiter=delimiter)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(prefix="gpuclust-") as folder:
         source = Path(folder, "regular.csv")
-        with source.open("w", encoding="utf-8", newline="") as file:
+        with packing.copy_of(path, source) as file:
             writer = csv.writer(file, delimiter=delimiter, lineterminator="\r\n")
             writer.writerows(_unpadded(rows) if options.skip is None else rows)
         connection = database.connect()
@@ -75,7 +128,7 @@ def _is_regular(
 ) -> bool:
     """The sniffer explains irregular lines away with a long title or a delimiter that is absent."""
     if found.skip and options.skip is None:
-        return found.header and found.skip <= _MOST_TITLE_ROWS
+        return found.header and found.skip <= MOST_TITLE_ROWS
     return found.width > 1 or dialect.sniff(connection, path, options, lenient=True).width == 1
 
 
@@ -88,7 +141,6 @@ def _lines_of(path: Path, file: Iterable[str], delimiter: str) -> Iterator[Itera
     """Yield a file's rows, with no cells for a line of spaces."""
     if len(delimiter) != 1:
         raise InputError(f"Cannot read {path} with the delimiter {delimiter!r}. {dialect.REMEDY}")
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_LINE))
     reader = csv.reader(file, delimiter=delimiter, strict=True)
     try:
         yield ([] if len(row) == 1 and not row[0].strip() else row for row in reader)
@@ -101,9 +153,9 @@ def _lines_of(path: Path, file: Iterable[str], delimiter: str) -> Iterator[Itera
 def _unpadded(rows: Iterable[Sequence[str]]) -> Iterable[Sequence[str]]:
     """Drop the empty cells with which spreadsheets pad a title, so that the sniffer sees one."""
     rows = iter(rows)
-    top = list(islice(rows, _MOST_TITLE_ROWS))
+    top = list(islice(rows, MOST_TITLE_ROWS))
     title = next((i for i, row in enumerate(top) if len(row) > 1 and not _is_lone_cell(row)), 0)
-    if top and any(map(_is_number, top[title])):  # data with gaps, rather than a title and names
+    if top and any(map(is_number, top[title])):  # data with gaps, rather than a title and names
         title = 0
     return chain(([cell for cell in row[:1] if cell] for row in top[:title]), top[title:], rows)
 
@@ -119,14 +171,33 @@ class CsvTable(CellTable):
         options: ReadOptions,
     ) -> None:
         self._delimiter, self._guessed_header = found.delimiter, options.header is None
-        row = connection.execute("FROM cells LIMIT 1").fetchone() or ()
-        first = [(cell or "").strip() for cell in row]
-        names = first if found.header and first else [str(i) for i in range(found.width)]
-        super().__init__(path, connection, names, header=found.header, decimal=options.decimal)
-        if self._guessed_header and not found.header and len(first) > 1 and first == names:
-            raise self._unsure_of_header(first)  # as pandas heads unnamed columns
+        limit = min(_SAMPLE_LINES, 2 + 20_000 // found.width)
+        top = connection.execute(f"FROM cells LIMIT {limit}").fetchall()
+        first = [(cell or "").strip() for row in top[:1] for cell in row]
+        numbers = [str(i) for i in range(found.width)]
+        of_numbers = (
+            first_lines.has_header_of_numbers(top) if top and self._guessed_header else False
+        )
+        # The sniffer takes numbers with commas for text, and so for names.
+        mistaken = self._guessed_header and "," in "".join(first) and all(map(is_number, first))
+        header = (found.header and not mistaken) or bool(of_numbers)
+        names = first if header and first else numbers
+        super().__init__(path, connection, names, header=header, decimal=options.decimal)
+        # pandas heads unnamed columns with their numbers.
+        if (
+            self._guessed_header
+            and not header
+            and (of_numbers is None or first == numbers != ["0"])
+        ):
+            raise self._unsure_of_header(first)
+        if of_numbers:
+            self._guessed_header = False
+            self.notes.append("The years in the first row are names. --no-header makes them data.")
         if found.skip:
             self.notes.insert(0, f"The {found.skip} line(s) above the table are left out.")
+
+    def _read_notation(self, **hints: Any) -> notation.Notation:
+        return super()._read_notation(**{"delimiter": self._delimiter, **hints})
 
     def _write_delimited(self, path: Path, name: str) -> None:
         heading = f"CASE WHEN cells.rowid < {int(self._header)} THEN '{name}' END"
@@ -147,7 +218,7 @@ class CsvTable(CellTable):
         return f"c{i}"
 
     def _check(self, i: int, values: np.ndarray) -> None:
-        if self._header and self._guessed_header and _is_number(self.names[i]):
+        if self._header and self._guessed_header and is_number(self.names[i]):
             raise self._unsure_of_header(self.names)
         super()._check(i, values)
 
@@ -156,7 +227,7 @@ class CsvTable(CellTable):
     ) -> NoReturn:
         if len(self.names) == 1 and (row is None or any(mark in cell for mark in ",; \t")):
             remedy = dialect.REMEDY
-        elif row is not None and row < _MOST_TITLE_ROWS and "--decimal" not in remedy:
+        elif row is not None and row < MOST_TITLE_ROWS and "--decimal" not in remedy:
             remedy += " If a title stands above the header, pass --skip and its number of lines."
         super()._refuse(problem, remedy)
 
@@ -165,11 +236,3 @@ class CsvTable(CellTable):
             f"The first row of {self._path} ({listing(first)}) could be names or data. "
             "Say which with --header or --no-header."
         )
-
-
-def _is_number(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True

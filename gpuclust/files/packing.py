@@ -9,8 +9,9 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import TextIOWrapper
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, TextIO
 
 from gpuclust.inputs.parameters import InputError
 
@@ -28,19 +29,17 @@ def unpacked(path: Path, folder: Path) -> Path:
     """Return a file as it is, or a copy in `folder` without compression if it ends in .gz."""
     if path.suffix.lower() != ".gz":
         return path
-    try:
-        with gzip.open(path) as file:
-            return _copy(file, folder / "unpacked", path)
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise damaged(path, error) from error
+    with _opened(path) as file, copy_of(path, target := folder / "unpacked") as copy:
+        shutil.copyfileobj(file, copy.buffer, _BLOCK)
+    return target
 
 
 @contextmanager
-def decoded(source: Path, encoding: str, name: Path, newline: str | None = "") -> Iterator[IO[str]]:
+def decoded(source: Path, encoding: str, name: Path, newline: str | None = "") -> Iterator[TextIO]:
     """Open a text file without its byte-order mark. Errors call it `name`."""
     try:
         codec = "utf-8-sig" if encoding == "utf-8" else encoding
-        with source.open(encoding=codec, newline=newline) as file:
+        with _opened(source) as raw, TextIOWrapper(raw, codec, newline=newline) as file:
             yield file
     except (UnicodeError, LookupError) as error:
         if isinstance(error, KeyError | IndexError):
@@ -55,8 +54,25 @@ def as_utf8(
     source: Path, encoding: str, folder: Path, name: Path, newline: str | None = ""
 ) -> Path:
     """Copy a text file into `folder` in UTF-8. `newline` is as in `open`."""
-    with decoded(source, encoding, name, newline) as file:
-        return _copy(file, folder / "decoded", name, "w", encoding="utf-8", newline="")
+    target = folder / "decoded"
+    with decoded(source, encoding, name, newline) as file, copy_of(name, target) as copy:
+        shutil.copyfileobj(file, copy, _BLOCK)
+    return target
+
+
+@contextmanager
+def copy_of(name: Path, target: Path) -> Iterator[TextIO]:
+    """Open `target`, in a temporary folder, for a copy of the file `name` in UTF-8."""
+    try:
+        with target.open("w", encoding="utf-8", newline="") as copy:
+            yield copy
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise InputError(
+            f"Cannot copy {name} to {target.parent.parent} for reading: {error.strerror}. Set "
+            "TMPDIR to a folder with room for it."
+        ) from error
 
 
 def check_zip(path: Path) -> None:
@@ -90,15 +106,10 @@ def check_parquet(path: Path, content: bytes) -> None:
         raise damaged(path, " ".join(str(error).split())) from error
 
 
-def _copy(file: Any, target: Path, name: Path, mode: str = "wb", **how: Any) -> Path:
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     try:
-        with target.open(mode, **how) as copy:
-            shutil.copyfileobj(file, copy, _BLOCK)
-    except OSError as error:
-        if error.errno is None:
-            raise
-        raise InputError(
-            f"Cannot copy {name} to {target.parent.parent} for reading: {error.strerror}. Set "
-            "TMPDIR to a folder with room for it."
-        ) from error
-    return target
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            yield file
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise damaged(path, error) from error

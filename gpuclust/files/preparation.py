@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuclust.files.columns import positions
 from gpuclust.files.scaling import SCALES, Scaling, fit_scaling, scaled
-from gpuclust.files.table import Features, Table
+from gpuclust.files.table import Features, Table, is_numbered
 from gpuclust.files.units import EARTH_RADIUS_KM
 from gpuclust.inputs.metrics import unit_vectors
 from gpuclust.inputs.parameters import InputError, check_choice
@@ -116,7 +116,7 @@ class Preparation:
         """
         features = self._coordinates(table, reserved)
         fitted = self if self.lat or self.text else replace(self, columns=tuple(features.used))
-        if table.names == [*map(str, range(len(table.names)))]:
+        if is_numbered(table.names):
             fitted = replace(fitted, n_columns=len(table.names))
         scaling = fit_scaling(features.X, features.used, self.scale) if self.scale else None
         fitted = fitted._with_scaling(scaling)

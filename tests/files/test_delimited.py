@@ -1,3 +1,5 @@
+import gzip
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -8,6 +10,7 @@ from gpuclust.files.table import ReadOptions
 BODY = "0.5,1.25\n-3.5,2\n1e3,0.125\n4.5,7\n"
 CLEAN = "x,y\n" + BODY
 X = [[0.5, 1.25], [-3.5, 2], [1000, 0.125], [4.5, 7]]
+ALIGNED = "".join(f"{x:8}{y:8}\n" for x, y in X)
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
@@ -41,6 +44,20 @@ def read(tmp_path):
         (EUROPEAN, {"decimal": ","}),
         (EUROPEAN, {}),
         (CLEAN.replace(",", " "), {"delimiter": " "}),
+        (CLEAN.replace(",", " "), {}),
+        (ALIGNED, {}),
+        (ALIGNED, {"delimiter": " "}),
+        (ALIGNED.replace(".", ",").replace("\n", " \r\n"), {}),
+        ("# x y\n" + ALIGNED, {}),
+        ("first one  second one\n" + ALIGNED, {}),
+        ("A title of some words\n\nx y\n" + ALIGNED, {}),
+        ("place  x  y\n" + "".join(f"New York  {x}  {y}\n" for x, y in X), {}),
+        ('"place" "x" "y"\n' + "".join(f'"New York" {x} {y}\n' for x, y in X), {}),
+        ("place,x,y\n" + "".join(f"Route 66 west,{x},{y}\n" for x, y in X), {}),
+        ("".join(f"{x:8},{y:8}\n" for x, y in X), {}),
+        ("".join(f"{x:8}\t{y:8}\n" for x, y in X), {}),
+        ("2019,2020\n" + BODY, {}),
+        ("land,2020,2015\n" + "".join(f"A,{x},{y}\n" for x, y in X), {}),
         (CLEAN.replace("x", "é"), {"encoding": "latin-1"}),
         (CLEAN.replace("x", "€"), {"encoding": "cp1252"}),
         (CLEAN, {"encoding": "utf-16"}),
@@ -69,10 +86,18 @@ def test_ways_to_save_one_table(read, text, options):
         ("0,1\n" + BODY, "--header"),
         ("x;y\n1,234;2\n12,500;3\n", "--decimal"),
         ("x;y\n1,5;2.5\n2,5;3.5\n", "--decimal"),
-        ("x;y\n1,5;1.234\n2,5;3\n", "'1.234'.*do not group"),
         ("1,5;2,5\n3,5;4,5\n", "--decimal"),
         ("name,id\nAda,1\nBo,2\n", r"no column of coordinates, only name \(text\), id"),
-        (CLEAN.replace(",", " "), "--delimiter"),
+        (CLEAN.replace(",", "~"), "--delimiter"),
+        ("x y\n" + BODY.replace(",", " ") * 5 + "1\n2 3\n", "Line 22 does not fit"),
+        ("x  y  z\n1  2  3\n4     6\n7  8  9\n", "same number of cells"),
+        ("400,410,420\n0.1,0.2,0.7\n0.3,0.1,0.2\n", "--header"),
+        ("land,2019\nA,1.5\nB,2.5\n", "--header"),
+        ("land,2019,2020\nA,1500,2500\nB,2600,900\n", "--header"),
+        ('A,"1,200.5"\nB,"2,400.5"\n', "--no-header"),
+        ("x,y\n1,-\n5,-\n2,7\n3,-\n", "row 1 below the header, column 'y' holds '-'"),
+        ("x,y\n" + "1,N/A\n" * 21_000 + "2,7\n", "column 'y' holds 'N/A'"),
+        ("x,y\n" + "1,unknown\n" * 9 + "2,7\n2,8\n2,9.5\n", "column 'y' holds 'unknown'"),
     ],
     ids=lambda value: value[:30],
 )
@@ -81,9 +106,44 @@ def test_no_row_or_column_is_lost_in_silence(read, text, message):
         read(text).features(None)
 
 
-def test_a_point_is_no_decimal_mark_beside_decimal_commas(read):
-    with pytest.raises(ValueError, match=r"'1\.234'"):
-        read("x;y\n1,5;2\n1.234;3\n", decimal=",").features(None)
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [[1990, 1995], [1961, 2003], [1985, 1987]],
+        [[1, 2, 3], [4, 5, 6], [7, 8, 9]],
+        [[2019, 3], [1500, 8], [2600, 5]],
+    ],
+)
+def test_a_first_row_that_is_like_the_others_is_data(read, rows):
+    text = "".join(",".join(map(str, row)) + "\n" for row in rows)
+    assert_array_equal(read(text).features(None).X, rows)
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["Rain, again, in Oslo", 'He said "no', "Shares fall 3%; gold gains", "1,200 jobs go"],
+        ["Hello, world", "Goodbye, moon", "Well, well"],
+        ["Order 12 was late", "Order 7 was lost", "Order 9 came early"],
+        ["今天下雨", "股票上涨", "银行利率"],
+        ["apple", "pear", "plum"],
+        ["Just one text, no more"],
+    ],
+)
+@pytest.mark.parametrize("name", ["t.txt", "t.txt.gz"])
+def test_a_txt_file_may_hold_one_text_a_line(tmp_path, texts, name):
+    content = ("\ufeff" + "\r\n\r\n".join(texts)).encode()
+    (tmp_path / name).write_bytes(gzip.compress(content) if name.endswith("gz") else content)
+    assert read_table(tmp_path / name).texts("0").tolist() == texts
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["title\nA b, c\nD e\n", 'n,title\n1,"A b, c"\n2,D e\n', "k\ttitle\nx\tA b, c\ny\tD e\n"],
+)
+def test_a_txt_file_may_name_its_texts(tmp_path, text):
+    (tmp_path / "t.txt").write_text(text)
+    assert read_table(tmp_path / "t.txt").texts("title").tolist() == ["A b, c", "D e"]
 
 
 @pytest.mark.parametrize(

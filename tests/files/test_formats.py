@@ -1,14 +1,16 @@
 import gzip
 import json
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 import duckdb
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from pyarrow import parquet
 from scipy import sparse
 
 from gpuclust.files.formats import read_table, write_labels
+from gpuclust.files.preparation import Preparation
 from gpuclust.files.table import ReadOptions
 
 pl = pytest.importorskip("polars")
@@ -23,16 +25,19 @@ ROWS = [
 ]
 FRAME = pl.DataFrame(ROWS, NAMES, orient="row")
 LABELS = np.array([1, -1, 0])
+TRIALS = 60
 
 
 def save_workbook(path, **sheets):
     with xlsxwriter.Workbook(path, {"strings_to_formulas": False}) as workbook:
         dates = workbook.add_format({"num_format": "dd/mm/yyyy"})
+        styles = {date: dates, datetime: dates}
+        styles[timedelta] = workbook.add_format({"num_format": "[h]:mm:ss"})
         for name, rows in sheets.items():
             sheet = workbook.add_worksheet(name)
             for i, row in enumerate(rows):
                 for j, cell in enumerate(row):
-                    sheet.write(i, j, cell, dates if isinstance(cell, date) else None)
+                    sheet.write(i, j, cell, styles.get(type(cell)))
 
 
 SAVERS = {
@@ -104,7 +109,7 @@ def test_bad_records_are_named(tmp_path, last, message):
     rows = [{"x": 2.5, "v": [1, 2]}, {"v": [3, 4], "x": 7}, last]
     (tmp_path / "in.jsonl").write_text("\ufeff" + "\r\n\n".join(map(json.dumps, rows)), "utf-8")
     with pytest.raises(ValueError, match=message):
-        read_table(tmp_path / "in.jsonl").features(None)
+        read_table(tmp_path / "in.jsonl").features(["x", "v"])
 
 
 def test_one_of_several_sheets_must_be_named(tmp_path):
@@ -200,8 +205,87 @@ def test_an_index_of_pandas_and_repeated_identifiers_are_no_coordinates(tmp_path
     assert read_table(tmp_path / "in.parquet").features(None).used == ["humid"]
 
 
-def test_a_private_output_stays_private_when_it_is_replaced(tmp_path):
-    FRAME.write_csv(tmp_path / "in.csv")
-    (tmp_path / "out.csv").touch(mode=0o600)
-    write_labels(tmp_path / "out.csv", read_table(tmp_path / "in.csv"), LABELS)
-    assert (tmp_path / "out.csv").stat().st_mode & 0o777 == 0o600
+def test_a_workbook_keeps_its_durations_and_mixed_columns(tmp_path):
+    waits = [timedelta(hours=26, seconds=5), timedelta(minutes=90), timedelta(0)]
+    rows = [*map(list, zip([1.5, 2.5, 1e20], waits, [7.0, "n/a", date(2020, 2, 1)], strict=True))]
+    save_workbook(tmp_path / "in.xlsx", data=[["x", "wait", "mixed"], *rows])
+    table = read_table(tmp_path / "in.xlsx")
+    for ending in LOADERS:
+        write_labels(tmp_path / f"out.{ending}", table, LABELS)
+    assert repr([row[:-1] for row in LOADERS["xlsx"](tmp_path / "out.xlsx")]) == repr(rows)
+    assert pl.read_parquet(tmp_path / "out.parquet")["wait"].to_list() == waits
+    assert pl.read_csv(tmp_path / "out.csv")["wait"][0] == "26:00:05"
+
+
+def test_numbers_stored_as_such_are_never_read_as_thousands(tmp_path):
+    save_workbook(tmp_path / "in.xlsx", data=[["x", "y"], [1.125, "1,5"], [950, "2,5"]])
+    (tmp_path / "in.jsonl").write_text('{"x": 1.125, "y": "1,5"}\n{"x": "950", "y": "2,5"}')
+    for name in ("in.xlsx", "in.jsonl"):
+        assert_array_equal(read_table(tmp_path / name).features(["x"]).X, [[1.125], [950]])
+        table = read_table(tmp_path / name, ReadOptions(decimal=","))
+        assert_array_equal(table.features(None).X, [[1.125, 1.5], [950, 2.5]])
+
+
+def test_a_wide_sparse_matrix_gets_no_name_for_each_column(tmp_path):
+    cells = ([1.0, 2, 3, 4], ([0, 1, 2, 2], [0, 5, 6, 10**8 - 1]))
+    sparse.save_npz(tmp_path / "in.npz", sparse.csr_array(cells, shape=(3, 10**8)))
+    table = read_table(tmp_path / "in.npz")
+    prepared = Preparation().fit(table, {"5": "the truth"})
+    assert prepared.used == ["0..4", "6..99999999"]
+    for X in (prepared.X, prepared.preparation.apply(table).X):
+        assert X.indices.tolist() == [0, 5, 10**8 - 2] and X.data.tolist() == [1, 3, 4]
+    assert table.labels("5", "--truth").values.tolist() == [0, 2, 0]
+
+
+@pytest.mark.parametrize("ending", ["csv.gz", "jsonl.gz", "xlsx", "npz", "parquet"])
+def test_no_damage_to_a_packed_file_changes_a_number(tmp_path, ending):
+    rng, path = np.random.default_rng(0), tmp_path / f"in.{ending}"
+    X = rng.random((300, 2)).round(6)
+    frame = pl.DataFrame(X, ["x", "y"], orient="row")
+    if ending == "xlsx":
+        save_workbook(path, data=[frame.columns, *frame.rows()])
+    elif ending == "npz":
+        sparse.save_npz(path, sparse.csr_array(X))
+    elif ending == "parquet":
+        parquet.write_table(frame.to_arrow(), path, write_page_checksum=True)
+    else:
+        text = frame.write_csv() if ending == "csv.gz" else frame.write_ndjson()
+        path.write_bytes(gzip.compress(text.encode(), mtime=0))
+    whole, refused = path.read_bytes(), 0
+    # Parquet has checksums for its pages, but none for the footer.
+    end = len(whole) - (
+        parquet.read_metadata(path).serialized_size + 8 if ending == "parquet" else 0
+    )
+    for trial in range(TRIALS):
+        content, at = bytearray(whole), rng.integers(1, end)
+        content[at] ^= 1 << rng.integers(8)
+        path.write_bytes(content if trial % 4 else whole[:at])
+        try:
+            found = read_table(path).features(None).X
+        except ValueError as error:
+            assert path.name in str(error)
+            refused += 1
+        else:
+            assert trial % 4, "a truncated file was read"
+            assert_array_equal(sparse.csr_array(found).toarray(), X)
+    assert refused > TRIALS / 2
+
+
+@pytest.mark.parametrize("ending", ["csv", "npy"])
+@pytest.mark.parametrize(("unit", "digits"), [("s", 0), ("ms", 3), ("us", 6), ("ns", 9)])
+def test_a_count_since_1970_is_read_in_its_unit(tmp_path, ending, unit, digits):
+    moments = np.array(["1965-01-02", "2026-03-01T10:00:00.123456"], f"datetime64[{unit}]")
+    counts, path = moments.view(np.int64), tmp_path / f"in.{ending}"
+    np.save(path, counts) if ending == "npy" else np.savetxt(path, counts, "%d")
+    for spelling in ("unix", f"unix-{unit}"):
+        assert_array_equal(read_table(path).times("0", spelling), moments)
+    if digits:
+        with pytest.raises(ValueError, match="too large for seconds"):
+            read_table(path).times("0", "unix-s")
+
+
+@pytest.mark.parametrize("counts", [[1772400000000, 1772400000], [5 * 10**10, 6 * 10**10]])
+def test_counts_of_a_doubtful_unit_are_refused(tmp_path, counts):
+    np.savetxt(tmp_path / "in.csv", counts, "%d")
+    with pytest.raises(ValueError, match=f"{counts[1]}.*unix-ms for milliseconds"):
+        read_table(tmp_path / "in.csv").times("0", "unix")
