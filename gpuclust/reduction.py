@@ -144,7 +144,7 @@ class Reduction(TransformerMixin, BaseEstimator):
         if method == "pca":
             self._pca(X, seed)
         else:
-            self.rows_ = X
+            self.rows_ = X.copy()  # `transform` searches them, whatever the caller does with X
             layout = self._umap if method == "umap" else self._tsne
             self.embedding_ = np.array(layout(seed), np.float32)
         self.n_features_in_ = X.shape[1]

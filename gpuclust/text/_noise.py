@@ -18,13 +18,14 @@ def assign_noise(
     """Return the labels with each -1 replaced by that of the nearest row that has a cluster.
 
     The search is exact, and the lowest row wins a tie. Without any cluster nothing changes.
+    Rows that HDBSCAN left out as infinite (-2) or missing (-3) keep those labels.
     `X`, `metric`, `p` and `device` are as in `gpuclust.nearest_neighbors`, but not "precomputed".
     """
     if metric == "precomputed":
         raise InputError("assign_noise needs the rows themselves, not metric='precomputed'.")
     matrix = read_matrix(X, sparse=True)
     assigned = to_host(read_labels(labels, "labels", len(matrix))).copy()
-    noise, members = np.flatnonzero(assigned == NOISE), np.flatnonzero(assigned != NOISE)
+    noise, members = np.flatnonzero(assigned == NOISE), np.flatnonzero(assigned >= 0)
     with running(device, 0, matrix) as job:
         if len(noise) and len(members):
             rows = job.take(matrix)

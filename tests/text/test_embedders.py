@@ -140,6 +140,11 @@ def test_noise_goes_to_the_nearest_clustered_row(device):
     assert text.assign_noise(X, [-1] * 5, device=device).tolist() == [-1] * 5
 
 
+def test_rows_that_hdbscan_left_out_are_no_clusters():
+    X = [[0.0], [np.inf], [np.nan], [4]]
+    assert text.assign_noise(X, [0, -2, -3, -1]).tolist() == [0, -2, -3, 0]
+
+
 @pytest.mark.parametrize("kind", [np.array, sparse.csr_matrix])
 def test_noise_is_assigned_by_the_given_metric(kind):
     X = kind([[1.0, 0], [0, 90], [1, 9]])
