@@ -50,5 +50,6 @@ def save(
 
     has_noise = arguments.algorithm in ("dbscan", "hdbscan")
     anchors = models.Anchors(prepared.X, labels) if arguments.assign_noise and has_noise else None
-    models.save(models.PreparedModel(estimator, prepared.preparation, anchors), arguments.save)
+    model = models.PreparedModel(estimator, prepared.preparation, anchors)
+    models.save(model, arguments.save, mode=0o666)  # the input's permissions limit it already
     print_field("model", arguments.save)

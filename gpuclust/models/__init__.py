@@ -10,7 +10,7 @@ choose among those layouts and kinds of value, so it cannot name any code to run
 
 Stored names never change. When an attribute is renamed, change the right side of its layout. When
 a stored value changes its meaning or a new one is needed, raise `_archive.VERSION`, convert older
-records as they are read, and add saved files of the new version to the tests beside the old ones.
+records in `_migration`, and add saved files of the new version to the tests beside the old ones.
 """
 
 from gpuclust.models._archive import ModelFileError

@@ -32,23 +32,32 @@ def _finish_reduction(reduction: Any) -> None:
 
 
 _WIDTH = {"n_features": Field("n_features_in_", int, "d")}
+_RULES = {"unicode_rules": Field("_unicode_rules", bool)}
 EMBEDDERS = {
     "tfidf": Layout(
         text.TfidfEmbedder,
         "stop_words min_df max_df max_features ngrams",
-        {"terms": Field("terms_", list, "t"), "idf": Field("idf_", "floats", "t")},
+        _RULES
+        | {
+            "terms": Field("terms_", list, "t"),
+            "idf": Field("idf_", "floats", "t"),
+            "stop_words": Field("stop_words_", list),
+        },
     ),
     "words": Layout(
         text.WordVectorEmbedder,
         "vectors n_components min_count epochs random_state",
-        {
+        _RULES
+        | {
             "words": Field("words_", list, "w", optional=True),
             "vectors": Field("vectors_", "floats", "wd", optional=True),
         },
         finish=_finish_words,
     ),
-    "sentence": Layout(text.SentenceEmbedder, "model", {}, finish=_finish_named),
-    "openai": Layout(text.OpenAIEmbedder, "model dimensions max_retries", {}, finish=_finish_named),
+    "sentence": Layout(text.SentenceEmbedder, "model", _RULES, finish=_finish_named),
+    "openai": Layout(
+        text.OpenAIEmbedder, "model dimensions max_retries", _RULES, finish=_finish_named
+    ),
 }
 REMOVERS = {
     "common-directions": Layout(

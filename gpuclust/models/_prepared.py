@@ -1,6 +1,7 @@
 """An estimator together with the preparation of its rows."""
 
 import os
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,11 +37,16 @@ class PreparedModel:
     preparation : gpuclust.files.preparation.Preparation
     anchors : Anchors, default=None
         If given, a new row that would be noise joins the nearest of these rows that has a cluster.
+        The model keeps a copy.
     """
 
     estimator: Any
     preparation: Preparation
     anchors: Anchors | None = None
+
+    def __post_init__(self) -> None:
+        if self.anchors is not None:
+            object.__setattr__(self, "anchors", deepcopy(self.anchors))
 
     def predict(self, rows: Any) -> np.ndarray:
         """Prepare new rows as the fitted ones were, and return a label for each.
@@ -88,7 +94,7 @@ class PreparedModel:
         return preparation.apply(table)
 
     def _nearest_clusters(self, anchors: Anchors, X: Any) -> np.ndarray:
-        members = np.flatnonzero(anchors.labels != NOISE)
+        members = np.flatnonzero(anchors.labels >= 0)
         blocks = [anchors.rows[members], X]
         is_sparse = any(map(sparse.issparse, blocks))
         rows = sparse.vstack([*map(sparse.csr_array, blocks)]) if is_sparse else np.vstack(blocks)

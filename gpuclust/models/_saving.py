@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from gpuclust.files.preparation import Preparation
-from gpuclust.inputs.parameters import InputError
+from gpuclust.inputs.parameters import InputError, check_integer
 from gpuclust.models import _archive
 from gpuclust.models._estimators import estimator_record, restore_estimator
 from gpuclust.models._layout import Field, check_field, check_names, require
+from gpuclust.models._migration import migrate
 from gpuclust.models._preparation import confirm_embedder, preparation_record, restore_preparation
 from gpuclust.models._prepared import Anchors, PreparedModel
 from gpuclust.models._values import Encoder, decode
@@ -23,6 +24,7 @@ def save(
     path: str | os.PathLike[str],
     *,
     preparation: Preparation | Representation | None = None,
+    mode: int | None = None,
 ) -> None:
     """Write a fitted model to one file that every later gpuclust opens, on any device.
 
@@ -36,6 +38,9 @@ def save(
         Any name; ".gpuclust" is the usual ending.
     preparation : Preparation or gpuclust.text.Representation, default=None
         The fitted steps that made the estimator's input. `load` then returns a `PreparedModel`.
+    mode : int, default=None
+        The most permissions that the file gets, such as 0o644. The umask applies too, or the
+        permissions of a file that is replaced. None means 0o600 if the model holds fitted rows.
 
     Notes
     -----
@@ -47,7 +52,14 @@ def save(
     path, encoder = Path(path), Encoder()
     if path.is_dir() or not path.resolve().parent.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder, or its folder is missing.")
-    content = encoder.encode(_records(_with(model, preparation)), "model")
+    records = _records(_with(model, preparation))
+    if mode is None:
+        mode = 0o600 if _holds_rows(records) else 0o666
+    elif check_integer("mode", mode, 0) > 0o777 or not mode & 0o400:
+        raise InputError(
+            f"mode must be octal and let its owner read, such as 0o644, got {mode:#o}."
+        )
+    content = encoder.encode(records, "model")
     try:  # now, rather than when the model is needed and its fit is gone
         _restore(decode(content, encoder.arrays.__getitem__), "auto", True)
     except _archive.MALFORMED as error:
@@ -55,7 +67,7 @@ def save(
             f"The model cannot be saved, because {_archive.reason(error)}. Were its attributes "
             "changed after the fit? Fit it again."
         ) from error
-    _archive.write(path, content, encoder.arrays)
+    _archive.write(path, content, encoder.arrays, mode)
 
 
 def load(
@@ -83,10 +95,12 @@ def load(
     Raises
     ------
     gpuclust.models.ModelFileError
-        If the file is no model, is damaged, or has a newer version of the format.
+        If the file is no model, is damaged, or has a newer version of the format. Also if it
+        would unpack to more than 64 MiB and more than 32 times its size.
     """
-    with _archive.reading(Path(path)) as (content, array):
+    with _archive.reading(Path(path)) as (version, content, array):
         records = decode(content, array)
+        migrate(records, version)
         model = _restore(records, device, cache)
     confirm_embedder(getattr(model, "preparation", None), records["preparation"], embed)
     return model
@@ -116,6 +130,12 @@ def _records(model: Any) -> dict[str, Any]:
         "preparation": preparation_record(model.preparation),
         "anchors": model.anchors and dict(zip(_ANCHORS, model.anchors, strict=True)),
     }
+
+
+def _holds_rows(record: Any) -> bool:
+    if not isinstance(record, dict):
+        return False
+    return "rows" in record or "core_rows" in record or any(map(_holds_rows, record.values()))
 
 
 def _restore(records: dict[str, Any], device: str, cache: Cache) -> Any:

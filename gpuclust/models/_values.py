@@ -66,11 +66,16 @@ class Encoder:
         if getattr(getattr(value, "dtype", None), "kind", "f") in "OUT":
             return self.encode(value.tolist(), name)
         array = to_host(read_array(value, name))
-        # HDBSCAN, for one, holds the very rows that others refer to.
-        entry = next((key for key, known in self.arrays.items() if known is array), None)
-        entry = entry or f"arrays/{len(self.arrays)}.npy"
+        same = (key for key, known in self.arrays.items() if _may_share(known, array, name))
+        entry = next(same, None) or f"arrays/{len(self.arrays)}.npy"
         self.arrays[entry] = array
         return {_TAG: "array", "entry": entry}
+
+
+def _may_share(known: np.ndarray, array: np.ndarray, name: str) -> bool:
+    """HDBSCAN and the anchors each hold a copy of the rows, which the file needs only once."""
+    is_copy = name == "rows" and known.dtype == array.dtype and np.array_equal(known, array)
+    return is_copy or known is array
 
 
 def _parts(value: Any, name: str) -> tuple[str, dict[str, Any]]:

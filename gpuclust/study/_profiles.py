@@ -10,6 +10,7 @@ from gpuclust.files.preparation import in_space
 from gpuclust.inputs.parameters import InputError
 from gpuclust.study._results import Findings, Run, View
 from gpuclust.text import TfidfEmbedder
+from gpuclust.text._tokens import lacks_spaces
 
 MOST_CLUSTERS = 30
 _TERMS, _COLUMNS, _EXAMPLES, _LONGEST_EXAMPLE = 8, 4, 3, 200
@@ -53,8 +54,9 @@ class Profiler:
         mean = _mean(self._features[rows])
         excess = (mean - self._mean) / np.where(self._spread, self._spread, 1)
         if sparse.issparse(self._features):
-            top = np.argsort(-excess, kind="stable")[:_TERMS]
-            return ", ".join(self._names[i] for i in top if excess[i] > 0)
+            top = np.argsort(-excess, kind="stable")[: 3 * _TERMS]
+            terms = [self._names[i] for i in top if excess[i] > 0]
+            return ", ".join([term for term in terms if not _is_part(term, terms)][:_TERMS])
         top = np.argsort(-abs(excess), kind="stable")[:_COLUMNS]
         return ", ".join(f"{self._names[i]} ({excess[i]:+z.1f} sd)" for i in top)
 
@@ -86,6 +88,11 @@ def _features(study: Findings) -> tuple[Any, list[str]]:
     if study.columns is not None and len(study.columns) == X.shape[1]:
         return X, study.columns
     return X, [f"column {i}" for i in range(X.shape[1])]
+
+
+def _is_part(term: str, terms: list[str]) -> bool:
+    """A character adds nothing beside an n-gram that contains it."""
+    return lacks_spaces(term) and any(term != other and term in other for other in terms)
 
 
 def _mean(X: Any) -> np.ndarray:

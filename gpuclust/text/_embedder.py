@@ -1,6 +1,7 @@
 """What every embedder shares: how texts are read, and what becomes of the empty ones."""
 
 import math
+import unicodedata
 import warnings
 from typing import Any, Self
 
@@ -17,11 +18,20 @@ class EmptyTextWarning(UserWarning):
 
 
 class Embedder(TransformerMixin, BaseEstimator):
-    """Turns texts into float32 rows of length 1, or of length 0 for an empty text."""
+    """Turns texts into float32 rows of length 1, or of length 0 for an empty text.
+
+    Texts are brought to Unicode's normal form NFC first.
+    """
+
+    _unicode_rules = True
+    """False only as loaded from a model of format 1, which takes texts as they come and finds
+    their words with `_tokens.PLAIN_WORD`."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from a sequence of texts, unless the model is pretrained."""
-        self._learn(read_texts(X))
+        texts = read_texts(X)
+        self._unicode_rules = True
+        self._learn(self._composed(texts))
         return self
 
     def transform(self, X: Any) -> Any:
@@ -38,7 +48,10 @@ class Embedder(TransformerMixin, BaseEstimator):
 
     def embed(self, texts: list[str]) -> Any:
         """Do as `transform` for the result of `read_texts`, without a warning."""
-        return normalize(self._vectors(texts))
+        return normalize(self._vectors(self._composed(texts)))
+
+    def _composed(self, texts: list[str]) -> list[str]:
+        return [unicodedata.normalize("NFC", t) for t in texts] if self._unicode_rules else texts
 
     def _learn(self, texts: list[str]) -> None:
         """A pretrained model has nothing to learn."""

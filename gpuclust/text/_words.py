@@ -2,7 +2,7 @@
 
 import os
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuclust.backend import progress
 from gpuclust.inputs.extras import import_extra
 from gpuclust.inputs.parameters import InputError, check_integer
+from gpuclust.text import _tokens
 from gpuclust.text._embedder import Embedder
 
 GOOGLE_NEWS, GLOVE = "word2vec-google-news-300", "glove-wiki-gigaword-100"
@@ -21,13 +22,15 @@ NAMED_SETS = (
     *(f"glove-wiki-gigaword-{width}" for width in (50, 100, 200, 300)),
     *(f"glove-twitter-{width}" for width in (25, 50, 100, 200)),
 )
-_WORD = re.compile(r"\w+")
 # A small corpus is read again until training has seen this many words.
 _TRAINING_WORDS, _FEWEST_EPOCHS, _MOST_EPOCHS = 2_000_000, 5, 30
 
 
 class WordVectorEmbedder(Embedder):
     """The mean of word2vec or GloVe vectors, through gensim. Unknown words are passed over.
+
+    In scripts without spaces, such as Chinese and Thai, vectors are trained for character n-grams.
+    With pretrained vectors such a text is cut into the longest words that they know.
 
     Parameters
     ----------
@@ -69,7 +72,7 @@ class WordVectorEmbedder(Embedder):
     def _learn(self, texts: list[str]) -> None:
         if self.vectors is not None:
             return
-        sentences = [_WORD.findall(text.lower()) for text in texts]
+        sentences = [_tokens.words(_tokens.lower(text)) for text in texts]
         wanted = _TRAINING_WORDS // max(sum(map(len, sentences)), 1)
         usual = min(max(wanted, _FEWEST_EPOCHS), _MOST_EPOCHS)
         epochs = check_integer("epochs", usual if self.epochs is None else self.epochs, 1)
@@ -95,22 +98,31 @@ class WordVectorEmbedder(Embedder):
 
     def _vectors(self, texts: list[str]) -> np.ndarray:
         check_is_fitted(self)
+        row_of: dict[str, int]
+        split: _tokens.Split = _tokens.character_ngrams
         if self.vectors is None:
             row_of, vectors = {word: row for row, word in enumerate(self.words_)}, self.vectors_
         else:
-            loaded = _pretrained(os.fspath(self.vectors))
-            row_of, vectors = loaded.key_to_index, loaded.vectors
+            loaded, folded = _pretrained(os.fspath(self.vectors))
+            row_of, vectors = folded if self._unicode_rules else loaded.key_to_index, loaded.vectors
+            split = partial(_tokens.longest_matches, row_of)
+        lower = _tokens.lower if self._unicode_rules else str.lower
         rows, starts = [], [0]
         for text in texts:
+            if self._unicode_rules:
+                words = _tokens.words(_tokens.fold(text), split)
+            else:
+                words = _tokens.PLAIN_WORD.findall(text)
             # Google's vectors tell Apple from apple; the others know only lower case.
-            found = (row_of.get(word, row_of.get(word.lower())) for word in _WORD.findall(text))
+            found = (row_of.get(word, row_of.get(lower(word))) for word in words)
             rows += [row for row in found if row is not None]
             starts.append(len(rows))
         ones = np.ones(len(rows), np.float32)
         return sparse.csr_array((ones, rows, starts), shape=(len(texts), len(vectors))) @ vectors
 
 
-def _pretrained(source: str) -> Any:
+def _pretrained(source: str) -> tuple[Any, dict[str, int]]:
+    """Return gensim's vectors, and the row of each word as `_tokens.fold` spells it."""
     if source in NAMED_SETS:
         downloader = import_extra("gensim.downloader", "words", "WordVectorEmbedder")
         try:
@@ -128,12 +140,12 @@ def _pretrained(source: str) -> Any:
 
 
 @lru_cache(maxsize=1)  # reading takes up to a minute, and a set up to gigabytes
-def _read(path: Path, is_binary: bool, changed: int) -> Any:
+def _read(path: Path, is_binary: bool, changed: int) -> tuple[Any, dict[str, int]]:
     gensim = import_extra("gensim", "words", "WordVectorEmbedder")
     try:
         with gensim.utils.open(str(path), "rb") as file:
             has_header = re.fullmatch(rb"\d+ \d+\s*", file.readline(100))
-        return gensim.models.KeyedVectors.load_word2vec_format(
+        loaded = gensim.models.KeyedVectors.load_word2vec_format(
             str(path), binary=is_binary, no_header=not has_header
         )
     except (ValueError, EOFError, NotImplementedError, TypeError) as error:
@@ -141,3 +153,9 @@ def _read(path: Path, is_binary: bool, changed: int) -> Any:
             f"{path} holds no word vectors in word2vec's or GloVe's format ({error}). A binary "
             "file needs .bin in its name."
         ) from error
+    row_of = loaded.key_to_index
+    respelled: dict[str, int] = {}
+    for word, row in row_of.items():
+        if (folded := _tokens.fold(word)) not in row_of:
+            respelled.setdefault(folded, row)
+    return loaded, row_of | respelled if respelled else row_of

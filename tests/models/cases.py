@@ -16,10 +16,15 @@ from gpuclust.files.formats import read_table
 from gpuclust.files.preparation import Preparation
 from gpuclust.models import Anchors, PreparedModel
 from gpuclust.models._archive import VERSION
-from gpuclust.text import Representation, WordVectorEmbedder
+from gpuclust.text import Representation, TfidfEmbedder, WordVectorEmbedder
 
 SAVED = Path(__file__).parent / "saved"
 TOPICS = ("goal match league team", "bank market shares profit", "planet orbit rocket moon")
+SCRIPTS = (
+    "पानी नदी बारिश \uff52\uff41\uff49\uff4e",
+    "股票 市场 价格 ตลาด",
+    "tie\u0302\u0301ng vie\u0323\u0302t İzmir 비",
+)
 
 
 def blobs(seed, spread=0.6, n=45):
@@ -30,11 +35,11 @@ def blobs(seed, spread=0.6, n=45):
 def frame(seed, spread=0.6):
     X, rng = blobs(seed, spread), np.random.RandomState(seed)
     notes = [" ".join(rng.choice(TOPICS[i % 3].split(), 3)) for i in range(len(X))]
+    scripts = [" ".join(rng.choice(SCRIPTS[i % 3].split(), 4)) for i in range(len(X))]
     days = np.datetime64("2024-01-01") + np.arange(len(X)) % 3 * 30
     columns = {"x": X[:, 0], "y": 1000 * X[:, 1], "lat": 40 + X[:, 1], "lon": X[:, 2]}
-    return pd.DataFrame(columns | {"day": days, "note": ["", *notes[1:]]}).round(
-        dict.fromkeys(columns, 3)
-    )
+    others = {"day": days, "note": ["", *notes[1:]], "script": scripts}
+    return pd.DataFrame(columns | others).round(dict.fromkeys(columns, 3))
 
 
 X, NEW = blobs(0), blobs(1, 1.5)
@@ -65,8 +70,8 @@ ESTIMATORS = {
 }
 
 
-def texts(embed, **steps):
-    return Preparation(text="note", representation=Representation(embed, **steps))
+def texts(embed, column="note", **steps):
+    return Preparation(text=column, representation=Representation(embed, **steps))
 
 
 def kmeans():
@@ -84,6 +89,11 @@ PREPARED = {
     "tfidf-pca": (texts("tfidf", reduce="pca", n_components=3), kmeans),
     "tfidf-tsne": (texts("tfidf", reduce="tsne"), kmeans),
     "word2vec-centred": (texts(WordVectorEmbedder(n_components=8), remove_components=1), kmeans),
+    "tfidf-scripts": (
+        texts(TfidfEmbedder(ngrams=2, stop_words=["市场"]), "script", reduce="pca", n_components=3),
+        kmeans,
+    ),
+    "word2vec-scripts": (texts(WordVectorEmbedder(n_components=4), "script"), kmeans),
 }
 
 

@@ -1,13 +1,14 @@
 import io
 import json
 import pickle
+import tracemalloc
 import zipfile
 
 import numpy as np
 import pytest
 
 import gpuclust
-from gpuclust.models import ModelFileError
+from gpuclust.models import ModelFileError, _archive
 from tests.models.cases import NEW, SAVED
 
 FOLDER = SAVED / "version-1"
@@ -57,6 +58,50 @@ def test_a_changed_byte_is_refused_or_harmless(path):
         except ModelFileError:
             continue
         assert pickle.dumps(model) == expected
+
+
+def repack(path, method, changes=()):
+    with zipfile.ZipFile(FOLDER / "kmeans.gpuclust") as source:
+        entries = {entry: source.read(entry) for entry in source.namelist()}
+    with zipfile.ZipFile(path, "w", method) as target:
+        for entry, content in (entries | dict(changes)).items():
+            target.writestr(entry, content)
+
+
+@pytest.mark.parametrize("entry", ["model.json", "arrays/1.npy", "unused"])
+def test_a_file_that_unpacks_to_too_much_is_refused_unread(entry, path):
+    repack(path, zipfile.ZIP_DEFLATED, {entry: b" " * (65 << 20)})
+    tracemalloc.start()
+    try:
+        with pytest.raises(ModelFileError, match=r"would unpack to 65 MiB.*limit.* is 64 MiB"):
+            gpuclust.load(path)
+        assert tracemalloc.get_traced_memory()[1] < 1 << 20
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_file_may_be_zipped_again_but_only_with_deflate(path):
+    repack(path, zipfile.ZIP_DEFLATED)
+    assert gpuclust.load(path).n_clusters == 3
+    repack(path, zipfile.ZIP_BZIP2)
+    with pytest.raises(ModelFileError, match="another method than deflate"):
+        gpuclust.load(path)
+
+
+def test_an_array_cannot_ask_for_more_than_it_holds(path):
+    header = io.BytesIO()
+    claim = {"descr": "<f8", "fortran_order": False, "shape": (1 << 40, 3)}
+    np.lib.format.write_array_header_1_0(header, claim)
+    repack(path, zipfile.ZIP_STORED, {"arrays/1.npy": header.getvalue()})
+    with pytest.raises(ModelFileError, match="shorter than its header says"):
+        gpuclust.load(path)
+
+
+def test_save_never_writes_a_file_past_the_limit(path, monkeypatch):
+    monkeypatch.setattr(_archive, "_UNPACKED_BYTES", 10_000)
+    model = gpuclust.load(FOLDER / "kmeans.gpuclust").set_params(init=[[0.0] * 3] * 20_000)
+    gpuclust.save(model, path)
+    assert gpuclust.load(path).init == model.init
 
 
 def test_a_newer_file_asks_for_an_upgrade(path):

@@ -1,4 +1,5 @@
 import dataclasses
+import os
 from datetime import timedelta
 
 import numpy as np
@@ -16,7 +17,7 @@ from gpuclust.files.preparation import Preparation
 from gpuclust.inputs.job import running, to_host
 from gpuclust.inputs.metrics import Metric
 from gpuclust.models import _estimators, _preparation
-from tests.models.cases import ESTIMATORS, NEW, SPARSE, X, answers
+from tests.models.cases import ESTIMATORS, NEW, SAVED, SPARSE, X, answers
 
 OF_THE_MACHINE = {"device", "n_jobs", "memory", "cache"}
 IGNORED = {"prediction_data", "gen_min_span_tree"}
@@ -182,6 +183,29 @@ def test_what_cannot_be_saved_leaves_the_old_file(make, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         gpuclust.save(make(), path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+@pytest.mark.parametrize(
+    ("name", "mode", "expected"),
+    [
+        *((name, None, 0o600) for name in ("dbscan", "hdbscan", "tfidf-tsne", "anchored")),
+        ("kmeans", None, 0o644),
+        ("tfidf-pca", None, 0o644),
+        ("hdbscan", 0o666, 0o644),
+        ("kmeans", 0o640, 0o640),
+    ],
+)
+def test_a_model_that_holds_rows_is_private(name, mode, expected, tmp_path):
+    (path := tmp_path / "model").touch()
+    path.chmod(0o644)
+    gpuclust.save(gpuclust.load(SAVED / "version-1" / f"{name}.gpuclust"), path, mode=mode)
+    assert path.stat().st_mode & 0o777 == expected
+
+
+def test_a_decimal_mode_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="mode must be octal"):
+        gpuclust.save(ESTIMATORS["kmeans"](), tmp_path / "model", mode=644)
 
 
 def test_an_unfitted_model_is_refused(tmp_path):

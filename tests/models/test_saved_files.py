@@ -22,6 +22,17 @@ def test_a_saved_file_gives_its_recorded_answers(path):
             assert_allclose(found[name], value, rtol=1e-5, atol=1e-6, err_msg=name)
 
 
+@pytest.mark.parametrize("name", ["tfidf-scripts", "word2vec-scripts"])
+def test_an_old_model_keeps_its_words_until_it_is_fitted_again(name, tmp_path):
+    folder = cases.SAVED / "version-1"
+    gpuclust.save(gpuclust.load(folder / f"{name}.gpuclust"), tmp_path / "model")
+    model = gpuclust.load(tmp_path / "model")
+    with np.load(folder / f"{name}.npz") as expected:
+        assert_allclose(cases.answers(model, folder / "new.csv")["X"], expected["X"], atol=1e-6)
+    embedder = model.preparation.representation.embedder_.fit(["पानी नदी"] * 2)
+    assert "पानी" in getattr(embedder, "terms_" if name == "tfidf-scripts" else "words_")
+
+
 def test_the_present_version_has_a_file_of_every_case():
     present = {path.stem for path in FILES if path.parent.name == f"version-{VERSION}"}
     assert present == {*cases.ESTIMATORS, *cases.PREPARED}
