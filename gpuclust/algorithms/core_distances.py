@@ -12,6 +12,8 @@ from gpuclust.backend.interface import Array, Backend, Index, Neighbors
 MOST_KEPT = 32
 """The longest lists of neighbours that are kept for the spanning tree."""
 BYTES_PER_NEIGHBOR = 48
+_MOST_NEIGHBORS = 2**23
+"""The entries in one batch of lists, 100 MB. Larger batches only take more memory."""
 
 
 class CoreDistances(NamedTuple):
@@ -50,20 +52,31 @@ def core_distances(
     core = xp.empty(count)
     lists = Neighbors(xp.empty((count, kept), np.int32), xp.empty((count, kept)))
     # A graph is as large as its lists already, and only as a whole has each point list itself.
-    for batch in [slice(0, count)] if index.traversal == "graph" else _batches(backend, count, k):
+    for batch in [slice(0, count)] if index.traversal == "graph" else batches(backend, count, k):
         everyone = own and batch == slice(0, count)
         found = index.nearest(None if everyone else queries[batch], k)
         core[batch] = radii(found)
         lists.rows[batch], lists.reduced[batch] = found.rows[:, :kept], found.reduced[:, :kept]
-    # Light neighbours may not add up to min_samples. Those rows look further.
-    while whole is not None and k < n and len(short := xp.flatnonzero(core == np.inf)):
+        del found  # before the next batch is allocated
+    if whole is None:
+        return CoreDistances(core, lists)
+    # Light neighbours may not add up to min_samples. Those rows look further, while any is left.
+    farthest = lists.reduced[:, -1].copy()
+    while k < n and len(short := xp.flatnonzero((core == np.inf) & (farthest < np.inf))):
         k = min(n, 4 * k)
-        for batch in _batches(backend, len(short), k):
-            core[short[batch]] = radii(index.nearest(queries.take(short[batch], axis=0), k))
+        for batch in batches(backend, len(short), k):
+            found = index.nearest(queries.take(short[batch], axis=0), k)
+            core[short[batch]], farthest[short[batch]] = radii(found), found.reduced[:, -1]
     return CoreDistances(core, lists)
 
 
-def _batches(backend: Backend, count: int, k: int) -> Iterator[slice]:
+def neighbor_room(backend: Backend) -> int:
+    """Return how many entries temporary lists of neighbours may hold."""
+    return min(backend.scratch_bytes() // BYTES_PER_NEIGHBOR, _MOST_NEIGHBORS)
+
+
+def batches(backend: Backend, count: int, k: int) -> Iterator[slice]:
+    """Cut `count` queries into slices whose lists of `k` neighbours fit that room."""
     whole = k <= MOST_KEPT  # lists this short are kept whole anyway
-    step = count if whole else max(1, backend.scratch_bytes() // (BYTES_PER_NEIGHBOR * k))
+    step = count if whole else max(1, neighbor_room(backend) // k)
     return (slice(*ends) for ends in progress.slices("core distances", count, step))

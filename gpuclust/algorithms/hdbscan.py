@@ -1,10 +1,12 @@
 """HDBSCAN's work on the device: the tree of mutual reachability, and where new points join it."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import NamedTuple
 
-from gpuclust.algorithms.core_distances import core_distances
+from gpuclust.algorithms.core_distances import batches, core_distances
 from gpuclust.algorithms.spanning_tree import LISTED, spanning_tree
+from gpuclust.backend import progress
 from gpuclust.backend.interface import Array, Backend, Index, TreeEdges
 
 Stretch = Callable[[Array], Array]
@@ -56,10 +58,19 @@ def attach(
     `core` holds the points' reduced core distances. A query does not count towards its own, and
     the nearer point wins a tie, so a query that is one of the points joins itself.
     """
-    xp = backend.xp
-    own, (rows, reduced) = core_distances(
-        backend, index, len(core), queries, min_samples, weights, own=False, listed=2 * min_samples
-    )
-    reach = xp.maximum(xp.maximum(stretch(core)[rows], reduced), stretch(own)[:, None])
-    best = xp.arange(len(rows)), reach.argmin(axis=1)
-    return Attachments(own, rows[best], reduced[best])
+    xp, stretched, listed = backend.xp, stretch(core), 2 * min_samples
+
+    def attach_batch(batch: Array) -> Attachments:
+        own, (rows, reduced) = core_distances(
+            backend, index, len(core), batch, min_samples, weights, own=False, listed=listed
+        )
+        reach = xp.maximum(stretched[rows], reduced)
+        xp.maximum(reach, stretch(own)[:, None], out=reach)
+        best = xp.arange(len(rows)), reach.argmin(axis=1)
+        return Attachments(own, rows[best], reduced[best])
+
+    pieces = []
+    for batch in batches(backend, len(queries), listed):
+        with progress.reporting(None) if batch.stop - batch.start < len(queries) else nullcontext():
+            pieces.append(attach_batch(queries[batch]))
+    return Attachments(*(xp.concatenate(column) for column in zip(*pieces, strict=True)))

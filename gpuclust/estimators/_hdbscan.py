@@ -21,6 +21,7 @@ from gpuclust.hierarchy import selection
 from gpuclust.hierarchy.condensing import condense
 from gpuclust.hierarchy.merging import linkage_matrix
 from gpuclust.hierarchy.reachability import condensed_table
+from gpuclust.inputs.graphs import bridged_graph
 from gpuclust.inputs.incomplete import floats, keep_rows, symmetric
 from gpuclust.inputs.job import Job, running, to_host
 from gpuclust.inputs.metrics import overflow_message, read_metric
@@ -65,7 +66,8 @@ class HDBSCAN(ClusterMixin, Estimator):
         "eom" selects no larger cluster.
     metric : str, default="euclidean"
     metric_params : dict, default=None
-        As in `DBSCAN`. Precomputed distances must be symmetric, and may be infinite.
+        As in `DBSCAN`. Precomputed distances must be symmetric, and may be infinite. A pair that
+        a sparse matrix lacks is infinitely far apart.
     alpha : float, default=1.0
         Distances, but not core distances, are divided by it.
     algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
@@ -77,10 +79,10 @@ class HDBSCAN(ClusterMixin, Estimator):
     allow_single_cluster : bool, default=False
         Whether the root may be selected.
     store_centers : {None, "centroid", "medoid", "both"}, default=None
-        Which centres to compute, weighing rows by `probabilities_`.
+        Which centres to compute, weighing rows by `probabilities_`. Under "haversine" and "cosine"
+        a centroid is the mean direction: a place on the sphere, or a row of length 1.
     copy : bool, default=False
-        `X` is never written to, but the model refers to it for predictions. True keeps a copy, so
-        that you may change `X` afterwards.
+        Ignored: `X` is never written to, and the model keeps its own copy for predictions.
     prediction_data, gen_min_span_tree : bool, default=True
         Ignored, so that calls written for the `hdbscan` package run: both are always at hand.
     device : str, default="auto"
@@ -185,7 +187,8 @@ class HDBSCAN(ClusterMixin, Estimator):
         """
         search = self._read_search()
         criteria, metric = self._read_criteria(search), search.metric
-        copies = self.copy != "warn" and check_flag("copy", self.copy)
+        if self.copy != "warn":
+            check_flag("copy", self.copy)
         matrix = self._read(X, fitting=True)
         work = effort.SPANNING_TREE * metric.work(len(matrix), matrix)
         with running(self.device, work, matrix) as job:
@@ -197,7 +200,8 @@ class HDBSCAN(ClusterMixin, Estimator):
             check_enough(search.min_samples, len(self._kept.rows), weights)
             rows = symmetric(job, rows) if search.is_matrix else rows
             points = search.points(job, rows, self._kept)
-            points = metric.spanned(backend, points, search.min_samples if weights is None else 1)
+            if search.is_matrix and isinstance(points, SparseRows):
+                points = bridged_graph(job, points, search.min_samples if weights is None else 1)
             found = mutual_reachability(
                 backend,
                 metric.index(backend, points),
@@ -207,7 +211,7 @@ class HDBSCAN(ClusterMixin, Estimator):
                 partial(search.stretch, backend),
             )
             del points, rows
-            self._data = matrix.copy() if copies else matrix
+            self._data = matrix.copy()
             self._core, self._hierarchy = to_host(found.core), search.hierarchy(found, weights)
             if message := overflow_message(metric, self._hierarchy.heights):
                 warnings.warn(message, RuntimeWarning, stacklevel=2)
@@ -363,7 +367,7 @@ class HDBSCAN(ClusterMixin, Estimator):
             self.__dict__.pop(name, None)
         self._store(
             job,
-            labels_=kept.labels(chosen.labels),
+            labels_=kept.labels(chosen.labels.copy()),
             probabilities_=kept.scores(strengths, 0),
             outlier_scores_=kept.scores(selection.outlier_scores(tree), 1),
             core_distances_=kept.scores(hierarchy.core.copy(), np.inf),

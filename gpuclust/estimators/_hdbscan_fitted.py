@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.algorithms.hdbscan import attach
-from gpuclust.algorithms.representatives import centroid, medoid
+from gpuclust.algorithms.representatives import centroid, mean_direction, medoid
 from gpuclust.backend import progress
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import dense
@@ -18,12 +18,13 @@ from gpuclust.hierarchy.reachability import Hierarchy
 from gpuclust.hierarchy.selection import Selection, strengths
 from gpuclust.inputs.incomplete import NOISE, Kept, floats, keep_rows
 from gpuclust.inputs.job import Job, to_host
+from gpuclust.inputs.metrics import Cosine, Haversine, Metric
 
 _SHARES_PER_BATCH = 1 << 22
 
 
 class Fitted(NamedTuple):
-    """The fitted rows, where the caller keeps them, and on the host what was found about them."""
+    """A copy of the fitted rows, on their own device, and on the host what was found about them."""
 
     search: Search
     data: Array
@@ -76,7 +77,7 @@ class Fitted(NamedTuple):
         for label, group in enumerate(groups):
             own, shares = rows.take(job.take(self.kept.rows[group]), 0), job.take(weights[group])
             if "centroid" in kinds:
-                centers["centroids_"][label] = centroid(backend, own, shares)
+                centers["centroids_"][label] = _centroid(job, metric, own, shares)
             if "medoid" in kinds:
                 points, lengths = metric.points(backend, own), partial(metric.lengths, backend)
                 row = medoid(backend, points, shares, lengths)
@@ -131,3 +132,14 @@ class Fitted(NamedTuple):
             return metric.host_distances(backend.xp.concatenate(columns, axis=1))
 
         return nearest
+
+
+def _centroid(job: Job, metric: Metric, rows: Array, weights: Array) -> Array:
+    """Return the weighted mean of `rows`, taken on the sphere if the metric measures angles."""
+    if not isinstance(metric, Cosine | Haversine):
+        return centroid(job.backend, rows, weights)
+    direction = mean_direction(job.backend, metric.points(job.backend, rows), weights)
+    if isinstance(metric, Cosine):
+        return direction
+    x, y, z = to_host(direction)
+    return job.take(np.arctan2([z, y], [np.hypot(x, y), x]))

@@ -25,7 +25,7 @@ class CondensedTree(NamedTuple):
     births: np.ndarray
     """The height at which each cluster splits off; infinite for the root."""
     deaths: np.ndarray
-    """The height at which it splits, or loses its last rows."""
+    """The height at which it splits, or loses its last rows but for a pile of copies."""
     sizes: np.ndarray
     stabilities: np.ndarray
     homes: np.ndarray
@@ -70,7 +70,25 @@ def condense(
     clusters = [np.zeros(room, dtype) for dtype in (np.int32, float, float, float, float)]
     rows = [nodes.clusters[:n], nodes.exits[:n]]
     count = _descend(linkage, nodes, min_size, CondensedTree._make(clusters + rows))
-    return CondensedTree._make(array.copy() for array in [a[:count] for a in clusters] + rows)
+    tree = CondensedTree._make(array.copy() for array in [a[:count] for a in clusters] + rows)
+    _end_above_copies(tree, nodes.sizes[:n], min_size)
+    return tree
+
+
+def _end_above_copies(tree: CondensedTree, weights: np.ndarray, min_size: float) -> None:
+    """Let a cluster that ends in a pile of copies end at the densest of its other rows.
+
+    Beside the infinite density of copies, every other row would be a complete outlier. That is
+    right only where those rows are too few to be a cluster themselves.
+    """
+    if tree.deaths.all():
+        return
+    rows = np.flatnonzero((tree.deaths[tree.homes] == 0) & (tree.exits > 0))
+    lowest = np.full(len(tree.deaths), np.inf)
+    np.minimum.at(lowest, tree.homes[rows], tree.exits[rows])
+    enough = np.bincount(tree.homes[rows], weights[rows], len(lowest)) >= min_size
+    enough &= lowest < np.inf
+    tree.deaths[enough] = lowest[enough]
 
 
 @compiled

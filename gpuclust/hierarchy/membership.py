@@ -17,7 +17,7 @@ def members(labels: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
 def exemplars(tree: CondensedTree, selection: Selection) -> list[np.ndarray]:
     """Return for each label the rows that stay to the end in the leaves below its cluster."""
     is_leaf = np.bincount(tree.parents[1:], minlength=len(tree.parents)) == 0
-    last = is_leaf[tree.homes] & (tree.exits == tree.deaths[tree.homes])
+    last = is_leaf[tree.homes] & (tree.exits <= tree.deaths[tree.homes])
     return members(selection.labels, np.flatnonzero(last))
 
 

@@ -44,7 +44,7 @@ def select(tree: CondensedTree, criteria: Criteria) -> Selection:
         _mark_above_epsilon(tree, criteria.epsilon, criteria.allow_single, marked, owners)
         _find_owners(tree.parents, marked, owners)
     reaches = np.nextafter(tree.births, 0)
-    reaches[0] = criteria.epsilon or tree.deaths[0]
+    reaches[0] = criteria.epsilon or tree.exits.min(where=tree.homes == 0, initial=tree.deaths[0])
     by_row = owners[tree.homes]
     if owners[0] == 0:  # the root holds every row, so only its densest are kept
         by_row[tree.exits > reaches[0]] = -1
@@ -87,10 +87,13 @@ def density_share(heights: np.ndarray, reference: np.ndarray) -> np.ndarray:
 
 
 def peaks(tree: CondensedTree) -> np.ndarray:
-    """Return the least height at which any row is still in each cluster or its descendants."""
-    lowest = tree.deaths.copy()
+    """Return the least height at which any row is still in each cluster or its descendants.
+
+    A descendant that is a pile of copies does not count, since its density is infinite.
+    """
+    lowest = np.where(tree.deaths > 0, tree.deaths, np.inf)
     _lower_parents(tree.parents, lowest)
-    return lowest
+    return np.minimum(lowest, tree.deaths)
 
 
 @compiled

@@ -16,15 +16,9 @@ def spanning_graph(backend: Backend, D: SparseRows, min_samples: int) -> SparseR
 
     Every row must then have `min_samples` entries, and a path to every other.
     """
-    n, stored = len(D), to_host(D).tocoo()
-    first, second, own = stored.row.astype(np.int64), stored.col.astype(np.int64), np.arange(n)
-    places = np.concatenate([first * n + second, second * n + first, own * (n + 1)])
-    values = np.concatenate([stored.data, stored.data, np.zeros(n)])
-    order = np.lexsort([values, places])
-    places, least = np.unique(places[order], return_index=True)
-    bounds = places.searchsorted(np.arange(n + 1) * n)
-    graph = csr_array((values[order[least]], places % n, bounds), shape=(n, n))
-    require_neighbors(np.diff(bounds), min_samples, "min_samples")
+    stored = to_host(D).tocoo()
+    graph = _undirected(len(D), stored.row, stored.col, stored.data)
+    require_neighbors(np.diff(graph.indptr), min_samples, "min_samples")
     count = connected_components(graph, directed=False, return_labels=False)
     if count > 1:
         raise InputError(
@@ -32,6 +26,37 @@ def spanning_graph(backend: Backend, D: SparseRows, min_samples: int) -> SparseR
             "them. Store more neighbours for each row, or cluster each component by itself."
         )
     return Job(backend, None).take(read_sparse(graph, "X"), D.dtype)
+
+
+def bridged_graph(job: Job, D: SparseRows, min_samples: int) -> SparseRows:
+    """Return any `D` as `spanning_graph` would, with infinite edges between its components.
+
+    A row with fewer than `min_samples` entries is in a sparse region, unless the graph was cut too
+    short: every row lacks entries, or all store equally many, as lists of nearest neighbours do.
+    """
+    stored = to_host(D).tocoo()
+    components = connected_components(stored, directed=False)[1]
+    bridges = np.sort(np.unique(components, return_index=True)[1])[1:]
+    graph = _undirected(
+        len(D),
+        np.append(stored.row, np.zeros_like(bridges)),
+        np.append(stored.col, bridges),
+        np.append(stored.data, np.full(len(bridges), np.inf)),
+    )
+    counts = np.add.reduceat(np.isfinite(graph.data), graph.indptr[:-1])
+    if counts.max() < min_samples or np.ptp(np.bincount(stored.row, minlength=len(D))) == 0:
+        require_neighbors(counts, min_samples, "min_samples")
+    return job.take(read_sparse(graph, "X"), D.dtype)
+
+
+def _undirected(n: int, first: np.ndarray, second: np.ndarray, values: np.ndarray) -> csr_array:
+    first, second, own = first.astype(np.int64), second.astype(np.int64), np.arange(n)
+    places = np.concatenate([first * n + second, second * n + first, own * (n + 1)])
+    values = np.concatenate([values, values, np.zeros(n)])
+    order = np.lexsort([values, places])
+    places, least = np.unique(places[order], return_index=True)
+    bounds = places.searchsorted(np.arange(n + 1) * n)
+    return csr_array((values[order[least]], places % n, bounds), shape=(n, n))
 
 
 def require_neighbors(counts: np.ndarray, needed: int, name: str) -> None:

@@ -16,6 +16,11 @@ NOISE, INFINITE, MISSING = -1, -2, -3
 """scikit-learn's labels for noise, and for rows that hold infinity or NaN."""
 
 
+def is_noise(labels: Array) -> Array:
+    """Return which numeric labels are one of those three, and so name no cluster."""
+    return (labels == NOISE) | (labels == INFINITE) | (labels == MISSING)
+
+
 class Kept(NamedTuple):
     """On the host: the rows that take part, and the label of every row should it not."""
 
@@ -76,7 +81,7 @@ def symmetric(job: Job, D: Array) -> Array:
     """Return the lesser of the two entries for each pair of a matrix, if they are close."""
     xp = job.backend.xp
     if isinstance(require_square(D), SparseRows):
-        return D  # which `Metric.spanned` completes
+        return D  # which `bridged_graph` completes
     if bool((D == D.T).all()):
         return D
     apart = ~xp.isclose(D, D.T, rtol=1e-4, atol=1e-7)

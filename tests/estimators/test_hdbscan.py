@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.cluster.hierarchy import is_valid_linkage
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
@@ -18,6 +19,7 @@ from gpuclust.algorithms import core_distances
 from gpuclust.backend.cpu.backend import CpuBackend
 from gpuclust.estimators import _hdbscan_fitted
 from gpuclust.hierarchy.selection import outlier_scores
+from gpuclust.inputs.job import to_host
 from tests.backend import hard_points as hard
 from tests.peak_memory import traced
 
@@ -228,11 +230,83 @@ def test_a_long_chain_and_large_piles_need_no_recursion_and_no_pairs():
     assert peak < 100e6
 
 
-def test_copy_protects_predictions_from_later_writes():
-    data = X.copy()
-    model = HDBSCAN(9, copy=True, device="cpu").fit(data)
-    data[:] = 0
-    assert_array_equal(model.predict(X), model.labels_)
+@pytest.mark.parametrize("kind", ["host", "device", "sparse", "precomputed"])
+def test_nothing_follows_the_callers_arrays(backend, device, kind):
+    rows = cdist(X, X) if kind == "precomputed" else X.astype(float)
+    convert = {"device": backend.asarray, "sparse": sparse.csr_array}.get(kind, np.asarray)
+    data, queries, weights = convert(rows.copy()), convert(rows), np.ones(len(X))
+    metric, centers = (kind, None) if kind == "precomputed" else ("euclidean", "centroid")
+    model = HDBSCAN(9, metric=metric, device=device).fit(data, sample_weight=weights)
+
+    def answers():
+        again = model.reselect(store_centers=centers)
+        found = [model.predict(queries), model.membership_vectors(), model.condensed_tree_]
+        return [to_host(each).tolist() for each in [*found, getattr(again, "centroids_", X)]]
+
+    before = answers()
+    for array in (data.data if kind == "sparse" else data, weights, model.labels_):
+        array[...] = 0
+    assert answers() == before
+
+
+def test_long_lists_of_neighbours_take_bounded_memory_by_default(monkeypatch):
+    monkeypatch.setattr(core_distances, "_MOST_NEIGHBORS", 2**16)
+    points = np.random.default_rng(0).random((3000, 2))
+    HDBSCAN(40, device="cpu").fit(points[:100]).predict(points[:9])  # compiles
+    model, fitting = traced(HDBSCAN(400, device="cpu").fit, points)
+    labels, predicting = traced(model.predict, points)
+    assert_array_equal(labels, model.labels_)
+    assert max(fitting, predicting) < 3000 * 400 * 12 / 2
+
+
+@pytest.mark.parametrize("copies", [6, 30])
+def test_copies_do_not_make_outliers_of_the_rows_around_them(copies):
+    rng = np.random.default_rng(0)
+    cloud = rng.normal(size=(150, 2))
+    points = np.vstack([cloud, np.zeros((copies, 2)), cloud + 30, [[-25, 0]]])
+    model = HDBSCAN(20, 5, device="cpu").fit(points)
+    scores, own = model.outlier_scores_, slice(0, 150)
+    assert len(set(model.labels_[own])) == 1 and not scores[150 : 150 + copies].any()
+    assert scores[own].max() < scores[-1] < 1
+    assert np.corrcoef(scores[own].argsort().argsort(), np.hypot(*cloud.T))[0, 1] > 0.7
+    assert model.probabilities_[own].min() > 0 and model.membership_vectors()[own, 0].min() > 0
+    assert_allclose(model.approximate_predict(points), (model.labels_, model.probabilities_))
+
+
+def test_a_few_rows_beside_a_pile_are_outliers():
+    model = HDBSCAN(device="cpu").fit([[0.0]] * 20 + [[9.0]])
+    assert model.outlier_scores_.tolist() == [0] * 20 + [1]
+
+
+def test_centroids_lie_on_the_sphere(device):
+    ring = np.linspace(-np.pi, np.pi, 12, endpoint=False)
+    pole = np.column_stack([np.full(12, 1.55), ring])
+    date_line = np.column_stack([0.3 + np.sin(ring) / 99, np.cos(ring) / 99 % (2 * np.pi) - np.pi])
+    model = HDBSCAN(8, 2, metric="haversine", store_centers="centroid", device=device)
+    north, east = model.fit(np.vstack([pole, date_line])).centroids_
+    assert_allclose([north[0], east[0], abs(east[1])], [np.pi / 2, 0.3, np.pi], atol=1e-3)
+
+    angles = np.add.outer([0.0, 2.0], np.linspace(-0.1, 0.1, 12)).ravel()
+    rows = np.column_stack([np.cos(angles), np.sin(angles)]) * 2.0 ** np.arange(24)[:, None]
+    for data in (rows, sparse.csr_array(rows)):
+        found = model.set_params(metric="cosine").fit(data).centroids_
+        assert_allclose(found, [[1, 0], [np.cos(2), np.sin(2)]], atol=1e-6)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("radius", [1.5, 3.0])
+def test_a_graph_in_pieces_equals_the_matrix_with_infinite_gaps(device, radius, weighted):
+    points = np.vstack([X[:90], X[:20] + 99, X[:1], [[-99, 0, 0]]])
+    D, weights = cdist(points, points), np.resize([0.5, 1, 2], 112) if weighted else None
+    graph = sparse.csr_array((D[radius >= D], np.nonzero(radius >= D)))
+    found, expected = (
+        HDBSCAN(5, 3, metric="precomputed", device=device).fit(data, sample_weight=weights)
+        for data in (graph, np.where(radius >= D, D, np.inf))
+    )
+    assert found.labels_.max() > 0 and found.labels_[-1] == -1
+    for name in ("labels_", "probabilities_", "outlier_scores_", "core_distances_"):
+        assert_array_equal(getattr(found, name), getattr(expected, name), err_msg=name)
+    assert_array_equal(found.predict(graph), found.labels_)
 
 
 @pytest.mark.parametrize(

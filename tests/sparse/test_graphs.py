@@ -57,8 +57,8 @@ def test_optics_needs_only_the_pairs_within_max_eps(device):
 def test_what_a_graph_cannot_answer_is_refused():
     with pytest.raises(ValueError, match="fewer than n_neighbors=6"):
         nearest_neighbors(GRAPH, 6, metric="precomputed")
-    with pytest.raises(ValueError, match="fewer than min_samples=5"):
-        gpuclust.HDBSCAN(metric="precomputed").fit(GRAPH)
+    with pytest.raises(ValueError, match="fewer than min_samples=50"):
+        gpuclust.HDBSCAN(50, metric="precomputed").fit(LISTS)
     with pytest.raises(ValueError, match="connected components"):
         gpuclust.linkage(GRAPH, metric="precomputed")
     with pytest.raises(ValueError, match="every pair"):
