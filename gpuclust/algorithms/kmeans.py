@@ -17,7 +17,7 @@ MAX_MAGNITUDE = 1e95
 class Partition(NamedTuple):
     """float64 centres, each point's nearest, and the weighted sum of squared distances to it.
 
-    `n_used` counts the centres that some point has as its label.
+    `n_used` counts the centres that some point with weight has as its label.
     """
 
     centers: Array
@@ -49,6 +49,25 @@ def checked_grid(of_points: Spread, dtype: np.dtype, of_weights: Spread | None) 
     if of_weights is not None:
         check_magnitude("sample_weight", of_weights.largest)
     return summation.grid_for(of_points, dtype, of_weights)
+
+
+class Scatter(NamedTuple):
+    """A number of rows, their mean on the host, and the mean variance of their columns."""
+
+    count: int
+    mean: np.ndarray
+    variance: float
+
+
+def scatter_of_weighted(backend: Backend, X: Array, weights: Array, spread: Spread) -> Scatter:
+    """Measure the rows that have weight, each counted once, without copying them."""
+    xp, counted = backend.xp, (weights > 0).astype(np.float64)
+    labels, count = xp.zeros(len(X), np.int32), int(backend.total(counted, None))
+    sums = backend.group_sums(X, counted, 1, checked_grid(spread, X.dtype, Spread(1.0, 1.0, 0.0)))
+    sums.regroup(labels)
+    mean = sums.means(xp.zeros((1, X.shape[1]), np.float64), False).centers
+    squares = inertia(backend, X, counted, mean, labels)
+    return Scatter(count, backend.to_host(mean)[0], squares / max(count, 1) / X.shape[1])
 
 
 class Farthest(NamedTuple):
@@ -83,6 +102,12 @@ def relabeled(backend: Backend, labels: Array, rows: np.ndarray, groups: np.ndar
     return moved
 
 
+def label_weights(backend: Backend, labels: Array, weights: Array | None, count: int) -> np.ndarray:
+    """Return on the host the weight of the rows that have each of `count` labels."""
+    host = None if weights is None else backend.to_host(weights)
+    return np.bincount(backend.to_host(labels), host, count)
+
+
 def renumbering(ours: np.ndarray, theirs: np.ndarray, n_groups: int) -> np.ndarray | None:
     """Return their label for each of ours, or -1 if it is unused. None if one has several."""
     numbers = np.full(n_groups, -1, np.int32)
@@ -93,8 +118,8 @@ def renumbering(ours: np.ndarray, theirs: np.ndarray, n_groups: int) -> np.ndarr
 class LloydLoop(ABC):
     """The iteration, over rows that a subclass holds. Only the subclass looks inside labels.
 
-    `tol` is relative to the mean variance of the columns. `spherical` keeps centres at length 1.
-    `log`, if given, receives a line for each iteration.
+    `tol` is relative to the mean variance of the columns, over the rows that have weight.
+    `spherical` keeps centres at length 1. `log`, if given, receives a line for each iteration.
     """
 
     def __init__(
@@ -233,6 +258,9 @@ class Lloyd(LloydLoop):
     ) -> None:
         of_points = spread or backend.spread(X, variance=tol > 0)
         of_weights = None if weights is None else backend.spread(weights[:, None], variance=False)
+        if tol > 0 and weights is not None and not weights.all():
+            variance = scatter_of_weighted(backend, X, weights, of_points).variance
+            of_points = of_points._replace(variance=variance)
         super().__init__(backend, X.dtype, of_points, of_weights, max_iter, tol, spherical, log)
         self._X, self._weights = X, weights
         self._search = backend.center_search(X)
@@ -247,7 +275,7 @@ class Lloyd(LloydLoop):
         return inertia(self._backend, self._X, self._weights, centers, labels)
 
     def _sizes(self, labels: Array, n_groups: int) -> np.ndarray:
-        return np.bincount(self._backend.to_host(labels), minlength=n_groups)
+        return label_weights(self._backend, labels, self._weights, n_groups)
 
     def _farthest(self, centers: Array, labels: Array, count: int) -> Farthest:
         return farthest_rows(self._backend, self._X, self._weights, centers, labels, count)

@@ -28,7 +28,7 @@ class State(NamedTuple):
 
 
 class Stepper(NamedTuple):
-    """Moves centres by batches whose terms `grid` covers.
+    """Moves centres by batches whose terms `grid` covers, and whose weights are above 0.
 
     From time to time, centres that have seen less than `ratio` of the busiest one's weight restart
     at random rows.
@@ -57,7 +57,7 @@ class Stepper(NamedTuple):
         waited = state.waited + len(batch)
         if waited < _ROWS_PER_CENTER_BETWEEN_REASSIGNMENTS * k and state.counts.all():
             return State(centers, counts, waited, search), before
-        self._reassign(centers, counts, batch, weights)
+        self._reassign(centers, counts, batch)
         return State(centers, counts, 0, search), before
 
     def _means(
@@ -72,18 +72,13 @@ class Stepper(NamedTuple):
         counts = state.counts + added
         return self.backend.asarray(added / np.where(counts > 0, counts, 1))
 
-    def _reassign(
-        self, centers: Array, counts: np.ndarray, batch: Array, weights: Array | None
-    ) -> None:
+    def _reassign(self, centers: Array, counts: np.ndarray, batch: Array) -> None:
         starved = counts < min(self.ratio, 1) * counts.max()
         if not starved.any():
             return
-        rows = np.arange(len(batch))
-        if weights is not None:
-            rows = rows[self.backend.to_host(weights) > 0]
-        starved[np.argsort(counts, kind="stable")[len(rows) // 2 :]] = False
+        starved[np.argsort(counts, kind="stable")[len(batch) // 2 :]] = False
         if starved.any():
-            rows = self.backend.asarray(self.rng.choice(rows, starved.sum(), replace=False))
+            rows = self.backend.asarray(self.rng.choice(len(batch), starved.sum(), replace=False))
             centers[self.backend.asarray(np.flatnonzero(starved))] = dense(batch[rows])
             counts[starved] = counts[~starved].min()  # at 0 they would restart again at once
 

@@ -15,7 +15,15 @@ def greedy_kmeans_plusplus(
     Points and weights must have passed `kmeans.check_magnitude`.
     """
     host = None if weights is None else backend.to_host(weights)
-    return backend.greedy_seeds(X, weights, *draw_greedy(len(X), n_clusters, host, rng))
+    rows = backend.greedy_seeds(X, weights, *draw_greedy(len(X), n_clusters, host, rng))
+    if spare := spare_row(host):
+        rows[rows == 0] = spare
+    return rows
+
+
+def spare_row(weights: np.ndarray | None) -> int:
+    """Return the seed to take once all rows with weight lie on seeds: the first of them."""
+    return 0 if weights is None or weights[0] > 0 else int(np.argmax(weights > 0))
 
 
 def draw_greedy(

@@ -169,7 +169,7 @@ class _Held:
     def _read(self, job: Job) -> Block:
         chunk, weights, start, metric, negative = self._fields
         try:
-            points = metric.points(job.backend, job.points(read_matrix(chunk)))
+            points = metric.checked(job, read_matrix(chunk))
             if weights is not None and read_array(weights, "sample_weight").any():
                 weights = read_weights(job, weights, len(points), negative=negative)
             elif weights is not None:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import dask.array as da
 import numpy as np
+from distributed import futures_of
 
 import gpuclust
 from gpuclust.algorithms.blockwise.dbscan import OUTCOME, dbscan
@@ -51,7 +52,9 @@ class DBSCAN(OnDask, gpuclust.DBSCAN):
         labels = outcome["label"].astype(np.int64)
         self.labels_ = like(X, labels.rechunk(X.chunks[:1], method="tasks"))
         self.core_sample_indices_ = like(X, of_cores(da.arange(len(X), chunks=outcome.chunks)))
-        self.components_ = of_cores(blocks.aligned(X)).astype(working_dtype(X))
+        # Computed now, since X may be read from an array or a file that changes after the fit.
+        self.components_ = of_cores(blocks.aligned(X)).astype(working_dtype(X)).persist()
+        blocks.wait(futures_of(self.components_))
         self._core_labels, self._metric, self._limit = of_cores(labels), metric, limit
         self.device_ = blocks.device_name
         return self

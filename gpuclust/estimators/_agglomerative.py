@@ -18,7 +18,13 @@ from gpuclust.hierarchy.merging import linkage_matrix
 from gpuclust.inputs.arrays import read_array, read_matrix
 from gpuclust.inputs.job import Job, running, to_host
 from gpuclust.inputs.metrics import Metric, read_metric
-from gpuclust.inputs.pairs import paired, read_condensed, scan_work, summable_points
+from gpuclust.inputs.pairs import (
+    paired,
+    read_condensed,
+    scan_work,
+    summable_points,
+    warn_of_distances_as_points,
+)
 from gpuclust.inputs.parameters import (
     InputError,
     check_choice,
@@ -98,6 +104,7 @@ def linkage(
     else:
         matrix = read_matrix(values, sparse=True)
     _check_method("method", method, chosen, metric)
+    warn_of_distances_as_points(chosen, matrix)
     with running(device, _work(chosen, method, matrix), values) as job:
         tree = _tree(job, chosen, method, matrix)
         return job.give(_ordered(job, chosen, matrix, tree) if optimal_ordering else tree)
@@ -127,7 +134,7 @@ def _tree(job: Job, metric: Metric, method: str, matrix: Array) -> np.ndarray:
         points, form = paired(job, metric, matrix, squared=method in _EUCLIDEAN_METHODS)
         return agglomerate(backend, points, metric.p, form, Method[method.upper()])
     if is_sparse(matrix) and metric.form == Form.GIVEN:
-        points = metric.spanned(backend, metric.points(backend, job.points(matrix)))
+        points = metric.spanned(backend, metric.checked(job, matrix))
     else:
         points = summable_points(job, metric, matrix)
     first, second, reduced = spanning_tree(backend, metric.index(backend, points), len(points))
@@ -180,8 +187,9 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
     memory : str or joblib.Memory, default=None
         Ignored: no tree is cached. To cut one tree in many ways, use `linkage`.
     connectivity : array-like, sparse matrix or callable, default=None
-        Only clusters joined by an entry of this graph may merge. Such a tree is built on the host,
-        by scikit-learn, for the four linkages that it has.
+        Only clusters joined by an entry of this graph may merge, and except under "ward" only the
+        joined pairs are measured. Such a tree is built on the host, by scikit-learn, for the four
+        linkages that it has.
     compute_full_tree : "auto" or bool, default="auto"
         Ignored: the whole tree is always built.
     linkage : {"ward", "complete", "average", "single", "weighted", "centroid", "median"}
@@ -257,6 +265,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         matrix = self._read(X, fitting=True)
         if self.n_clusters is not None:
             check_enough_rows(len(matrix), check_integer("n_clusters", self.n_clusters, 1))
+        warn_of_distances_as_points(metric, matrix)
         connected = self.connectivity is not None and len(matrix) > 1
         device = "cpu" if connected else self.device
         with running(device, _work(metric, self.linkage, matrix), matrix) as job:

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust.backend.cuda import interchange
 from gpuclust.backend.interface import Array
-from gpuclust.inputs.arrays import read_array, read_matrix
+from gpuclust.inputs.arrays import is_cudf, read_array, read_matrix
 from gpuclust.inputs.job import Job, to_host
 from gpuclust.inputs.parameters import InputError
 from gpuclust.inputs.sparse import is_sparse
@@ -52,6 +52,7 @@ class Estimator(BaseEstimator):
         if plain and fitting:
             self.n_features_in_ = matrix.shape[1]
         elif not plain or matrix.shape[1] != vars(self).get("n_features_in_"):
+            X = X.head(1).to_pandas() if named and is_cudf(X) else X  # for the names alone
             validate_data(self, X if named else matrix, reset=fitting, skip_check_array=True)
         return matrix
 
@@ -79,5 +80,5 @@ class Estimator(BaseEstimator):
 def _portable(value: Any, name: str) -> Any:
     if is_sparse(value):
         return value.get() if interchange.is_on_gpu(getattr(value, "data", None)) else value
-    is_tensor = hasattr(value, "detach")
-    return to_host(read_array(value, name)) if is_tensor or interchange.is_on_gpu(value) else value
+    foreign = hasattr(value, "detach") or is_cudf(value) or interchange.is_on_gpu(value)
+    return to_host(read_array(value, name)) if foreign else value

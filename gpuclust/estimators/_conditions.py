@@ -13,6 +13,7 @@ from gpuclust.algorithms.dbscan import DensityClusters
 from gpuclust.algorithms.predicates import Near, TiledNeighborhoods
 from gpuclust.backend.interface import Array, Backend, Neighborhoods
 from gpuclust.estimators._base import Estimator
+from gpuclust.inputs.arrays import is_cudf
 from gpuclust.inputs.columns import Columns
 from gpuclust.inputs.job import Job
 from gpuclust.inputs.neighborhoods import Ball, side_by_side
@@ -38,7 +39,9 @@ class ColumnClusterer(ClusterMixin, Estimator):
     def _read_columns(self, X: Any) -> Columns:
         self.__dict__.pop("device_", None)
         columns = Columns(X)
-        validate_data(self, X if columns.names else columns.data, skip_check_array=True)
+        validate_data(
+            self, X if columns.names and not is_cudf(X) else columns.data, skip_check_array=True
+        )
         return columns
 
     def _store_clusters(self, job: Job, clusters: DensityClusters) -> None:

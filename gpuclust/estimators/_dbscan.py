@@ -132,7 +132,8 @@ class DBSCAN(ClusterMixin, Estimator):
 
         def whole() -> tuple[Array, ...]:
             job = plan.job
-            backend, rows, weights = job.backend, job.points(matrix), weights_on(job)
+            backend, rows = job.backend, job.points(matrix, powers=metric.powers())
+            weights = weights_on(job)
             index = metric.index(backend, metric.points(backend, rows))
             clusters = dbscan(backend, index.within(limit), min_samples, weights)
             del index  # makes room for the copy of the core rows
@@ -160,14 +161,14 @@ class DBSCAN(ClusterMixin, Estimator):
             If precomputed, each query's distances to all the fitted rows.
         """
         matrix = self._read(X, fitting=False)
-        metric, fitted = self._metric, self.components_
+        metric, fitted = self._metric.within(self._limit), self.components_
         if len(self.core_sample_indices_):
             matrix, fitted = metric.comparable(matrix, read_matrix(fitted, sparse=True))
 
         def whole() -> Array:
             job = plan.job
             backend, dtype = job.backend, working_dtype(matrix, fitted)
-            queries = metric.points(backend, job.points(matrix, dtype=dtype))
+            queries = metric.checked(job, matrix, dtype=dtype)
             core = job.take(self.core_sample_indices_)
             if len(core) == 0:
                 return job.give(backend.xp.full(len(matrix), -1, np.int64))
@@ -193,4 +194,4 @@ class DBSCAN(ClusterMixin, Estimator):
         limit = metric.limit(check_real("eps", self.eps, infinite=True))
         min_samples = check_integer("min_samples", self.min_samples, 1)
         check_search_hints(self.algorithm, self.leaf_size)
-        return metric, limit, min_samples
+        return metric.within(limit), limit, min_samples

@@ -11,7 +11,7 @@ from gpuclust.estimators._base import Estimator
 from gpuclust.hierarchy.merging import linkage_matrix
 from gpuclust.inputs.job import running
 from gpuclust.inputs.metrics import read_metric
-from gpuclust.inputs.pairs import paired, scan_work
+from gpuclust.inputs.pairs import paired, scan_work, warn_of_distances_as_points
 from gpuclust.inputs.parameters import check_enough_rows, check_flag, check_integer
 
 
@@ -96,6 +96,7 @@ class DIANA(ClusterMixin, Estimator):
         n = len(matrix)
         if self.n_clusters is not None:
             check_enough_rows(n, check_integer("n_clusters", self.n_clusters, 1))
+        warn_of_distances_as_points(metric, matrix)
         with running(self.device, scan_work(metric, matrix), matrix) as job:
             points, form = paired(job, metric, matrix)
             pairs = as_pairs(job.backend.xp, points, metric.p, form)

@@ -84,7 +84,7 @@ def pairwise_distances(
             if is_matrix:
                 return right  # only its length matters
             if Y is not None:
-                return chosen.admit(job, right, "Y")
+                return chosen.admit(job, right, "Y", beside=rows)
             # Under "nan_euclidean" a row without values gives NaN, even with itself.
             return rows if metric == "nan_euclidean" else None
 
@@ -144,9 +144,10 @@ def nearest_neighbors(
 
     def whole() -> tuple[Array, Array]:
         backend, dtype, points = job.backend, working_dtype(data, asked), None
-        index = chosen.index(backend, chosen.admit(job, data, "X", dtype))
+        indexed = chosen.admit(job, data, "X", dtype)
+        index = chosen.index(backend, indexed)
         if queries is not None:
-            points = chosen.admit(job, asked, "queries", dtype)
+            points = chosen.admit(job, asked, "queries", dtype, beside=indexed)
         found = index.nearest(points, k)
         if isinstance(chosen, Precomputed) and isinstance(data, SparseRows):
             require_neighbors(to_host((found.reduced < np.inf).sum(axis=1)), k, "n_neighbors")
@@ -160,7 +161,7 @@ def nearest_neighbors(
     with planned(device, work, chosen, of_search(k), *both, pairs=True) as plan:
         job = plan.job
         remedy = "Ask for fewer neighbours, or fewer queries at once."
-        require_host_room(job, len(asked) * k * 16, remedy)
+        require_host_room(job.home, len(asked) * k * 16, remedy)
         return plan.run(whole, streamed)
 
 

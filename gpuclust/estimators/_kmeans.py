@@ -19,6 +19,7 @@ from gpuclust.algorithms.kmeans import Lloyd, Partition, inertia
 from gpuclust.algorithms.seeding import greedy_kmeans_plusplus, random_rows
 from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
+from gpuclust.backend.sparse.centers import require_room_for_centers
 from gpuclust.backend.sparse.rows import dense
 from gpuclust.estimators._base import Estimator
 from gpuclust.estimators._distances import pairwise_distances
@@ -34,6 +35,7 @@ from gpuclust.inputs.parameters import (
     check_integer,
     check_real,
 )
+from gpuclust.inputs.results import require_host_room
 from gpuclust.inputs.weights import point_weights, read_weights
 from gpuclust.streaming import starts
 from gpuclust.streaming.blocks import StreamedBlocks
@@ -75,7 +77,7 @@ default="k-means++"
     max_iter : int, default=300
     tol : float, default=1e-4
         A run stops when labels repeat, or when the summed squared shift of the centres is at most
-        `tol` times the mean variance of the columns.
+        `tol` times the mean variance of the columns, over the rows that have weight.
     verbose : int, default=0
         If not 0, print the inertia in each iteration.
     random_state : int, RandomState or None, default=None
@@ -215,6 +217,7 @@ default="k-means++"
             return -self._objective(math.fsum(plan.by_rows(squared, sample_weight)))
 
     def _fit_whole(self, plan: Plan, sample_weight: Any, n_runs: int) -> Partition:
+        require_room_for_centers(plan.job.backend, plan.matrices[0], int(self.n_clusters))
         job, metric, (points, spread) = plan.job, plan.metric, plan.measured(self.tol > 0)
         weights = point_weights(job, sample_weight, points)
         start = self._starter(job, metric, points, weights, self.random_state)
@@ -271,7 +274,11 @@ default="k-means++"
     def _distances(self, X: Any) -> Array:
         matrix, centers = self._read(X, fitting=False), self.cluster_centers_
         dtype, on_host = result_dtype(matrix), gpu_of(matrix) is None
-        out = np.empty((len(matrix), len(centers)), dtype) if on_host else None
+        out = None
+        if on_host:
+            needed = len(matrix) * len(centers) * np.dtype(dtype).itemsize
+            require_host_room(None, needed, "Transform fewer rows at a time, or use predict.")
+            out = np.empty((len(matrix), len(centers)), dtype)
         found = pairwise_distances(matrix, centers, self._metric_name, device=self.device, out=out)
         return found.astype(dtype, copy=False)
 

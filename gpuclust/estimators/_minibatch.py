@@ -11,6 +11,7 @@ from gpuclust.algorithms.kmeans import checked_grid
 from gpuclust.algorithms.minibatch import Schedule, State, Stepper, assess, descend
 from gpuclust.backend import effort
 from gpuclust.backend.interface import Array, Spread
+from gpuclust.backend.sparse.centers import require_room_for_centers
 from gpuclust.estimators._kmeans import KMeans
 from gpuclust.inputs.job import Job, running
 from gpuclust.inputs.metrics import read_metric
@@ -127,10 +128,11 @@ class MiniBatchKMeans(KMeans):
         self._check_parameters()
         n_runs, matrix = self._count_runs(), self._read(X, fitting=True)
         check_enough_rows(len(matrix), self.n_clusters)
-        n, size = len(matrix), min(int(self.batch_size), len(matrix))
         rng, patience = check_random_state(self.random_state), self.max_no_improvement
         with running(self.device, self._pass_work(matrix), matrix) as job:
-            points, weights = job.points(matrix), read_weights(job, sample_weight, n)
+            given = self._points_and_weights(job, matrix, sample_weight)
+            points, weights = _with_weight(job, *given)
+            n, size = len(points), min(int(self.batch_size), len(points))
             spread = job.backend.spread(points, variance=self.tol > 0)
             schedule = Schedule(
                 size,
@@ -146,7 +148,7 @@ class MiniBatchKMeans(KMeans):
             self.n_steps_, self.n_iter_ = end.n_steps, -(-end.n_steps * size // n)
             weight = n if weights is None else job.backend.total(weights, None)
             self.inertia_ = end.mean_inertia * weight
-            self._keep(job, end.state, points, weights, rng)
+            self._keep(job, end.state, *given, rng)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -163,7 +165,8 @@ class MiniBatchKMeans(KMeans):
             )
         rng = check_random_state(self.random_state) if first else self._rng
         with running(self.device, self._pass_work(matrix), matrix) as job:
-            points, weights = job.points(matrix), read_weights(job, sample_weight, len(matrix))
+            given = self._points_and_weights(job, matrix, sample_weight)
+            points, weights = _with_weight(job, *given)
             stepper = self._stepper(job, points, job.backend.spread(points, False), weights, rng)
             if first:
                 start = self._start(job, points, weights, self._init_size(len(points)), rng)
@@ -174,13 +177,20 @@ class MiniBatchKMeans(KMeans):
                 )
             state, _ = stepper.step(state, points, weights)
             self.n_steps_ = 1 if first else self.n_steps_ + 1
-            self._keep(job, state, points, weights, rng)
+            self._keep(job, state, *given, rng)
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """Cluster `X` as `fit` does, and return its labels."""
         self.fit(X, sample_weight=sample_weight)
         return self.labels_ if self.compute_labels else self.predict(X)
+
+    def _points_and_weights(
+        self, job: Job, matrix: Array, sample_weight: Any
+    ) -> tuple[Array, Array | None]:
+        require_room_for_centers(job.backend, matrix, int(self.n_clusters))
+        points = read_metric(self.metric).checked(job, matrix)
+        return points, read_weights(job, sample_weight, len(matrix))
 
     def _pass_work(self, matrix: Array) -> float:
         """Only labelling all rows counts: small batches are no faster on a GPU."""
@@ -261,11 +271,14 @@ class MiniBatchKMeans(KMeans):
 def _sample(
     job: Job, points: Array, weights: Array | None, size: int, rng: np.random.RandomState
 ) -> tuple[Array, Array | None]:
-    """Draw rows alike. If that misses every row with weight, draw among those instead."""
+    """Draw rows alike, whatever their weights."""
     rows = job.backend.asarray(rng.randint(0, len(points), size))
-    if weights is None:
-        return points[rows], None
-    if not weights[rows].any():
-        weighed = job.backend.xp.flatnonzero(weights)
-        rows = weighed[rows % len(weighed)]
+    return points[rows], None if weights is None else weights[rows]
+
+
+def _with_weight(job: Job, points: Array, weights: Array | None) -> tuple[Array, Array | None]:
+    """Leave out rows of weight 0, which would else count in samples, batch sizes and `tol`."""
+    if weights is None or weights.all():
+        return points, weights
+    rows = job.backend.xp.flatnonzero(weights)
     return points[rows], weights[rows]

@@ -43,6 +43,7 @@ from gpuclust.inputs.parameters import (
     check_integer,
     check_real,
 )
+from gpuclust.inputs.results import result_matrix
 from gpuclust.inputs.weights import read_weights
 from gpuclust.streaming.blocks import StreamedBlocks
 from gpuclust.streaming.plan import Plan, planned
@@ -366,7 +367,11 @@ class GaussianMixture(DensityMixin, Estimator):
         n, mixture = len(matrix), self._mixture(matrix.shape[1])
         with self._planned(matrix, self._work(matrix)) as plan:
             job = plan.job
-            out = job.empty((n, self.n_components) if per_component else (n,), dtype)
+            if per_component:
+                remedy = "Pass fewer rows at a time, or use predict."
+                out, _ = result_matrix(job, None, (n, self.n_components), dtype, remedy)
+            else:
+                out = job.empty((n,), dtype)
 
             def fill(block: Block) -> None:
                 for rows, log_likelihoods, shares in posteriors(job.backend, block.points, mixture):

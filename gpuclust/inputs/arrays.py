@@ -10,6 +10,7 @@ from gpuclust.backend.cuda import interchange
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.inputs.parameters import InputError
+from gpuclust.inputs.ranges import EXACT_INTEGERS, check_integers
 from gpuclust.inputs.sparse import is_sparse, read_sparse
 
 MAX_ROWS = 2**31 - 1
@@ -69,7 +70,15 @@ def result_dtype(*arrays: Array) -> type[np.floating]:
     return np.float32 if all(a.dtype == np.float32 for a in arrays) else np.float64
 
 
+def is_cudf(values: Any) -> bool:
+    """Tell whether `values` is a frame, a series or an index of cuDF. This does not import it."""
+    cudf = sys.modules.get("cudf")
+    return cudf is not None and isinstance(values, cudf.DataFrame | cudf.Series | cudf.Index)
+
+
 def _unwrap(values: Any, name: str) -> Array:
+    if is_cudf(values):
+        return _from_cudf(values, name)
     torch = sys.modules.get("torch")
     is_tensor = torch is not None and isinstance(values, torch.Tensor)
     if is_sparse(values):
@@ -92,9 +101,42 @@ def _unwrap(values: Any, name: str) -> Array:
     if hasattr(values, "__dlpack__") and not hasattr(values, "__array__"):
         return np.from_dlpack(values)
     try:
-        return np.asarray(values)
+        array = np.asarray(values)
     except ValueError as error:
         raise InputError(_why_ragged(values, name) or f"{name} is no array: {error}") from error
+    _check_promoted(values, array, name)
+    return array
+
+
+def _from_cudf(values: Any, name: str) -> Array:
+    """Return a CuPy array with NaN for nulls. Text and the like are parsed on the host."""
+    dtypes = values.dtypes if values.ndim == 2 else [values.dtype]
+    if any(getattr(dtype, "kind", "O") not in "fiub" for dtype in dtypes):
+        return _unwrap(values.to_pandas(), name)
+    if values.isna().to_cupy().any() if values.ndim == 2 else values.hasnans:
+        array = values.astype("float64").to_cupy(na_value=np.nan)
+    else:
+        array = values.to_cupy()
+    _check_promoted(values, array, name)
+    return array
+
+
+def _check_promoted(values: Any, array: Array, name: str) -> None:
+    """Refuse integers that were rounded because a list or a frame holds floats as well."""
+    is_list = isinstance(values, list | tuple)
+    is_mixed_frame = hasattr(values, "columns") and len(set(getattr(values, "dtypes", ()))) > 1
+    if not (is_list or is_mixed_frame) or array.dtype != np.float64:
+        return
+    large = abs(array) >= EXACT_INTEGERS
+    if not large.any():
+        return
+    if is_list:
+        check_integers(np.array(values, object), name)
+        return
+    for column, has_large in zip(values.columns, large.any(axis=0).tolist(), strict=True):
+        if has_large:
+            series = values[column].to_pandas() if is_cudf(values) else values[column]
+            check_integers(np.asarray(series), f"Column {column!r} of {name}")
 
 
 def _why_ragged(rows: Any, name: str) -> str | None:
@@ -110,13 +152,16 @@ def _why_ragged(rows: Any, name: str) -> str | None:
 
 def _parse_cells(array: np.ndarray, name: str) -> np.ndarray:
     """Convert objects or text. Only a failure pays for the slow search for the cell to blame."""
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and array.dtype.kind == "O":
+        array = np.where(pandas.isna(array), np.nan, array)
     try:
-        return array.astype(np.float64)
-    except (TypeError, ValueError):
+        numbers = array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError):
         for place, cell in np.ndenumerate(array):
             try:
                 float(cell)
-            except (TypeError, ValueError) as error:
+            except (TypeError, ValueError, OverflowError) as error:
                 axes = zip(("row", "column"), place, strict=False)
                 where = ", ".join(f"{axis} {number}" for axis, number in axes) or "its only cell"
                 raise InputError(
@@ -124,3 +169,5 @@ def _parse_cells(array: np.ndarray, name: str) -> np.ndarray:
                     "or column."
                 ) from None
         raise
+    check_integers(array[np.abs(numbers) >= EXACT_INTEGERS], name)
+    return numbers

@@ -1,7 +1,8 @@
 """Takes columns of mixed kinds from a matrix or a data frame: numbers, times and categories."""
 
+import re
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from numbers import Integral
 from typing import Any
 
@@ -9,15 +10,16 @@ import numpy as np
 
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import SparseRows, dense
-from gpuclust.inputs.arrays import read_array, read_matrix
+from gpuclust.inputs.arrays import is_cudf, read_array, read_matrix
 from gpuclust.inputs.job import to_host
 from gpuclust.inputs.parameters import InputError
+from gpuclust.inputs.ranges import EXACT_INTEGERS, check_integers
 
 _ATTOSECONDS = {
     **{unit: 1000**i for i, unit in enumerate(("as", "fs", "ps", "ns", "us", "ms", "s"))},
     **{unit: s * 10**18 for unit, s in (("m", 60), ("h", 3600), ("D", 86400), ("W", 604800))},
 }
-_EXACT = 2**53
+_DIGITS = re.compile(r"\s*(\d{5,})(T.*)?\s*")
 
 
 class Columns:
@@ -31,6 +33,9 @@ class Columns:
         self.n_rows, self.width = self.data.shape
         self.arrays = () if self._mixed else (self.data,)
         """What may live on a GPU."""
+        if self._mixed and is_cudf(X):
+            # Its columns may be of any kind, so one row of flags stands for its place.
+            self.data, self.arrays = X.to_pandas(), (read_array(X.head(1).isna(), "X"),)
 
     def positions(self, wanted: Any, name: str) -> list[int]:
         """Return where a column is, or several: integers and slices count, and others are names."""
@@ -47,11 +52,16 @@ class Columns:
         if not self._mixed:
             whole = positions == list(range(self.width))
             return self.data if whole else self._take(positions)
-        columns = []
-        for i in positions:
-            name = f"Column {i if self.names is None else self.names[i]!r} of X"
-            columns.append(read_matrix(self.column(i)[:, None], name))
-        return np.hstack(columns)
+        names = [f"Column {i if self.names is None else self.names[i]!r} of X" for i in positions]
+        columns = [
+            read_matrix(self.column(i)[:, None], name)
+            for i, name in zip(positions, names, strict=True)
+        ]
+        matrix = np.hstack(columns)
+        for column, name in zip(columns, names, strict=True):
+            if column.dtype != matrix.dtype:
+                check_integers(column, name)
+        return matrix
 
     def column(self, position: int) -> np.ndarray:
         """Return one column on the host, whatever it holds."""
@@ -80,6 +90,7 @@ class Columns:
 
 def as_vector(values: Any) -> np.ndarray:
     """Return a series or an array on the host. Times with a zone come in UTC."""
+    values = values.to_pandas() if is_cudf(values) else values
     dtype = getattr(values, "dtype", None)
     if dtype is not None and getattr(dtype, "tz", None) is not None:
         return np.asarray(values, dtype.base)  # or pandas would make an object of each time
@@ -117,10 +128,15 @@ def time_line(times: np.ndarray, radius: Any, name: str) -> tuple[np.ndarray, fl
     unit, multiple = np.datetime_data(duration.dtype)
     if unit not in _ATTOSECONDS or duration.view(np.int64) < 0:  # NaT is negative too
         raise InputError(f"{name} must be a duration >= 0 in weeks or less, got {radius!r}.")
+    return tick_line(ticks, int(duration.view(np.int64)) * multiple * _ATTOSECONDS[unit] // tick)
+
+
+def tick_line(ticks: np.ndarray, reach: int) -> tuple[np.ndarray, float]:
+    """Do `time_line` for 64-bit integers, which are near if they differ by at most `reach`."""
     offsets = (ticks - ticks.min()).view(np.uint64)
     span = int(offsets.max())
-    reach = min(int(duration.view(np.int64)) * multiple * _ATTOSECONDS[unit] // tick, span)
-    if span <= _EXACT:
+    reach = min(reach, span)
+    if span <= EXACT_INTEGERS:
         return offsets.astype(np.float64), float(reach)
     if reach == span:
         return np.zeros(len(ticks)), 0.0
@@ -131,8 +147,8 @@ def time_line(times: np.ndarray, radius: Any, name: str) -> tuple[np.ndarray, fl
     distinct, period = np.unique(periods, return_inverse=True)
     starts = np.cumsum(np.minimum(np.diff(distinct, prepend=distinct[0]), 2)).astype(np.float64)
     distinct, phase = np.unique(phases, return_inverse=True)
-    if (starts[-1] + 1) * len(distinct) > _EXACT:
-        raise InputError("There are too many distinct times for their unit. Use datetime64[us].")
+    if (starts[-1] + 1) * len(distinct) > EXACT_INTEGERS:
+        raise InputError("There are too many distinct times for their unit. Use microseconds.")
     return starts[period] * len(distinct) + phase, len(distinct) - 1.0
 
 
@@ -140,7 +156,8 @@ def _ticks(times: np.ndarray) -> tuple[np.ndarray, int]:
     """Return times as int64, and the attoseconds in one of their units."""
     if times.dtype.kind in "OUS":
         try:
-            times = times.astype("datetime64")
+            cells = times.astype(str) if times.dtype.kind == "S" else times
+            times = np.array([*map(_with_hyphens, cells.tolist())], object).astype("datetime64")
         except (TypeError, ValueError) as error:
             raise InputError(f"The times are no dates ({error}). Pass datetime64.") from error
     if times.dtype.kind not in "Mm":
@@ -155,6 +172,15 @@ def _ticks(times: np.ndarray) -> tuple[np.ndarray, int]:
         times = times.astype(f"{times.dtype.kind}8[D]")
     unit, multiple = np.datetime_data(times.dtype)
     return times.astype(np.int64), multiple * _ATTOSECONDS[unit]
+
+
+def _with_hyphens(time: Any) -> Any:
+    """Spell out ISO 8601's compact form, such as 20240131, which NumPy would read as a year."""
+    if not (isinstance(time, str) and (match := _DIGITS.fullmatch(time))):
+        return time
+    if len(match[1]) != 8:
+        raise ValueError(f"{time!r} is neither a year nor of the form YYYYMMDD")
+    return datetime.fromisoformat(time.strip()).isoformat()
 
 
 def _is_missing(value: Any) -> bool:

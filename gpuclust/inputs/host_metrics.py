@@ -14,16 +14,21 @@ from gpuclust.backend.cpu.index import CpuIndex
 from gpuclust.backend.cpu.jit import compiled
 from gpuclust.backend.cpu.measured import Measure, Measured
 from gpuclust.backend.cpu.runs import CpuRuns
+from gpuclust.backend.cuda import interchange
 from gpuclust.backend.interface import Array, Backend, Index, Ordering, RunDistances
 from gpuclust.backend.pairs import Form
 from gpuclust.backend.sparse.rows import SparseRows, dense
-from gpuclust.inputs.arrays import working_dtype
+from gpuclust.inputs.arrays import is_cudf, read_array, working_dtype
 from gpuclust.inputs.job import Job, to_host
 from gpuclust.inputs.metrics import BOOLEAN_NAMES, Metric
 from gpuclust.inputs.parameters import InputError, check_flag
+from gpuclust.inputs.ranges import check_integers
 
 _SCIPY_NAMES = {"matching": "hamming", "sokalmichener": "rogerstanimoto"}
 _FITTED = {"seuclidean": "V", "mahalanobis": "VI"}
+_RATIOS_OF_SIZES = ("braycurtis", "dice", "sokalsneath")
+"""SciPy gives 0 / 0 for two empty rows. They are equal, and so at 0, as under "jaccard"."""
+
 _DENSE_VALUES = 1 << 21
 _COST_OF_CALL = 1 << 16
 
@@ -37,10 +42,14 @@ class HostMetric(Metric):
 
     def __init__(self, metric: str | Callable[..., float], params: Mapping[str, Any]) -> None:
         super().__init__(p=1.0)
-        self._metric, self._params = metric, dict(params)
+        self._metric, self._params = metric, {key: _own(params[key]) for key in params}
         self._name = repr(getattr(metric, "__name__", metric))
         self._ensure_all_finite: bool | str = True
         self._checks_distances = True
+        if metric == "mahalanobis" and "V" in params:
+            covariance = self._params.pop("V")
+            if "VI" not in params:
+                self._params["VI"] = _inverse(read_array(covariance, "V"), "V")
 
     def arguments(self) -> tuple[Any, dict[str, Any]]:
         return self._metric, dict(self._params)
@@ -58,9 +67,12 @@ class HostMetric(Metric):
             self._params[key] = self._estimate(key, X)
         return X
 
-    def admit(self, job: Job, matrix: Array, name: str = "X", dtype: Any = None) -> Array:
+    def admit(
+        self, job: Job, matrix: Array, name: str = "X", dtype: Any = None, beside: Array = None
+    ) -> Array:
         if self._ensure_all_finite is True or isinstance(matrix, SparseRows):
-            return super().admit(job, matrix, name, dtype)
+            return self.checked(job, matrix, name, dtype)
+        check_integers(to_host(matrix), name)
         rows = self.points(job.backend, job.take(matrix, dtype or working_dtype(matrix)), name)
         if self._ensure_all_finite and (infinite := np.isinf(rows).any(axis=1)).any():
             raise InputError(
@@ -112,13 +124,7 @@ class HostMetric(Metric):
             raise InputError(f"With sparse input, the metric {self._name} needs its {key} given.")
         if key == "V":
             return np.var(X, axis=0, ddof=1, dtype=np.float64)
-        try:
-            return np.linalg.inv(np.atleast_2d(np.cov(X.T, dtype=np.float64))).T
-        except np.linalg.LinAlgError:
-            raise InputError(
-                "The covariance of X is singular, so 'mahalanobis' has no inverse to use. Drop "
-                "constant and dependent columns, or give VI."
-            ) from None
+        return _inverse(np.cov(X.T, dtype=np.float64), "of X")
 
     def _searched(self, X: Array, Y: Array) -> np.ndarray:
         """Return the distances by which neighbours are found."""
@@ -161,12 +167,15 @@ class HostMetric(Metric):
             found = [[metric(u, v, **params) for v in columns] for u in rows]
             return np.reshape(found, (len(rows), len(columns)))
         try:
-            return cdist(rows, columns, _SCIPY_NAMES.get(metric, metric), **params)
+            found = cdist(rows, columns, _SCIPY_NAMES.get(metric, metric), **params)
         except TypeError as error:
             raise InputError(
                 f"The metric {self._name} does not take these parameters: {', '.join(params)}. "
                 "See scipy.spatial.distance.cdist."
             ) from error
+        if metric in _RATIOS_OF_SIZES:
+            found[np.ix_(~rows.any(axis=1), ~columns.any(axis=1))] = 0
+        return found
 
 
 class NanEuclidean(HostMetric):
@@ -219,6 +228,24 @@ class NanEuclidean(HostMetric):
         squares, shared = np.zeros((len(rows), len(columns))), np.empty(len(columns))
         _scaled_squares(np.ascontiguousarray(rows), columns.T.copy(), shared, squares)
         return squares if self._squared else np.sqrt(squares, out=squares)
+
+
+def _own(value: Any) -> Any:
+    """Return a parameter that stays as it is when the caller changes an array or a list."""
+    if is_cudf(value) or interchange.is_on_gpu(value):
+        return to_host(read_array(value, "metric_params"))
+    is_container = isinstance(value, list | tuple | dict) or hasattr(value, "__array__")
+    return copy.deepcopy(value) if is_container else value
+
+
+def _inverse(covariance: np.ndarray, name: str) -> np.ndarray:
+    try:
+        return np.linalg.inv(np.atleast_2d(covariance).astype(np.float64)).T
+    except np.linalg.LinAlgError:
+        raise InputError(
+            f"The covariance {name} is singular or not square, so 'mahalanobis' has no inverse to "
+            "use. Drop constant and dependent columns, or give VI."
+        ) from None
 
 
 @compiled

@@ -10,11 +10,13 @@ import numpy as np
 from gpuclust.backend import selection
 from gpuclust.backend.cuda import discovery
 from gpuclust.backend.interface import Array, Backend, Spread
+from gpuclust.backend.norms import FINITE
 from gpuclust.backend.sparse.adapter import SparseBackend
 from gpuclust.backend.sparse.rows import ARRAYS, SparseRows
 from gpuclust.inputs.arrays import gpu_of, working_dtype
 from gpuclust.inputs.footprint import require_room
 from gpuclust.inputs.parameters import InputError
+from gpuclust.inputs.ranges import Powers, check_integers, exact_magnitudes, ordinary_bounds
 from gpuclust.inputs.sparse import as_matrix
 
 # The host checks this many values sooner than a GPU can answer.
@@ -36,25 +38,53 @@ class Job(NamedTuple):
             array = to_host(array)
         return self.backend.asarray(array, dtype)
 
-    def points(self, matrix: Array, name: str = "X", dtype: Any = None) -> Array:
-        """Return the result of `read_matrix` as the back end's points: float and finite."""
+    def points(
+        self,
+        matrix: Array,
+        name: str = "X",
+        dtype: Any = None,
+        powers: Powers | None = None,
+        beside: Array = None,
+    ) -> Array:
+        """Return the result of `read_matrix` as the back end's points: float and finite.
+
+        Integers that would be rounded are refused, and so are values too extreme for `powers`.
+        """
         points = self.take(matrix, dtype or working_dtype(matrix))
-        is_small = isinstance(matrix, np.ndarray) and matrix.size <= _FEW_VALUES
-        if is_small and np.can_cast(matrix.dtype, points.dtype) and np.isfinite(matrix).all():
-            return points
+        self.check(matrix, points, name, powers, beside)
+        return points
+
+    def check(
+        self, matrix: Array, points: Array, name: str, powers: Powers | None, beside: Array = None
+    ) -> None:
+        """Do the checks of `points` on those made of `matrix`, which may meet those `beside`."""
+        least, most = bounds = ordinary_bounds(matrix, points, powers)
+        if isinstance(matrix, np.ndarray) and matrix.size <= _FEW_VALUES:
+            with np.errstate(over="ignore"):
+                sizes = np.abs(matrix.astype(points.dtype, copy=False))
+            if sizes.max() <= most and not sizes[sizes < least].any():
+                return
+        elif self.backend.first_nonfinite_row(points, bounds) is None:
+            return
         row = self.backend.first_nonfinite_row(points)
         if row is not None:
             raise InputError(
                 f"{name} contains NaN or infinity, first in row {row} (counting from 0). "
                 "Drop such rows, or fill them in, for example with sklearn.impute.SimpleImputer."
             )
-        return points
+        if exact_magnitudes(matrix.dtype) != FINITE:
+            check_integers(matrix if isinstance(matrix, SparseRows) else to_host(matrix), name)
+        if powers is not None:
+            powers.check(self.backend, points, name, beside)
 
     def measured(self, matrix: Array, variance: bool) -> tuple[Array, Spread]:
-        """Return `points` and their `Backend.spread`, from one pass over them."""
-        points = self.take(matrix, working_dtype(matrix))
+        """Return Euclidean `points` and their `Backend.spread`, from one pass over them."""
+        points, squares = self.take(matrix, working_dtype(matrix)), Powers(2.0)
         spread = self.backend.spread(points, variance)
-        return points if spread.largest < np.inf else self.points(points), spread
+        least, most = ordinary_bounds(matrix, points, squares)
+        if not (least <= spread.smallest and spread.largest <= most):
+            self.check(matrix, points, "X", squares)
+        return points, spread
 
     def give(self, array: Array) -> Array:
         """Return a result where the input lives: as NumPy on the host, as CuPy on its GPU."""

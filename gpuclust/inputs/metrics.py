@@ -4,10 +4,11 @@ A metric says how the caller's rows become points, how a radius becomes a limit 
 distance of `gpuclust.backend.norms`, and how a reduced distance becomes the metric's own.
 """
 
+import copy
 import math
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from gpuclust.inputs.arrays import read_array
 from gpuclust.inputs.graphs import spanning_graph
 from gpuclust.inputs.job import Job, to_host
 from gpuclust.inputs.parameters import InputError, check_choice, check_flag, check_real
+from gpuclust.inputs.ranges import Powers
 from gpuclust.inputs.sparse import alike, is_sparse
 
 
@@ -30,6 +32,9 @@ class Metric:
     form: Form = Form.ROOT
     is_norm = True
     """Whether points are coordinates under the p-norm. If not, only these methods measure them."""
+    keeps_rows = True
+    """Whether `points` returns the rows as they are."""
+    _limit: float | None = None
 
     def __init__(self, p: float = 2.0) -> None:
         self.p = p
@@ -51,9 +56,31 @@ class Metric:
         """Return the points that stand for the finite rows `X`."""
         return X
 
-    def admit(self, job: Job, matrix: Array, name: str = "X", dtype: Any = None) -> Array:
-        """Return the `points` of a result of `read_matrix`, with NaN only if this takes it."""
-        return self.points(job.backend, job.points(matrix, name, dtype), name)
+    def checked(
+        self, job: Job, matrix: Array, name: str = "X", dtype: Any = None, beside: Array = None
+    ) -> Array:
+        """Return the `points` of a result of `read_matrix`, unless they cannot be measured.
+
+        `beside` are other points to which they will be compared.
+        """
+        rows = job.points(matrix, name, dtype, self.powers(), beside)
+        return self.points(job.backend, rows, name)
+
+    def admit(
+        self, job: Job, matrix: Array, name: str = "X", dtype: Any = None, beside: Array = None
+    ) -> Array:
+        """Do `checked`, but let NaN pass if this metric takes it."""
+        return self.checked(job, matrix, name, dtype, beside)
+
+    def powers(self) -> Powers | None:
+        """Return the powers taken of differences between the caller's own rows, if any are."""
+        return Powers(self.p, self._limit) if self.is_norm and self.keeps_rows else None
+
+    def within(self, limit: float) -> Self:
+        """Return this metric for a method that only compares reduced distances with `limit`."""
+        limited = copy.copy(self)
+        limited._limit = limit
+        return limited
 
     def unchecked(self, ensure_all_finite: bool | str) -> "Metric":
         """Return this metric under that option of `pairwise_distances`. Norms ignore it."""
@@ -145,6 +172,8 @@ class SquaredEuclidean(Metric):
 class WeightedMinkowski(Metric):
     """The p-norm after each column is multiplied by the p-th root of its weight, in float64."""
 
+    keeps_rows = False
+
     def __init__(self, p: float, w: Any) -> None:
         super().__init__(p)
         weights = to_host(read_array(w, "w")).astype(np.float64)
@@ -163,7 +192,9 @@ class WeightedMinkowski(Metric):
             scaled = X.but(values=X.values * scales[X.columns], dtype=scales.dtype)
         else:
             scaled = X * scales
-        return Job(backend, None).points(scaled, f"{name} times w")
+        return Job(backend, None).points(
+            scaled, f"{name} times w", None, Powers(self.p, self._limit)
+        )
 
 
 class Cosine(Metric):
@@ -173,6 +204,7 @@ class Cosine(Metric):
     """
 
     form = Form.HALF
+    keeps_rows = False
 
     def points(self, backend: Backend, X: Array, name: str = "X") -> Array:
         units = backend.unit_rows(X)
@@ -192,6 +224,7 @@ class Haversine(Metric):
     """The angle between places, through the chord between their unit vectors."""
 
     form = Form.ARC
+    keeps_rows = False
 
     def points(self, backend: Backend, X: Array, name: str = "X") -> Array:
         if X.shape[1] != 2:

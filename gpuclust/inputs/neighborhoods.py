@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import date
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.norms import Group, Grouped
 from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.inputs.arrays import read_matrix
-from gpuclust.inputs.columns import category_codes, is_duration, time_line
+from gpuclust.inputs.columns import category_codes, is_duration, tick_line, time_line
 from gpuclust.inputs.job import Job
 from gpuclust.inputs.metrics import Metric, Precomputed, require_every_pair, require_square
 from gpuclust.inputs.parameters import InputError, check_real
@@ -81,7 +82,8 @@ class Ball(NamedTuple):
 
 def ball_of_radius(job: Job, matrix: Array, metric: Metric, radius: float) -> Ball:
     """Return the condition that rows of numbers lie within `radius`."""
-    return Ball(metric.points(job.backend, job.points(matrix)), metric, metric.limit(radius))
+    limit = metric.limit(radius)
+    return Ball(metric.within(limit).checked(job, matrix), metric, limit)
 
 
 def ball_of_times(job: Job, times: np.ndarray, radius: Any, name: str) -> Ball:
@@ -95,6 +97,10 @@ def ball_of_times(job: Job, times: np.ndarray, radius: Any, name: str) -> Ball:
             "numpy.timedelta64(7, 'D')."
         )
     reach = check_real(name, radius, zero=True, infinite=True)
+    if times.dtype.kind in "iu" and times.dtype.itemsize == 8:
+        whole = radius if isinstance(radius, Integral) else min(reach, 2**64)
+        places, reach = tick_line(times, int(whole))
+        return Ball(job.take(places[:, None]), Metric(1.0), reach)
     column = read_matrix(times[:, None], "The column of times")
     return Ball(job.points(column, "The column of times"), Metric(1.0), reach)
 

@@ -1,6 +1,7 @@
 """Input for the methods that need every distance: points, or a square or condensed matrix."""
 
 import math
+import warnings
 from types import ModuleType
 from typing import Any
 
@@ -32,6 +33,26 @@ def read_condensed(values: Any, name: str) -> np.ndarray:
     return squareform(listed)
 
 
+def warn_of_distances_as_points(metric: Metric, matrix: Array) -> None:
+    """Warn, as SciPy does, of points that look like a square matrix of distances."""
+    n, width = matrix.shape
+    if n != width or n == 1 or metric.form == Form.GIVEN or isinstance(matrix, SparseRows):
+        return
+    corner = to_host(matrix[:_MIRRORED_ROWS, :_MIRRORED_ROWS]).astype(np.float64)
+    rounding = 1e-6 * corner.max()
+    if not (0 < rounding < math.inf and corner.min() >= -rounding):
+        return
+    if max(corner.diagonal().max(), np.abs(corner - corner.T).max()) <= rounding:
+        from scipy.cluster.hierarchy import ClusterWarning  # slow to import, and seldom needed
+
+        warnings.warn(
+            "X is square and symmetric with a zero diagonal, like a matrix of distances, but its "
+            "rows are clustered as points. If it holds distances, pass metric='precomputed'.",
+            ClusterWarning,
+            stacklevel=3,
+        )
+
+
 def scan_work(metric: Metric, matrix: Array) -> float:
     """Estimate the work of measuring every pair, for choosing the device."""
     return effort.merging(matrix) if metric.is_norm else 0.0
@@ -61,7 +82,7 @@ def summable_points(job: Job, metric: Metric, matrix: Array, squared: bool = Fal
 
     Precomputed distances come back as a new symmetric float64 matrix made of the upper triangle.
     """
-    points = metric.points(job.backend, job.points(matrix))
+    points = metric.checked(job, matrix)
     n, width = points.shape
     low, high = float(points.min()), float(points.max())
     if not math.isfinite(4.0 * n * width * norms.power(high - low, 2 if squared else metric.p)):

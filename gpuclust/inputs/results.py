@@ -20,16 +20,19 @@ def result_matrix(
     if out is not None:
         _check_out(out, shape, inputs)
         return out, Job(job.backend, None)
-    require_host_room(job, shape[0] * shape[1] * np.dtype(dtype).itemsize, remedy)
+    require_host_room(job.home, shape[0] * shape[1] * np.dtype(dtype).itemsize, remedy)
     try:
         return job.empty(shape, dtype), job
     except MemoryError as error:
         raise MemoryError(f"A result of shape {shape} does not fit. {remedy}") from error
 
 
-def require_host_room(job: Job, needed: int, remedy: str) -> None:
-    """Refuse a host result that the system would promise now, and later kill the process for."""
-    if job.home is None and needed > (available := memory.free_bytes()):
+def require_host_room(home: int | None, needed: int, remedy: str) -> None:
+    """Refuse a host result that the system would promise now, and later kill the process for.
+
+    `home` is the GPU that will hold the result, if any.
+    """
+    if home is None and needed > (available := memory.free_bytes()):
         raise MemoryError(
             f"The result needs {needed / 1e9:,.1f} GB, but the host has {available / 1e9:,.1f} GB "
             f"free. {remedy}"

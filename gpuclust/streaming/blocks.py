@@ -112,7 +112,8 @@ class StreamedBlocks(Blocks):
         backend, source, rows = self.backend, self.source, self._reader.read(number)
         try:
             if number in self._unchecked:
-                Job(backend, None).points(rows, source.name)
+                given = source.matrix[start : start + len(rows)]
+                Job(backend, None).check(given, rows, source.name, source.metric.powers())
                 self._unchecked.remove(number)
             return source.metric.points(backend, rows, source.name)
         except InputError as error:

@@ -14,7 +14,7 @@ from gpuclust.inputs import footprint
 from gpuclust.inputs.arrays import working_dtype
 from gpuclust.inputs.footprint import Cost
 from gpuclust.inputs.job import Job, running
-from gpuclust.inputs.metrics import Metric, SquaredEuclidean
+from gpuclust.inputs.metrics import Metric
 from gpuclust.inputs.weights import point_weights, read_weights
 from gpuclust.streaming.blocks import Source, StreamedBlocks
 from gpuclust.streaming.store import Store
@@ -95,11 +95,11 @@ class Plan(NamedTuple):
 
     def points(self) -> Array:
         """Return all rows as checked points on the device."""
-        return self.metric.points(self.job.backend, self.job.points(self.matrices[0]))
+        return self.metric.checked(self.job, self.matrices[0])
 
     def measured(self, variance: bool) -> tuple[Array, Spread]:
         """Return `points` and their `Backend.spread`."""
-        if not self._is_transformed():
+        if self.metric.keeps_rows:
             return self.job.measured(self.matrices[0], variance)
         points = self.points()
         return points, self.job.backend.spread(points, variance)
@@ -107,18 +107,15 @@ class Plan(NamedTuple):
     def _row_bytes(self) -> int:
         return max(map(footprint.row_bytes, self.matrices))
 
-    def _is_transformed(self) -> bool:
-        return type(self.metric) not in (Metric, SquaredEuclidean)
-
     def _point_bytes(self) -> int:
         # Other metrics make float64 points, and haversine three columns of two.
-        return 8 * (self.matrices[0].shape[1] + 1) if self._is_transformed() else self._row_bytes()
+        return self._row_bytes() if self.metric.keeps_rows else 8 * (self.matrices[0].shape[1] + 1)
 
     def _blocks(self, source: Source, allowed: int) -> StreamedBlocks:
         backend, cost, row = self.job.backend, self.cost, self._row_bytes()
         # The next block is on its way, and a transformed one lies beside its rows.
         per_row = cost.row_bytes(self._point_bytes()) + cost.per_tile_row
-        per_row = (per_row + row * (1 + self._is_transformed())) * (1 + self.pairs)
+        per_row = (per_row + row * (1 if self.metric.keeps_rows else 2)) * (1 + self.pairs)
         room = allowed - allowed // budget.SCRATCH_SHARE - cost.fixed
         height = int(room / per_row)
         if height < _FEWEST_ROWS:

@@ -17,7 +17,8 @@ def seeds(blocks: StreamedBlocks, method: str, k: int, rng: np.random.RandomStat
     if method == "random":
         return blocks.points_at(seeding.draw_rows(n, k, weights, rng))
     first, uniforms = seeding.draw_greedy(n, k, weights, rng)
-    return greedy_seeds(blocks, blocks.points_at(np.array([first]))[0], uniforms)
+    points = blocks.points_at(np.array([first, seeding.spare_row(weights)]))
+    return greedy_seeds(blocks, points[0], points[1], uniforms)
 
 
 class StreamedMixtures(BlockMixtures):

@@ -187,7 +187,7 @@ def test_a_constant_column_needs_reg_covar(kind):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_overflow_names_its_remedy():
-    with pytest.raises(ValueError, match="Divide X"):
+    with pytest.raises(ValueError, match="divide X"):
         GaussianMixture(2, init_params="random", device="cpu").fit(groups() * 1e200)
 
 

@@ -29,8 +29,13 @@ class _State(NamedTuple):
     left: _Left
 
 
-def greedy_seeds(blocks: Blocks, first: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-    """Return float64 points: `first`, and one for each row of `uniforms`."""
+def greedy_seeds(
+    blocks: Blocks, first: np.ndarray, spare: np.ndarray, uniforms: np.ndarray
+) -> np.ndarray:
+    """Return float64 points: `first`, and one for each row of `uniforms`.
+
+    When no potential is left, the remaining seeds are the point `spare`.
+    """
     seeds = [first]
     states: list[Handle] = [None] * len(blocks)
 
@@ -46,6 +51,9 @@ def greedy_seeds(blocks: Blocks, first: np.ndarray, uniforms: np.ndarray) -> np.
         former, scale = scale, summation.potential_scale(left.peaks[:, best].max(), blocks.n_rows)
         sums = left.sums[:, best] if scale == former else attempt(seeds[-1][None], scale).sums[:, 0]
         ends, trials = np.cumsum(sums), np.empty((uniforms.shape[1], len(first)))
+        if ends[-1] == 0:
+            seeds.append(spare)
+            continue
         targets = np.minimum((uniforms[step] * ends[-1]).astype(np.int64), ends[-1] - 1)
         owners = ends.searchsorted(targets, side="right")
         for i in np.unique(owners).tolist():

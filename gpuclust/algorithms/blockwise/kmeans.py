@@ -13,7 +13,7 @@ import numpy as np
 
 from gpuclust.algorithms import kmeans
 from gpuclust.algorithms.blockwise.blocks import Block, Blocks
-from gpuclust.algorithms.kmeans import Farthest, LloydLoop, Partition
+from gpuclust.algorithms.kmeans import Farthest, LloydLoop, Partition, Scatter
 from gpuclust.backend.interface import Array, Backend, Grid, GroupSums, Means, Spread
 
 _NO_ROWS = np.empty(0, np.int64)
@@ -62,11 +62,12 @@ class BlockLloyd(LloydLoop):
         spherical: bool = False,
         log: Callable[[str], None] | None = None,
     ) -> None:
-        dtypes, of_points, of_weights, means = zip(*blocks.map(_measure), strict=True)
-        shares, offsets = np.diff(blocks.bounds) / blocks.n_rows, np.stack(means) - means[0]
+        dtypes, of_points, of_weights, scatters = zip(*blocks.map(_measure), strict=True)
+        counts, means, within = zip(*(part for part in scatters if part.count), strict=True)
+        shares, offsets = np.array(counts) / sum(counts), np.stack(means) - means[0]
         with np.errstate(over="ignore", invalid="ignore"):  # refused below
             between = np.square(offsets - shares @ offsets).mean(axis=1)
-            variance = float(shares @ (between + [spread.variance for spread in of_points]))
+            variance = float(shares @ (between + within))
         points = _widest(of_points, variance)
         weights = None if of_weights[0] is None else _widest(of_weights, 0.0)
         super().__init__(blocks.backend, dtypes[0], points, weights, max_iter, tol, spherical, log)
@@ -148,12 +149,15 @@ def _changed(backend: Backend, block: Block, labels: Labels, former: Labels) -> 
     return int(backend.xp.count_nonzero(former.of(backend, block) != labels.of(backend, block)))
 
 
-def _measure(backend: Backend, block: Block) -> tuple[np.dtype, Spread, Spread | None, np.ndarray]:
+def _measure(backend: Backend, block: Block) -> tuple[np.dtype, Spread, Spread | None, Scatter]:
     X, weights = block.points, block.weights
     of_weights = None if weights is None else backend.spread(weights[:, None], variance=False)
+    spread = backend.spread(X, variance=True)
+    if weights is not None and not weights.all():
+        return X.dtype, spread, of_weights, kmeans.scatter_of_weighted(backend, X, weights, spread)
     with np.errstate(over="ignore", invalid="ignore"):
         mean = backend.to_host(X.mean(axis=0, dtype=np.float64))
-    return X.dtype, backend.spread(X, variance=True), of_weights, mean
+    return X.dtype, spread, of_weights, Scatter(len(X), mean, spread.variance)
 
 
 def _widest(spreads: tuple[Spread, ...], variance: float) -> Spread:
@@ -166,7 +170,9 @@ def _inertia(backend: Backend, block: Block, labels: Labels) -> float:
 
 
 def _sizes(backend: Backend, block: Block, labels: Labels) -> np.ndarray:
-    return np.bincount(host_labels(backend, block, labels), minlength=len(labels.centers))
+    return kmeans.label_weights(
+        backend, labels.of(backend, block), block.weights, len(labels.centers)
+    )
 
 
 def _farthest(backend: Backend, block: Block, labels: Labels, count: int) -> Farthest | None:

@@ -6,7 +6,7 @@ import operator
 import numpy as np
 
 from gpuclust.algorithms.blockwise.blocks import Block, Blocks
-from gpuclust.algorithms.kmeans import Lloyd
+from gpuclust.algorithms.kmeans import Lloyd, label_weights
 from gpuclust.algorithms.seeding import greedy_kmeans_plusplus
 from gpuclust.backend import progress
 from gpuclust.backend.interface import Array, Backend
@@ -116,7 +116,6 @@ def _draw(
 
 
 def _weights(backend: Backend, block: Block, candidates: np.ndarray) -> np.ndarray:
-    labels = backend.to_host(_nearest(backend, block, candidates)[0])
+    labels = _nearest(backend, block, candidates)[0]
     del block.cache["candidates"]
-    weights = None if block.weights is None else backend.to_host(block.weights)
-    return np.bincount(labels, weights, len(candidates))
+    return label_weights(backend, labels, block.weights, len(candidates))

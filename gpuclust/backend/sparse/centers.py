@@ -8,10 +8,31 @@ from functools import cached_property
 
 import numpy as np
 
-from gpuclust.backend.interface import Array
+from gpuclust.backend import budget
+from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.pairs import TOLERANCE
 from gpuclust.backend.sparse.interface import UNDERFLOW, Inverted, SparseLoops, rounding_error
 from gpuclust.backend.sparse.rows import SparseRows, compressed, dense
+
+# For each centre and column: the centre, its successor, its transpose and the limbs of its sum.
+_CENTER_BYTES = 60
+# Asking a device for its free memory would be a noticeable part of a call that needs less.
+_SURELY_FREE = 64 << 20
+
+
+def require_room_for_centers(backend: Backend, X: Array, n_centers: int) -> None:
+    """Refuse the dense centres of sparse rows if they cannot fit."""
+    needed = _CENTER_BYTES * n_centers * X.shape[1]
+    if not isinstance(X, SparseRows) or needed <= budget.scratch(_SURELY_FREE):
+        return
+    allowed = min(backend.free_bytes(), budget.limit() or needed)
+    if needed > allowed:
+        raise MemoryError(
+            f"Centres are dense, so {n_centers:,} of them with {X.width:,} columns need about "
+            f"{budget.in_words(needed)} on {backend.name}, but the memory budget, or what is free, "
+            f"is {budget.in_words(allowed)}. Ask for fewer clusters, drop empty and rare columns, "
+            "or make the rows narrow with sklearn.decomposition.TruncatedSVD."
+        )
 
 
 class SparseCenterSearch:
