@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from gpuclust.backend import forks
+
 Listener = Callable[[str, int, int], None]
 """Called with the name of a stage, the work done and the total work."""
 
@@ -22,6 +24,7 @@ def reporting(listener: Listener | None) -> Iterator[None]:
 
 def report(stage: str, done: int, total: int) -> None:
     """Tell the listener, if any, how far `stage` has come."""
+    forks.checkpoint()
     listener = _listener.get()
     if listener is not None:
         listener(stage, done, total)

@@ -4,28 +4,35 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, overload, overload_method, register_jitable
+
+from gpuclust.backend import forks
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without the run-time library, passing an array costs no atomic reference count. The price is
 # that compiled code cannot allocate: its caller passes scratch space in.
 OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+_CACHE_FILE = re.compile(r".+_(?P<digest>[0-9a-f]{8})-\d+\.py.+\.nb[ic]")
 
 
 def compiled(function: Function) -> Function:
     """Compile a loop that Python calls. It cannot allocate arrays."""
     # Numba notices edits to the function's own file only, and names cache files after this.
-    function.__qualname__ += "_" + _digest_of_sources(Path(inspect.getfile(function)).parent)
+    digest = _digest_of_sources(Path(inspect.getfile(function)).parent)
+    function.__qualname__ += "_" + digest
     dispatcher: Any = numba.njit(nogil=True, **OPTIONS)(function)
+    dispatcher.compile = forks.postponed()(dispatcher.compile)
     with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process
-        dispatcher.enable_caching()
+        dispatcher._cache = _DiskCache(function, digest)
     return dispatcher
 
 
@@ -67,6 +74,38 @@ def read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+class _DiskCache(FunctionCache):
+    """The cache of `enable_caching`, except that a damaged or unwritable file is only a miss."""
+
+    def __init__(self, function: Callable[..., Any], digest: str) -> None:
+        super().__init__(function)
+        self._digest = digest
+
+    def load_overload(self, argument_types: Any, context: Any) -> Any:
+        with contextlib.suppress(Exception):  # unpickling a damaged file may raise anything
+            loaded = super().load_overload(argument_types, context)
+            # Numba writes its index first, so a failed save can leave it naming other code.
+            if loaded is None or loaded.signature.args == tuple(argument_types):
+                return loaded
+        with contextlib.suppress(OSError):
+            self.flush()
+        return None
+
+    def save_overload(self, argument_types: Any, result: Any) -> None:
+        with contextlib.suppress(Exception):  # it reads the index too, which may still be damaged
+            super().save_overload(argument_types, result)
+        _remove_outdated(self.cache_path, self._digest)
+
+
+@functools.cache
+def _remove_outdated(folder: str, digest: str) -> None:
+    """Delete the loops of other versions of the sources. Numba never overwrites their files."""
+    with contextlib.suppress(OSError):
+        for path in Path(folder).iterdir():
+            if (match := _CACHE_FILE.fullmatch(path.name)) and match["digest"] != digest:
+                path.unlink(missing_ok=True)
 
 
 @functools.cache

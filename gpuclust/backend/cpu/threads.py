@@ -8,13 +8,13 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
 
 import joblib
 from threadpoolctl import ThreadpoolController
 
-from gpuclust.backend import progress
+from gpuclust.backend import forks, progress
 
 SLICE_TERMS = 1 << 24
 """Coordinate differences in a slice of work: a few milliseconds."""
@@ -64,6 +64,7 @@ def run_resumable(
                     return
                 stop = min(start + step, total)
                 while start < stop and not abandoned:
+                    forks.checkpoint()
                     reached = work(start, stop)
                     with lock:
                         done += reached - start
@@ -77,17 +78,17 @@ def run_resumable(
     if total <= step:
         take_slices(stage)
     else:
-        with _cores.claim() as threads:
+        with forks.postponed(), _cores.claim() as threads:
             others = min(threads, -(-total // step)) - 1
-            futures = [_cores.pool.submit(take_slices, None) for _ in range(others)]
+            assist = forks.postponed()(take_slices)
+            futures = [_cores.pool.submit(assist, None) for _ in range(others)]
             try:
                 take_slices(stage)
-                for future in futures:
-                    if not future.cancel():
-                        future.result()
+                for future in _finished(futures):
+                    future.result()
             finally:
                 abandoned = True
-                wait([future for future in futures if not future.cancel()])
+                _finished(futures)
     if stage is not None:
         progress.report(stage, total, total)
 
@@ -101,6 +102,15 @@ def thread_count() -> int:
     """Return the number of threads that a job would get now."""
     with claim_cores() as threads:
         return threads
+
+
+def _finished(futures: list[Future[None]]) -> list[Future[None]]:
+    """Cancel the futures that no thread has started, and return the others once they are done."""
+    started = [future for future in futures if not future.cancel()]
+    if not all(future.done() for future in started):
+        with forks.allowed():
+            wait(started)
+    return started
 
 
 @functools.cache
@@ -123,6 +133,16 @@ def _allowed_threads() -> int:
     return min([_core_count(), *filter(None, limits)])
 
 
+def _share_control_of_limits() -> None:
+    """Let another thread set or lift the next limit.
+
+    From release 3.8, threadpoolctl ignores all threads but the one that last set a limit on
+    OpenBLAS, until that thread leaves a `with` block of limits. An empty block serves.
+    """
+    with _libraries().select(user_api=[]).limit():
+        pass
+
+
 class _Cores:
     """The pool, and the limit of one BLAS thread for each slice while any job uses it.
 
@@ -132,7 +152,7 @@ class _Cores:
     def __init__(self) -> None:
         self._jobs = 0
         self._threads = 1
-        self._lift_limit: Callable[[], None] = lambda: None
+        self._restore: Callable[[], None] = lambda: None
         self.start_afresh()
 
     def start_afresh(self) -> None:
@@ -150,7 +170,8 @@ class _Cores:
             if not self._jobs:
                 self._threads = _allowed_threads()
                 limit = _libraries().select(user_api="blas").limit(limits=1)
-                self._lift_limit = limit.restore_original_limits
+                self._restore = limit.restore_original_limits
+                _share_control_of_limits()
             self._jobs += 1
         try:
             yield self._threads
@@ -159,6 +180,10 @@ class _Cores:
                 self._jobs -= 1
                 if not self._jobs:
                     self._lift_limit()
+
+    def _lift_limit(self) -> None:
+        self._restore()
+        _share_control_of_limits()
 
 
 _cores = _Cores()

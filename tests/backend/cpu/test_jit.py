@@ -54,3 +54,61 @@ def test_no_folder_needs_to_be_writable(package):
     obstacle = package / "backend/cpu/__pycache__"
     obstacle.touch()
     assert search(package, HOME=str(obstacle), XDG_CACHE_HOME=str(obstacle)) == (True, 2)
+
+
+LOOP = """
+import json, sys
+from gpuclust.backend.cpu.jit import compiled
+
+@compiled
+def twice(x):
+    return 2 * x
+
+print(twice(json.loads(sys.argv[1])), len(twice.stats.cache_misses))
+"""
+
+
+@pytest.fixture
+def twice(package):
+    """A function that doubles a number in a new process, and tells how often that compiled."""
+    folder = package.parent
+    (folder / "loop.py").write_text(LOOP)
+
+    def run(number, before=""):
+        code = f"{before}\nimport loop"
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")}
+        command = [sys.executable, "-B", "-c", code, str(number)]
+        return subprocess.check_output(command, cwd=folder, env=environment, text=True).split()
+
+    return run
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+def test_a_truncated_cache_is_rebuilt(twice, tmp_path, pattern):
+    twice(2)
+    (file,) = tmp_path.rglob(pattern)
+    file.write_bytes(file.read_bytes()[:40])
+    assert [twice(2), twice(2)] == [["4", "1"], ["4", "0"]]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")
+def test_a_full_disk_neither_stops_a_loop_nor_swaps_its_code(twice, tmp_path):
+    twice(2)
+    (index,) = tmp_path.rglob("*.nbi")
+    limit = index.stat().st_size + 500  # room for a new index, but not for the code that it names
+    index.unlink()
+    full = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))"
+    assert twice(0.25, before=full) == ["0.5", "1"]
+    assert index.exists()
+    assert twice(0.25) == ["0.5", "1"]
+
+
+def test_loops_of_earlier_sources_are_deleted(twice, tmp_path):
+    twice(2)
+    earlier = set(tmp_path.rglob("*.nb[ic]"))
+    foreign = next(iter(earlier)).with_name("other.loop-5.py311.nbi")
+    foreign.touch()
+    (tmp_path / "loop.py").write_text(LOOP + "# an edit\n")
+    twice(2)
+    now = set(tmp_path.rglob("*.nb[ic]"))
+    assert len(now) == 3 and foreign in now and not now & earlier

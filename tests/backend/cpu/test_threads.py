@@ -105,6 +105,18 @@ def test_overlapping_jobs_restore_the_blas_limit_when_the_last_ends(two_threads)
     assert blas_threads() == {2}
 
 
+def test_any_thread_may_set_and_lift_the_blas_limit():
+    before, first, second = blas_threads(), claim_cores(), claim_cores()
+    with claim_cores():
+        pass
+    with ThreadPoolExecutor(1) as other:
+        other.submit(first.__enter__).result()
+        with second:
+            limited = blas_threads()
+            other.submit(first.__exit__, None, None, None).result()
+        assert (limited, blas_threads()) == ({1}, before)
+
+
 def test_jobs_from_several_threads_and_inside_jobs_do_not_wait_for_each_other(two_threads):
     def job(_):
         items = []
