@@ -1,21 +1,33 @@
 """The budget for temporary arrays on the host."""
 
 import contextlib
+import functools
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
+
+import psutil
 
 from gpuclust.backend import budget
 
-ASSUMED_FREE_BYTES = 2 << 30
-CONTROL_GROUP = Path("/sys/fs/cgroup")
+CONTROL_GROUPS = Path("/sys/fs/cgroup")
+MEMBERSHIPS = Path("/proc/self/cgroup")
+# For the controller of version 2, which has no name, and of version 1: the file with the limit, and
+# the entries of memory.stat for what the kernel cannot drop, as it can drop cached files.
+_CONTROLLERS = {
+    "": ("memory.max", ("anon", "shmem")),
+    "memory": ("memory.limit_in_bytes", ("total_rss", "total_shmem")),
+}
+_UNLIMITED = 1 << 62
 _TILE_BYTES_PER_PAIR = 16
 _SHORTEST_SIDE = 96
 
 
 def free_bytes() -> int:
-    """Return the memory that the machine and the container have left."""
-    return min(_machine_free_bytes(), _container_free_bytes())
+    """Return the memory that the machine, the control groups and the process's limits leave."""
+    left = psutil.virtual_memory().available, *_left_by_control_groups(), *_left_by_rlimits()
+    return max(min(left), 0)
 
 
 def scratch_bytes() -> int:
@@ -25,25 +37,40 @@ def scratch_bytes() -> int:
 
 def tile_side(wanted: int) -> int:
     """Return the side of a square of pairs, such that one for each core fits the budget."""
-    each = budget.scratch(1 << 62) // (_TILE_BYTES_PER_PAIR * (os.cpu_count() or 1))
+    each = budget.scratch(_UNLIMITED) // (_TILE_BYTES_PER_PAIR * (os.cpu_count() or 1))
     return min(wanted, max(math.isqrt(each), _SHORTEST_SIDE))
 
 
-def _machine_free_bytes() -> int:
-    with contextlib.suppress(OSError, IndexError):
-        # Unlike the count of free pages, this includes file caches that the kernel would drop.
-        return int(Path("/proc/meminfo").read_text().split("MemAvailable:")[1].split()[0]) * 1024
-    with contextlib.suppress(AttributeError, ValueError, OSError):
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
-    return ASSUMED_FREE_BYTES
+def _left_by_rlimits() -> Iterator[int]:
+    """Yield the room under `ulimit -v` and `ulimit -d`, which some batch schedulers set."""
+    if psutil.LINUX:
+        process = psutil.Process()
+        for resource, usage in (psutil.RLIMIT_AS, "vms"), (psutil.RLIMIT_DATA, "data"):
+            if (limit := process.rlimit(resource)[0]) != psutil.RLIM_INFINITY:
+                yield limit - getattr(process.memory_info(), usage)
 
 
-def _container_free_bytes() -> int:
-    try:
-        limit = int((CONTROL_GROUP / "memory.max").read_text())
-        usage = dict(
-            line.split() for line in (CONTROL_GROUP / "memory.stat").read_text().splitlines()
-        )
-        return max(limit - int(usage["anon"]), 0)
-    except (OSError, ValueError, KeyError):  # no control group, or the limit "max"
-        return 1 << 62
+def _left_by_control_groups() -> Iterator[int]:
+    """Yield the room in each group that has a limit. psutil sees only the whole machine."""
+    for limit_file, entries in _control_groups():
+        with contextlib.suppress(OSError, ValueError):  # no such file, or the limit "max"
+            if (limit := int(limit_file.read_bytes())) < _UNLIMITED:
+                lines = limit_file.with_name("memory.stat").read_text().splitlines()
+                usage = dict(line.split() for line in lines)
+                yield limit - sum(int(usage.get(entry, 0)) for entry in entries)
+
+
+@functools.cache
+def _control_groups() -> list[tuple[Path, tuple[str, ...]]]:
+    """List the limit's file and the entries of usage, for this process's group and those above."""
+    found = []
+    with contextlib.suppress(OSError):
+        for line in MEMBERSHIPS.read_text().splitlines():
+            _, controller, name = line.split(":", 2)
+            if controller in _CONTROLLERS:
+                file, entries = _CONTROLLERS[controller]
+                own = Path(name.lstrip("/"))
+                # A container may see only the root, which then is its own group.
+                paths = [CONTROL_GROUPS / controller / each / file for each in (own, *own.parents)]
+                found += [(path, entries) for path in paths if path.exists()]
+    return found
