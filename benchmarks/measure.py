@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from importlib import import_module
 from pathlib import Path
 
@@ -42,7 +42,7 @@ class Bench:
     def measure(self, row: Row, contender: Contender) -> Iterator[Record]:
         """Yield figures as they become known, so that a later failure does not lose them."""
         space, problem = self._space, self._problem(row)
-        import_module(contender.module)
+        _import_with_own_allocator(space.device, contender.module)
         X = as_input(space, contender, load(space, row.data))
         call = partial(contender.run, X, **problem.arguments)
         record: Record = {
@@ -98,6 +98,25 @@ class Bench:
         elif path.exists():
             return {"differs": disagreement(np.load(path), answer["labels"])}
         return {}
+
+
+def _import_with_own_allocator(device: str, module: str) -> None:
+    """Give CuPy the allocator that it would have in a process that imported only this contender.
+
+    Importing cuML replaces CuPy's pool by RMM, which would slow every contender after it.
+    """
+    if device == "cpu":
+        import_module(module)
+    else:
+        import_module("cupy").cuda.set_allocator(_allocator_after_import(module))
+
+
+@cache
+def _allocator_after_import(module: str) -> Callable[[int], object]:
+    cupy = import_module("cupy")
+    cupy.cuda.set_allocator(cupy.get_default_memory_pool().malloc)
+    import_module(module)
+    return cupy.cuda.get_allocator()
 
 
 @lru_cache(maxsize=1)

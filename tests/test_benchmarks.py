@@ -2,15 +2,17 @@
 
 import json
 import os
+import sys
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
 
-from benchmarks import datasets, reference
+from benchmarks import datasets, measure, reference
 from benchmarks.__main__ import main
 from benchmarks.families import dbscan, kmeans, neighbors
 from benchmarks.labels import disagreement
@@ -121,6 +123,20 @@ def test_a_crash_error_or_hang_costs_only_its_own_figure(tmp_path):
         assert status(row.contenders[1]) == "ok"
         supervisor.timeout = 0.3
         assert "no answer" in status(Contender("peer", "os", hang))
+
+
+def test_each_contender_gets_the_allocator_of_its_own_import(monkeypatch, tmp_path):
+    installed = ["pool"]
+    cuda = SimpleNamespace(set_allocator=installed.append, get_allocator=lambda: installed[-1])
+    cupy = SimpleNamespace(
+        cuda=cuda, get_default_memory_pool=lambda: SimpleNamespace(malloc="pool")
+    )
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    (tmp_path / "like_cuml.py").write_text("import cupy; cupy.cuda.set_allocator('rmm')")
+    monkeypatch.syspath_prepend(tmp_path)
+    for module, allocator in 2 * [("like_cuml", "rmm"), ("json", "pool")]:
+        measure._import_with_own_allocator("cuda", module)
+        assert installed[-1] == allocator
 
 
 def test_results_of_other_hardware_are_not_mixed(tmp_path):
