@@ -7,9 +7,10 @@ import os
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 
+from gpuclust.backend import forks
 from gpuclust.backend.cpu.threads import thread_count
 from gpuclust.backend.cuda import discovery, nvml
 from gpuclust.backend.interface import Backend
@@ -33,6 +34,7 @@ def requested_device(device: str) -> str:
     return device
 
 
+@forks.postponed()
 def select_backend(device: str, work: float, home: int | None = None) -> Backend:
     """Return the back end that `device` asks for. `home` is the GPU that holds the input."""
     kind, _, ordinal = requested_device(device).partition(":")
@@ -52,15 +54,22 @@ def select_backend(device: str, work: float, home: int | None = None) -> Backend
 
 @contextmanager
 def activated(backend: Backend) -> Iterator[None]:
-    """Make the back end's GPU the current one, and explain it if its memory runs out."""
-    if backend.name == "cpu":
+    """Run a job: with its GPU current, a lack of memory there explained, and forks postponed."""
+    with forks.postponed(), nullcontext() if backend.name == "cpu" else _on_gpu(backend):
         yield
-        return
+
+
+@contextmanager
+def _on_gpu(backend: Backend) -> Iterator[None]:
     cuda = backend.xp.cuda
     try:
         with cuda.Device(int(backend.name.removeprefix("cuda:"))):
             yield
-    except cuda.memory.OutOfMemoryError as error:
+    except MemoryError as error:
+        # RMM, which cuML and cuDF make CuPy's allocator, has no class of error of its own.
+        from_rmm = str(error).startswith("std::bad_alloc: ")
+        if not (from_rmm or isinstance(error, cuda.memory.OutOfMemoryError)):
+            raise
         raise MemoryError(
             f"{backend.name} ran out of memory. Free what other arrays and programs hold there, "
             f"pass float32 rather than float64, or choose the device 'cpu'. CuPy said: {error}"

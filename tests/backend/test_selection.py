@@ -37,6 +37,7 @@ def cupy(monkeypatch):
     cupy.cuda.runtime.getDeviceCount.return_value = 2
     cupy.cuda.driver.get_build_version.return_value = 13000
     cupy.cuda.nvrtc.getVersion.return_value = (13, 0)
+    cupy.cuda.nvrtc.getSupportedArchs.return_value = (75, 80, 90)
     cupy.cuda.Device.return_value.compute_capability = "75"
     cupy.cuda.memory.OutOfMemoryError = OutOfMemoryError
     monkeypatch.setattr(discovery, "import_cupy", cupy.load)
@@ -119,7 +120,7 @@ CAPABILITY = "cuda.Device.return_value.compute_capability"
         (CURRENT, {"cuda.runtime.getDevice.side_effect": RuntimeError("odd")}, "odd.*nvidia-smi"),
         (CURRENT, {CAPABILITY: "61"}, "capability 6.1.*need 7.5"),
         (CURRENT, {"cuda.nvrtc.getVersion.side_effect": RuntimeError()}, r"NVRTC.*\[cuda13\]"),
-        (CURRENT, {CAPABILITY: "120", "cuda.nvrtc.getVersion.return_value": (12, 4)}, "12.8"),
+        (CURRENT, {CAPABILITY: "120"}, r"NVRTC 13.0 is older.* 12.0.*upgrade.*==13"),
         (CURRENT, {"cuda.runtime.getDeviceCount.return_value": 1}, "no cuda:1: CUDA sees 1"),
     ],
 )
@@ -139,6 +140,20 @@ def test_work_runs_on_the_chosen_gpu_and_lack_of_memory_is_explained(cupy):
         cupy.cuda.Device.assert_called_once_with(1)
         cupy.cuda.Device.return_value.__enter__.assert_called_once()
         raise OutOfMemoryError("9 bytes")
+
+
+def test_a_lack_of_host_memory_is_not_blamed_on_the_gpu(cupy):
+    backend = selection.select_backend("cuda", SMALL)
+    with pytest.raises(MemoryError, match=r"^Unable"), selection.activated(backend):
+        raise MemoryError("Unable to allocate 1 TiB")
+
+
+def test_auto_leaves_a_card_for_which_nvrtc_cannot_compile(emulator, monkeypatch):
+    monkeypatch.setattr(nvml, "driver", lambda: CURRENT)
+    monkeypatch.delenv("GPUCLUST_DEVICE", raising=False)
+    emulator("sm_103")
+    with pytest.warns(RuntimeWarning, match=r"cannot compile .* 10\.3"):
+        assert chosen("auto", LARGE) == "cpu"
 
 
 def test_info_shows_the_card_and_why_it_is_not_usable(cupy, capsys):

@@ -213,7 +213,7 @@ def to_device(card: Card, result: Any, order: str = "C") -> Any:
 
 
 def _count(card: Card, name: str, operands: Iterable[Any]) -> None:
-    card.queue.refuse_in_capture(name)
+    card.refuse_in_capture(name)
     dtypes = [part.dtype.name for part in operands if isinstance(part, DeviceArray | np.ndarray)]
     card.counters.operations[name, *dtypes] += 1
 

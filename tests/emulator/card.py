@@ -30,6 +30,11 @@ MODELS = {
     "sm_90": Model(90, 227 << 10, 228 << 10, 2048),
     "sm_120": Model(120, 99 << 10, 100 << 10, 1536),
 }
+LATER_MODELS = {
+    "sm_103": Model(103, 227 << 10, 228 << 10, 2048),
+    "sm_121": Model(121, 99 << 10, 100 << 10, 1536),
+}
+"""Cards that the emulated NVRTC does not know, like that of CUDA 12.8."""
 
 
 @dataclass
@@ -76,11 +81,8 @@ class Queue:
     """Copies given to it while it was not current. They happen only when the host waits."""
     captured: list[Callable[[], None]] | None = None
     """During a capture, the launches recorded in place of running them."""
-
-    def refuse_in_capture(self, what: str) -> None:
-        """Allow only launches in a capture. A GPU refuses the rest, or replays it unawares."""
-        if self.captured is not None:
-            raise ValueError(f"{what} during a stream capture")
+    broken: bool = False
+    """Whether a wait for the whole device has invalidated that capture."""
 
     def drain(self) -> None:
         """Finish everything."""
@@ -90,11 +92,13 @@ class Queue:
 
 
 class Current(threading.local):
-    """Each thread's current card, and its stack of entered streams on each."""
+    """Each thread's current card, and on each card its current stream and entered ones."""
 
     def __init__(self) -> None:
         self.ordinal = 0
+        self.captures = False
         self.entered: defaultdict[int, list[Queue]] = defaultdict(list)
+        self.queues: dict[int, Queue] = {}
 
 
 @dataclass(eq=False)
@@ -113,17 +117,25 @@ class Card:
     """Shared by the cards of one machine, like `siblings`, which lists them all."""
     siblings: list["Card"] = field(default_factory=list, repr=False)
     default_queue: Queue = field(default_factory=lambda: Queue(0))
+    capturing: list[Queue] = field(default_factory=list)
+    rmm_pool: int | None = None
+    """Set when RMM is CuPy's allocator: the bytes that its pool holds, whether used or not."""
 
     @property
     def queue(self) -> Queue:
         """This thread's current stream."""
-        return [self.default_queue, *self.current.entered[self.ordinal]][-1]
+        return self.current.queues.get(self.ordinal, self.default_queue)
 
     def synchronize(self, queue: Queue | None = None) -> None:
         """Let the host wait for a stream, by default the current one."""
-        (queue or self.queue).refuse_in_capture("a wait")
+        self.refuse_in_capture("a wait")
         self.counters.synchronizations += 1
         (queue or self.queue).drain()
+
+    def refuse_in_capture(self, what: str) -> None:
+        """Allow a recording thread only launches. A GPU refuses the rest, or leaves it out."""
+        if self.current.captures:
+            raise ValueError(f"{what} during a stream capture")
 
     def require_current(self) -> None:
         """Refuse work on a card that this thread has not chosen."""

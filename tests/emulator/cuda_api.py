@@ -5,15 +5,21 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any, Self
 
+import numpy as np
+
 from tests.emulator.card import Card, Queue
-from tests.emulator.kernels import CUDADriverError
-from tests.emulator.memory import OutOfMemoryError, allocate_pinned, is_pinned
+from tests.emulator.kernels import MAX_DYNAMIC_SHARED, CUDADriverError, Module, set_attribute
+from tests.emulator.memory import OutOfMemoryError, allocate, allocate_pinned, is_pinned
 from tests.emulator.nvrtc import Nvrtc
 
 # More than one, so that work is split; few, so that small tests reach a second wave of blocks.
 _MULTIPROCESSORS = 2
 _CUDA_VERSION = 13000
 _INVALID_DEVICE = 101
+_CAPTURE_UNSUPPORTED = 900
+_CAPTURE_INVALIDATED = 901
+# Allocators are only ever compared.
+_pool_malloc, _rmm_malloc = object(), object()
 
 
 class CUDARuntimeError(RuntimeError):
@@ -55,12 +61,18 @@ class DeviceHandle:
     @property
     def mem_info(self) -> tuple[int, int]:
         self._card.counters.memory_queries += 1
-        return max(self._card.memory - self._card.used_bytes, 0), self._card.memory
+        taken = max(self._card.used_bytes, self._card.rmm_pool or 0)
+        return max(self._card.memory - taken, 0), self._card.memory
 
     def use(self) -> None:
         self._card.current.ordinal = self.id
 
     def synchronize(self) -> None:
+        """Wait for the device. From any thread, that fails during a capture and breaks it."""
+        for queue in self._card.capturing:
+            queue.broken = True
+        if self._card.capturing:
+            raise CUDARuntimeError(_CAPTURE_UNSUPPORTED)
         self._card.synchronize()
 
     def __enter__(self) -> Self:
@@ -112,10 +124,16 @@ class Stream:
         self.card.synchronize(self.queue)
 
     def begin_capture(self) -> None:
-        self.queue.captured = []
+        self.queue.captured, self.queue.broken = [], False
+        self.card.capturing.append(self.queue)
+        self.card.current.captures = True
 
     def end_capture(self) -> Any:
         launches, self.queue.captured = self.queue.captured or [], None
+        self.card.capturing.remove(self.queue)
+        self.card.current.captures = False
+        if self.queue.broken:
+            raise CUDARuntimeError(_CAPTURE_INVALIDATED)
 
         def replay() -> None:
             self.card.counters.host_launches += 1 - len(launches)
@@ -124,18 +142,27 @@ class Stream:
 
         return SimpleNamespace(launch=replay)
 
-    def __enter__(self) -> Self:
+    def use(self) -> Self:
         self.card.require_current()
+        self.card.current.queues[self.card.ordinal] = self.queue
+        return self
+
+    def __enter__(self) -> Self:
+        self.use()
         self.card.current.entered[self.card.ordinal].append(self.queue)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.card.current.entered[self.card.ordinal].pop()
+        """Return to the enclosing `with`, and forget any `use`, as CuPy 14.2 does."""
+        card, entered = self.card, self.card.current.entered[self.card.ordinal]
+        entered.pop()
+        card.current.queues[card.ordinal] = [card.default_queue, *entered][-1]
 
 
 def memory_pool(card: Card) -> Any:
     """Return a pool that keeps nothing: freed memory goes straight back to the card."""
     return SimpleNamespace(
+        malloc=_pool_malloc,
         free_bytes=lambda: 0,
         used_bytes=lambda: card.used_bytes,
         total_bytes=lambda: card.used_bytes,
@@ -153,7 +180,7 @@ def cuda_namespace(card: Card) -> Any:
         pointerGetAttributes=lambda ptr: SimpleNamespace(type=int(is_pinned(ptr))),
         memoryTypeHost=1,
         getDeviceProperties=partial(_properties, card),
-        deviceSynchronize=card.synchronize,
+        deviceSynchronize=lambda: DeviceHandle(card).synchronize(),
         memGetInfo=lambda: DeviceHandle(card).mem_info,
         driverGetVersion=lambda: _CUDA_VERSION,
         runtimeGetVersion=lambda: _CUDA_VERSION,
@@ -161,12 +188,18 @@ def cuda_namespace(card: Card) -> Any:
     return SimpleNamespace(
         Device=partial(DeviceHandle, card),
         Event=partial(Event, card),
+        Module=partial(Module, card),
         Stream=partial(Stream, card),
+        alloc=lambda size: allocate(card, (size,), np.dtype(np.uint8)),
+        get_allocator=lambda: _pool_malloc if card.rmm_pool is None else _rmm_malloc,
         alloc_pinned_memory=allocate_pinned,
         get_current_stream=lambda: Stream(card, card.queue),
         get_elapsed_time=lambda start, end: 1000 * (end._seconds - start._seconds),
         driver=SimpleNamespace(
-            CUDADriverError=CUDADriverError, get_build_version=lambda: _CUDA_VERSION
+            CUDADriverError=CUDADriverError,
+            CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES=MAX_DYNAMIC_SHARED,
+            funcSetAttribute=set_attribute,
+            get_build_version=lambda: _CUDA_VERSION,
         ),
         memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
         nvrtc=Nvrtc(card.preempt_stores),

@@ -9,7 +9,15 @@ from unittest import mock
 
 from gpuclust.backend.cuda import discovery
 from tests.emulator import toolchain
-from tests.emulator.card import DEFAULT_MEMORY, DEFAULT_PATIENCE, MODELS, Card, Current, Schedule
+from tests.emulator.card import (
+    DEFAULT_MEMORY,
+    DEFAULT_PATIENCE,
+    LATER_MODELS,
+    MODELS,
+    Card,
+    Current,
+    Schedule,
+)
 from tests.emulator.module import stand_in
 
 
@@ -19,9 +27,8 @@ class Emulator:
     def __init__(self, model: str, preempt_stores: bool, count: int) -> None:
         self.cards: list[Card] = []
         shared: dict[str, Any] = {"current": Current(), "siblings": self.cards}
-        self.cards += [
-            Card(MODELS[model], preempt_stores, ordinal=i, **shared) for i in range(count)
-        ]
+        limits = (MODELS | LATER_MODELS)[model]
+        self.cards += [Card(limits, preempt_stores, ordinal=i, **shared) for i in range(count)]
         self.card = self.cards[0]
         self.counters = self.card.counters
         self.cupy: Any = stand_in(self.cards)
@@ -47,11 +54,13 @@ def emulate(
     preempt_stores: bool = False,
     fresh: bool = False,
     cards: int = 1,
+    rmm_pool: int | None = None,
 ) -> Iterator[Emulator]:
     """Make `device="cuda"` run on an emulated card, with its counters at zero.
 
     `memory` is the number of free bytes, and `patience` the CPU seconds that a launch may take.
     `preempt_stores` changes thread before plain stores too, which is slow but shows lost updates.
+    `rmm_pool` makes RMM the allocator, as `import cuml` does, with a pool of this many bytes.
     A card, and so its back end, is reused unless `fresh` is set: set it to see first use, or before
     damaging either. Further `cards` keep the default settings.
     """
@@ -61,7 +70,7 @@ def emulate(
     for each in emulator.cards:
         each.counters.reset()
     with (
-        mock.patch.multiple(card, **settings),
+        mock.patch.multiple(card, rmm_pool=rmm_pool, **settings),
         mock.patch.object(discovery, "import_cupy", lambda: emulator.cupy),
         _environment("GPUCLUST_CACHE_DIR", str(toolchain.cache_directory())),
     ):

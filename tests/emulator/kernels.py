@@ -1,15 +1,18 @@
-"""Stands in for `cupy.RawModule` and `cupy.RawKernel`: loads a library and launches from it."""
+"""Stands in for `cupy.cuda.Module` and `Function`: loads a library and launches from it."""
 
 import ctypes
 import operator
 import struct
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tests.emulator import toolchain
 from tests.emulator.card import Card
+
+MAX_DYNAMIC_SHARED = 8
+"""The number of that attribute of a function."""
 
 _SHARED_WITHOUT_OPT_IN = 48 << 10
 _LARGEST_ARGUMENT = 4096
@@ -39,27 +42,34 @@ class _Launch(ctypes.Structure):
     )
 
 
-class RawModule:
-    """A library from the emulator's `nvrtc`."""
+class Module:
+    """A library from the emulator's `nvrtc`. It takes bytes only: a path can fail on Windows."""
 
-    def __init__(self, card: Card, *, path: str) -> None:
-        card.queue.refuse_in_capture("loading a kernel")
+    def __init__(self, card: Card) -> None:
+        self.card = card
+
+    def load(self, cubin: bytes) -> None:
+        self.card.refuse_in_capture("loading a kernel")
+        try:
+            self.sections = _sections(cubin)
+        except (struct.error, ValueError, IndexError):
+            raise CUDADriverError("CUDA_ERROR_INVALID_IMAGE") from None
         toolchain.runtime()  # the library's undefined symbols
-        self.card, self.path = card, path
-        self.library = ctypes.CDLL(path)
-        self.sections = _sections(Path(path).read_bytes())
+        self.path = str(toolchain.as_file(cubin))
+        self.library = ctypes.CDLL(self.path)
 
-    def get_function(self, name: str) -> "RawKernel":
+    def get_function(self, name: str) -> "Function":
         if not hasattr(self.library, f"{name}_thread"):
             raise CUDADriverError(f"CUDA_ERROR_NOT_FOUND: no kernel is named {name}")
-        return RawKernel(self, name)
+        return Function(self, name)
 
 
-class RawKernel:
+class Function:
     """A kernel of one struct argument, for grids and blocks of one dimension."""
 
-    def __init__(self, module: RawModule, name: str) -> None:
+    def __init__(self, module: Module, name: str) -> None:
         self.name, self._module, self._card = name, module, module.card
+        self.ptr = self  # what `set_attribute` takes
         self._thread = ctypes.cast(module.library[f"{name}_thread"], ctypes.c_void_p)
         self._argument_bytes = ctypes.c_int.in_dll(module.library, f"{name}_bytes").value
         self._static_offset, self.shared_size_bytes = module.sections.get(".bss", (0, 0))
@@ -67,18 +77,18 @@ class RawKernel:
         if self._dynamic_limit < 0 or self._argument_bytes > _LARGEST_ARGUMENT:
             raise CUDADriverError(f"{name}: too much static shared memory or too large an argument")
 
-    @property
-    def max_dynamic_shared_size_bytes(self) -> int:
-        return self._dynamic_limit
-
-    @max_dynamic_shared_size_bytes.setter
-    def max_dynamic_shared_size_bytes(self, size: int) -> None:
+    def allow_dynamic_shared(self, size: int) -> None:
         if size + self.shared_size_bytes > self._card.model.shared_per_block:
             raise CUDADriverError(f"{self.name}: the card has no {size} bytes of shared memory")
         self._dynamic_limit = size
 
     def __call__(
-        self, grid: tuple[int], block: tuple[int], args: tuple[np.ndarray], shared_mem: int = 0
+        self,
+        grid: tuple[int],
+        block: tuple[int],
+        args: tuple[np.ndarray],
+        shared_mem: int = 0,
+        stream: Any = None,
     ) -> None:
         (blocks,), (threads,), (argument,) = grid, block, args
         if not (0 < operator.index(blocks) < 2**31 and 0 < operator.index(threads) <= 1024):
@@ -92,11 +102,14 @@ class RawKernel:
 
         card = self._card
         card.require_current()
-        queue = card.queue
+        queue = card.queue if stream is None else stream.queue
         card.counters.host_launches += 1
         if queue.captured is not None:
+            if queue.broken:
+                raise CUDADriverError("CUDA_ERROR_STREAM_CAPTURE_INVALIDATED")
             queue.captured.append(partial(self, grid, block, (argument.copy(),), shared_mem))
             return
+        card.refuse_in_capture("a launch on another stream")
         queue.launched += 1
         card.counters.streams[queue.ptr] += 1
         card.counters.launches[self.name] += 1
@@ -123,6 +136,13 @@ class RawKernel:
         lines = toolchain.source_lines(self._module.path, offset) if offset else ""
         setting = f"sm_{launch.capability}, schedule {self._card.schedule}"
         return f"{self.name} ({setting}), {launch.message.decode()}" + (lines and f", at {lines}")
+
+
+def set_attribute(function: Function, attribute: int, value: int) -> None:
+    """Stands in for `cupy.cuda.driver.funcSetAttribute`."""
+    if attribute != MAX_DYNAMIC_SHARED:
+        raise CUDADriverError(f"CUDA_ERROR_INVALID_VALUE: no attribute {attribute} is emulated")
+    function.allow_dynamic_shared(value)
 
 
 def _sections(elf: bytes) -> dict[str, tuple[int, int]]:

@@ -34,6 +34,8 @@ class _Allocation:
         self._card, self._size, self._runtime = card, size, toolchain.runtime()
         fits = card.used_bytes + size <= card.memory
         self.address = self._runtime.emulator_allocate(size) if fits else None
+        if self.address is None and card.rmm_pool is not None:
+            raise MemoryError(f"std::bad_alloc: out_of_memory: failed to allocate {size} bytes")
         if self.address is None:
             raise OutOfMemoryError(size, card.used_bytes)
         # A pool could have handed out memory that these launches still use.
@@ -55,7 +57,7 @@ def allocate(card: Card, shape: tuple[int, ...], dtype: np.dtype, order: str = "
         raise ValueError("Negative dimensions are not allowed")
     if order == "F":
         return allocate(card, shape[::-1], dtype).T
-    card.queue.refuse_in_capture("an allocation")
+    card.refuse_in_capture("an allocation")
     allocation = _Allocation(card, math.prod(shape) * dtype.itemsize)
     interface = {"shape": shape, "typestr": dtype.str, "data": (allocation.address, False)}
     return borrow(interface, allocation)

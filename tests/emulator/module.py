@@ -11,7 +11,6 @@ from tests.emulator import allowed, cuda_api
 from tests.emulator.arrays import DeviceArray, call_allowed, compute
 from tests.emulator.card import Card
 from tests.emulator.creation import Creation
-from tests.emulator.kernels import RawModule
 
 
 def stand_in(cards: list[Card]) -> ModuleType:
@@ -33,7 +32,6 @@ def _on_card(card: Card) -> ModuleType:
         **{name: _constructor(card, name) for name in allowed.CONSTRUCTORS},
         **{name: _ufunc(card, name) for name in allowed.UFUNCS},
         ndarray=DeviceArray,
-        RawModule=partial(RawModule, card),
         cuda=cuda_api.cuda_namespace(card),
         get_default_memory_pool=partial(cuda_api.memory_pool, card),
         __version__="14.0.0",

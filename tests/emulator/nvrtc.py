@@ -27,6 +27,10 @@ class Nvrtc:
         """Return a version that changes with the emulator, since it is part of a cache key."""
         return 13, int(toolchain.fingerprint()[:15], 16) + self._hook_stores
 
+    def getSupportedArchs(self) -> tuple[int, ...]:
+        """Return the targets of CUDA 12.8, from Turing on."""
+        return 75, 80, 86, 87, 89, 90, 100, 101, 120
+
     def createProgram(
         self, source: str, name: str, headers: Sequence[str], include_names: Sequence[str]
     ) -> _Program:
@@ -37,6 +41,8 @@ class Nvrtc:
         if target is None:
             raise self.NVRTCError("a cubin needs -arch=sm_NN")
         capability = int(target[1])
+        if capability not in self.getSupportedArchs():
+            raise self.NVRTCError("NVRTC_ERROR_INVALID_OPTION (5)")
         try:
             program.library = toolchain.compile_kernels(
                 program.source, capability, self._hook_stores

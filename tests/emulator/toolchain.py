@@ -8,7 +8,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -87,6 +87,12 @@ def compile_kernels(source: str, capability: int, hook_stores: bool) -> bytes:
     return _build(_digest(expanded, fingerprint()), expanded, flags, ["-lgcc"]).read_bytes()
 
 
+def as_file(library: bytes) -> Path:
+    """Return a file with these bytes, since the dynamic loader takes only files."""
+    name = f"{hashlib.sha256(library).hexdigest()[:32]}.so"
+    return _kept(name, lambda path: path.write_bytes(library))
+
+
 def source_lines(library: str, offset: int) -> str:
     """Name the source line of an instruction, and the lines from which it was inlined."""
     if not shutil.which("addr2line"):
@@ -98,12 +104,18 @@ def source_lines(library: str, offset: int) -> str:
 
 def _build(key: str, source: str, flags: Sequence[str], libraries: Sequence[str]) -> Path:
     flags = [*_COMMON_FLAGS, *_machine_flags(), *flags]
-    path = cache_directory() / f"{_digest(key, flags)}.so"
+    return _kept(
+        f"{_digest(key, flags)}.so",
+        lambda path: _gxx([*flags, "-o", str(path), "-xc++", "-", *libraries], source),
+    )
+
+
+def _kept(name: str, write: Callable[[Path], object]) -> Path:
+    path = cache_directory() / name
     if not path.exists():
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            output = os.path.join(scratch, path.name)
-            _gxx([*flags, "-o", output, "-xc++", "-", *libraries], source)
-            os.replace(output, path)  # other processes see the whole file or none
+            write(Path(scratch, name))
+            os.replace(Path(scratch, name), path)  # other processes see the whole file or none
     return path
 
 

@@ -4,11 +4,9 @@ CuPy's own compiler will not do: it flushes denormals to zero, which changes exa
 never targets sm_90a.
 """
 
+import contextlib
 import hashlib
-import os
-import tempfile
-from functools import cache
-from pathlib import Path
+import zlib
 from typing import Any, NamedTuple
 
 from gpuclust.backend.cache import cache_folder
@@ -29,6 +27,17 @@ def architecture(capability: int) -> str:
     return "sm_90a" if capability == 90 else f"sm_{capability}"
 
 
+def target(nvrtc: Any, capability: int) -> int | None:
+    """Return the compute capability to compile for, or None if this NVRTC cannot serve the card.
+
+    A card runs the machine code of earlier cards with the same major number. But CuPy uses that for
+    its own kernels only on a card later than all that NVRTC knows: 12.1 under CUDA 12.8, not 10.3.
+    """
+    known = nvrtc.getSupportedArchs()
+    nearest = min(capability, max(known))
+    return nearest if nearest in known and nearest // 10 == capability // 10 else None
+
+
 def compile_source(nvrtc: Any, source: str, capability: int) -> Compiled:
     """Compile a translation unit with `cupy.cuda.nvrtc`. Needs no GPU."""
     program = nvrtc.createProgram(source, "gpuclust.cu", [], [])
@@ -42,28 +51,15 @@ def compile_source(nvrtc: Any, source: str, capability: int) -> Compiled:
         nvrtc.destroyProgram(program)
 
 
-def cubin_path(nvrtc: Any, source: str, capability: int) -> Path:
-    """Return the file with the machine code of `source`, compiling it on first use."""
+def machine_code(nvrtc: Any, source: str, capability: int) -> bytes:
+    """Return the cubin of `source`, from the disk if an intact one is there."""
     key = repr((source, OPTIONS, capability, nvrtc.getVersion()))
-    path = _cache_directory() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.cubin"
-    if not path.exists():
-        cubin = compile_source(nvrtc, source, capability).cubin
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            file.write(cubin)
-        os.replace(file.name, path)  # other processes see the whole file or none
-    return path
-
-
-def _cache_directory() -> Path:
-    try:
-        directory = cache_folder()
-        directory.mkdir(parents=True, exist_ok=True)
-    except (OSError, RuntimeError):
-        return Path(_temporary_directory().name)
-    return directory if os.access(directory, os.W_OK) else Path(_temporary_directory().name)
-
-
-@cache
-def _temporary_directory() -> tempfile.TemporaryDirectory[str]:
-    """Serve a process whose home is read-only, as in many containers."""
-    return tempfile.TemporaryDirectory(prefix="gpuclust-")
+    name = f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.cubin.z"
+    # zlib's checksum rejects a file that is damaged, or that another process is still writing.
+    with contextlib.suppress(OSError, RuntimeError, zlib.error):
+        return zlib.decompress((cache_folder() / name).read_bytes())
+    cubin = compile_source(nvrtc, source, capability).cubin
+    with contextlib.suppress(OSError, RuntimeError):  # a full disk, or a read-only home
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        (cache_folder() / name).write_bytes(zlib.compress(cubin))
+    return cubin

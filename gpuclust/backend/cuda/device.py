@@ -1,5 +1,6 @@
 """One GPU: its limits, and the checked launcher through which every kernel runs."""
 
+import contextlib
 import threading
 from functools import cache
 from typing import Any
@@ -10,16 +11,20 @@ from gpuclust.backend import budget
 from gpuclust.backend.cuda import compiler, sources
 from gpuclust.backend.cuda.structs import Struct, pack
 
+_SMALLEST_TRIAL = 1 << 20
+
 
 class Device:
-    """A GPU, reached through the module `cupy`. It must be CuPy's current device when used."""
+    """A GPU, reached through the module `cupy`. It must be CuPy's current device when used.
 
-    def __init__(self, cupy: Any, ordinal: int) -> None:
+    `capability` is the compute capability for which its kernels are compiled.
+    """
+
+    def __init__(self, cupy: Any, ordinal: int, capability: int) -> None:
         self.xp = cupy
         self.ordinal = ordinal
-        handle = cupy.cuda.Device(ordinal)
-        attributes = handle.attributes
-        self.capability = int(handle.compute_capability)
+        self.capability = capability
+        attributes = cupy.cuda.Device(ordinal).attributes
         self.multiprocessors: int = attributes["MultiProcessorCount"]
         self.shared_per_block: int = attributes["MaxSharedMemoryPerBlockOptin"]
         self.shared_per_multiprocessor: int = attributes["MaxSharedMemoryPerMultiprocessor"]
@@ -30,8 +35,24 @@ class Device:
     def free_bytes(self) -> int:
         """Return what CuPy could still allocate, within the limit of its pool if that has one."""
         pool = self.xp.get_default_memory_pool()
-        free, limit = self.xp.cuda.runtime.memGetInfo()[0] + pool.free_bytes(), pool.get_limit()
+        free, total = self.xp.cuda.runtime.memGetInfo()
+        if self.xp.cuda.get_allocator() != pool.malloc:
+            return self._largest_block(free, total - free)
+        free, limit = free + pool.free_bytes(), pool.get_limit()
         return int(min(free, max(limit - pool.used_bytes(), 0)) if limit else free)
+
+    def _largest_block(self, free: int, taken: int) -> int:
+        """Find by trial what another allocator, such as the pool of cuML's RMM, can still give.
+
+        CUDA counts all of a pool as taken, and RMM does not tell how much of it is unused. Only
+        sizes that CUDA cannot serve are tried, so that the pool does not grow.
+        """
+        size = taken
+        while (size := size * 3 // 4) > max(free, _SMALLEST_TRIAL):
+            with contextlib.suppress(MemoryError):
+                self.xp.cuda.alloc(size)
+                return size
+        return free
 
     def scratch_bytes(self) -> int:
         """Return the budget for temporary arrays: half of that, or less under the caller's."""
@@ -55,8 +76,8 @@ class Device:
         """Run a packed kernel on at least `threads` threads."""
         self.launch(kernel, -(-threads // _block_size(kernel.type)))
 
-    def launch(self, kernel: Struct, blocks: int, shared: int = 0) -> None:
-        """Run a packed kernel on the current stream, with `shared` bytes of dynamic memory.
+    def launch(self, kernel: Struct, blocks: int, shared: int = 0, stream: Any = None) -> None:
+        """Run a packed kernel on `stream` or the current one, with `shared` dynamic bytes.
 
         A packed kernel can be launched again and again, which saves the checks in a hot loop.
         """
@@ -66,16 +87,21 @@ class Device:
         if shared > self._shared_allowed.get(kernel.type, 0):
             with self._lock:  # or one thread could lower what another has just raised
                 most = max(shared, self._shared_allowed.get(kernel.type, 0))
-                function.max_dynamic_shared_size_bytes = self._shared_allowed[kernel.type] = most
+                driver = self.xp.cuda.driver
+                attribute = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                driver.funcSetAttribute(function.ptr, attribute, most)
+                self._shared_allowed[kernel.type] = most
         # CuPy passes a NumPy array of one element by value.
-        function((blocks,), (block,), (np.frombuffer(kernel.data, dtype),), shared_mem=shared)
+        function((blocks,), (block,), (np.frombuffer(kernel.data, dtype),), shared, stream)
 
     def _load(self, kernel: Struct) -> Any:
         """Return a kernel's function, its block size, and the dtype of its one argument."""
         block = _block_size(kernel.type)
         source = sources.translation_unit(kernel.type, len(kernel.data))
-        path = compiler.cubin_path(self.xp.cuda.nvrtc, source, self.capability)
-        function = self.xp.RawModule(path=str(path)).get_function(sources.entry_name(kernel.type))
+        # RawModule wraps this class but takes only a path, which on Windows may have to be ASCII.
+        module = self.xp.cuda.Module()
+        module.load(compiler.machine_code(self.xp.cuda.nvrtc, source, self.capability))
+        function = module.get_function(sources.entry_name(kernel.type))
         return self._functions.setdefault(
             kernel.type, (function, block, np.dtype(f"V{len(kernel.data)}"))
         )

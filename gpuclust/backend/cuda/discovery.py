@@ -4,7 +4,7 @@ import os
 from functools import cache
 from typing import Any
 
-from gpuclust.backend.cuda import nvml
+from gpuclust.backend.cuda import compiler, nvml
 from gpuclust.backend.cuda.backend import CudaBackend
 from gpuclust.backend.cuda.device import Device
 
@@ -48,21 +48,23 @@ def _backend(cupy: Any, ordinal: int) -> CudaBackend:
         raise GpuUnavailableError(
             f"There is no cuda:{ordinal}: CUDA sees {count} GPU(s), numbered from 0."
         )
-    device = Device(cupy, ordinal)
-    if device.capability < MIN_CAPABILITY:
-        raise GpuUnavailableError(_too_old(f"cuda:{ordinal}", device.capability))
+    capability = int(cupy.cuda.Device(ordinal).compute_capability)
+    if capability < MIN_CAPABILITY:
+        raise GpuUnavailableError(_too_old(f"cuda:{ordinal}", capability))
     try:
-        compiler = tuple(cupy.cuda.nvrtc.getVersion())
+        major, minor = cupy.cuda.nvrtc.getVersion()
     except (RuntimeError, OSError) as error:
         raise GpuUnavailableError(
             f"NVRTC, which compiles the kernels, is missing. {_install(nvml.driver())}"
         ) from error
-    if device.capability >= 100 and compiler < (12, 8):
+    target = compiler.target(cupy.cuda.nvrtc, capability)
+    if target is None:
         raise GpuUnavailableError(
-            f"NVRTC {compiler[0]}.{compiler[1]} is older than this GPU, which needs 12.8 or later. "
-            + _install(nvml.driver())
+            f"NVRTC {major}.{minor} is older than cuda:{ordinal}, and cannot compile for its "
+            f"compute capability of {capability / 10}. "
+            f'Run: pip install --upgrade "cuda-toolkit[nvrtc,cudart]=={major}.*"'
         )
-    return CudaBackend(device)
+    return CudaBackend(Device(cupy, ordinal, target))
 
 
 def _why_no_cupy(error: ImportError) -> str:

@@ -33,21 +33,31 @@ class Rounds:
         if self._pays and self._graph is None and count > 0:
             self._launch(1)  # loads the kernels, which a capture must not do
             self._graph, count = self._record(), count - 1
+            self._pays = self._graph is not None
         if self._graph is not None:
             replays, count = divmod(count, self.per_graph)
             for _ in range(replays):
                 self._graph.launch()
         self._launch(count)
 
-    def _launch(self, count: int) -> None:
+    def _launch(self, count: int, stream: Any = None) -> None:
         for kernel, blocks in self._launches * count:
-            self._device.launch(kernel, blocks)
+            self._device.launch(kernel, blocks, stream=stream)
 
     def _record(self) -> Any:
-        with self._device.xp.cuda.Stream(non_blocking=True) as recorder:
+        """Return a graph of `per_graph` rounds, or None if the capture fails.
+
+        Any thread that waits for the whole device breaks a capture. Nothing recorded has run by
+        then, and plain launches meet any other error again.
+        """
+        # Never made current: up to CuPy 14.2, leaving `with` forgets the caller's `Stream.use()`.
+        recorder = self._device.xp.cuda.Stream(non_blocking=True)
+        try:
             recorder.begin_capture()
             try:
-                self._launch(self.per_graph)
+                self._launch(self.per_graph, recorder)
             finally:
                 graph = recorder.end_capture()
+        except RuntimeError:
+            return None
         return graph

@@ -8,6 +8,7 @@ import pytest
 
 from gpuclust.backend.cuda import compiler, sources
 from gpuclust.backend.cuda.structs import pack
+from tests.emulator import emulate
 from tests.kernel_sources import extra_kernels
 
 PROBES = Path(__file__).with_name("launcher_probes.cu")
@@ -140,17 +141,51 @@ def test_a_cubin_is_compiled_once_for_each_source_and_card(card, monkeypatch, tm
         compiled.append((source, capability))
         return compiler.Compiled(f"{source}{capability}".encode(), "")
 
-    monkeypatch.setattr(compiler, "compile_source", record)
-    monkeypatch.setattr(compiler, "_cache_directory", lambda: tmp_path)
     requests = [("a", 75), ("b", 75), ("a", 90)]
-    paths = [compiler.cubin_path(card.cupy.cuda.nvrtc, *request) for request in 2 * requests]
+    with monkeypatch.context() as patch:
+        patch.setattr(compiler, "compile_source", record)
+        patch.setenv("GPUCLUST_CACHE_DIR", str(tmp_path))
+        codes = [compiler.machine_code(card.cupy.cuda.nvrtc, *request) for request in 2 * requests]
     assert compiled == requests
-    assert [path.read_text() for path in paths] == 2 * ["a75", "b75", "a90"]
+    assert codes == 2 * [b"a75", b"b75", b"a90"]
 
 
-def test_an_unusable_cache_folder_is_replaced(card, tmp_path):
+def copy_on_a_new_card(cache, model="sm_89"):
+    """Run a kernel that this card has not loaded yet, and return what it made of 0, 1, 2."""
+    with emulate(model, fresh=True) as card, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GPUCLUST_CACHE_DIR", str(cache))
+        source, target = card.cupy.arange(3.0), card.cupy.zeros(3)
+        card.backend.device.each("CopyValues", 3, source=source, count=3, target=target)
+        return target.get().tolist()
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("kept_bytes", [0, 40, -1])
+def test_a_truncated_cubin_is_replaced(tmp_path, kept_bytes):
+    copy_on_a_new_card(tmp_path)
+    (file,) = tmp_path.iterdir()
+    whole = file.read_bytes()
+    file.write_bytes(whole[:kept_bytes])
+    assert copy_on_a_new_card(tmp_path) == [0, 1, 2]
+    assert file.read_bytes() == whole
+
+
+@pytest.mark.emulated
+def test_a_cubin_need_not_be_readable_or_writable(tmp_path):
+    copy_on_a_new_card(tmp_path)
+    (file,) = tmp_path.iterdir()
+    file.unlink()
+    file.mkdir()  # unlike permissions, this stops root too
+    assert copy_on_a_new_card(tmp_path) == [0, 1, 2]
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("folder", ["file/cache", "Zoë/缓存"])
+def test_any_cache_folder_serves(tmp_path, folder):
     (tmp_path / "file").touch()
-    source = sources.translation_unit("UseSharedEnd")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("GPUCLUST_CACHE_DIR", str(tmp_path / "file" / "cache"))
-        assert compiler.cubin_path(card.cupy.cuda.nvrtc, source, 89).stat().st_size > 0
+    assert copy_on_a_new_card(tmp_path / folder) == [0, 1, 2]
+
+
+@pytest.mark.emulated
+def test_a_card_later_than_nvrtc_runs_the_code_of_its_generation(tmp_path):
+    assert copy_on_a_new_card(tmp_path, "sm_121") == [0, 1, 2]

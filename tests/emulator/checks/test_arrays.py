@@ -77,7 +77,7 @@ def test_refuses(xp, error, action):
         ("a wait", lambda xp, a: a.get()),
         ("an allocation", lambda xp, a: xp.empty(4)),
         ("memset", lambda xp, a: a.fill(0)),
-        ("loading a kernel", lambda xp, a: xp.RawModule(path="")),
+        ("loading a kernel", lambda xp, a: xp.cuda.Module().load(b"")),
     ],
 )
 def test_a_capture_takes_only_launches(xp, what, action):
@@ -86,12 +86,22 @@ def test_a_capture_takes_only_launches(xp, what, action):
         recorder.begin_capture()
         with pytest.raises(ValueError, match=f"{what} during a stream capture"):
             action(xp, array)
+        recorder.end_capture()
 
 
 @pytest.mark.parametrize("action", COMPUTED.values(), ids=COMPUTED)
 def test_computes_as_numpy_does(xp, action):
     expected = np.asarray(action(np, HOST))
     assert_array_equal(action(xp, xp.asarray(HOST)).get(), expected, strict=True)
+
+
+def test_leaving_a_stream_forgets_one_that_was_set_by_use(xp):
+    with xp.cuda.Stream() as outer:
+        used = xp.cuda.Stream().use()
+        assert xp.cuda.get_current_stream().ptr == used.ptr
+        with xp.cuda.Stream():
+            pass
+        assert xp.cuda.get_current_stream().ptr == outer.ptr
 
 
 def test_sorts_are_stable(xp):
@@ -176,6 +186,7 @@ def test_cupy_has_every_offered_name(xp):
         (xp.ndarray, cupy.ndarray),
         (xp.cuda, cupy.cuda),
         (xp.cuda.runtime, cupy.cuda.runtime),
+        (xp.cuda.driver, cupy.cuda.driver),
         (xp.cuda.nvrtc, cupy.cuda.nvrtc),
         (xp.cuda.Device(), cupy.cuda.Device),
         (xp.cuda.Event(), cupy.cuda.Event),

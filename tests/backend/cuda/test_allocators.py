@@ -1,0 +1,34 @@
+"""Memory on a GPU after `import cuml` has made RMM CuPy's allocator."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from gpuclust import linkage
+from gpuclust.backend import selection
+from tests.counts.fits import groups
+
+MIB = 1 << 20
+
+
+@pytest.mark.parametrize("used", [0, 20 * MIB, 50 * MIB])
+@pytest.mark.parametrize("pool", [0, 32 * MIB, 64 * MIB])
+def test_the_unused_part_of_the_pool_is_free(emulator, pool, used):
+    card = emulator(memory=64 * MIB, rmm_pool=pool, fresh=True)
+    held = card.cupy.empty(used, np.uint8)
+    left = 64 * MIB - held.nbytes
+    assert left / 2 <= card.backend.free_bytes() <= left
+
+
+def test_a_fit_runs_in_a_pool_that_holds_the_whole_card(emulator):
+    emulator(memory=256 * MIB, rmm_pool=256 * MIB, fresh=True)
+    X = groups(60, 3)
+    trees = [linkage(X, "complete", device=device) for device in ("cuda", "cpu")]
+    assert_array_equal(*trees)
+
+
+def test_a_lack_of_memory_is_explained(emulator):
+    card = emulator(memory=MIB, rmm_pool=MIB, fresh=True)
+    expected = pytest.raises(MemoryError, match=r"cuda:0 ran out of memory.*bad_alloc")
+    with expected, selection.activated(card.backend):
+        card.cupy.empty(2 * MIB, np.uint8)
