@@ -12,7 +12,7 @@ from scipy import sparse
 from gpuclust.files.columns import listing, positions
 from gpuclust.files.preparation import Preparation, Prepared
 from gpuclust.inputs.arrays import read_matrix
-from gpuclust.inputs.incomplete import NOISE
+from gpuclust.inputs.incomplete import NOISE, is_noise
 from gpuclust.inputs.job import to_host
 from gpuclust.inputs.parameters import InputError
 from gpuclust.models._estimators import check_predicts
@@ -94,7 +94,7 @@ class PreparedModel:
         return preparation.apply(table)
 
     def _nearest_clusters(self, anchors: Anchors, X: Any) -> np.ndarray:
-        members = np.flatnonzero(anchors.labels >= 0)
+        members = np.flatnonzero(~is_noise(anchors.labels))
         blocks = [anchors.rows[members], X]
         is_sparse = any(map(sparse.issparse, blocks))
         rows = sparse.vstack([*map(sparse.csr_array, blocks)]) if is_sparse else np.vstack(blocks)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuclust.estimators._distances import nearest_neighbors
 from gpuclust.inputs.arrays import read_matrix
-from gpuclust.inputs.incomplete import NOISE
+from gpuclust.inputs.incomplete import NOISE, is_noise
 from gpuclust.inputs.job import running, to_host
 from gpuclust.inputs.parameters import InputError
 from gpuclust.metrics._labels import read_labels
@@ -25,7 +25,7 @@ def assign_noise(
         raise InputError("assign_noise needs the rows themselves, not metric='precomputed'.")
     matrix = read_matrix(X, sparse=True)
     assigned = to_host(read_labels(labels, "labels", len(matrix))).copy()
-    noise, members = np.flatnonzero(assigned == NOISE), np.flatnonzero(assigned >= 0)
+    noise, members = np.flatnonzero(assigned == NOISE), np.flatnonzero(~is_noise(assigned))
     with running(device, 0, matrix) as job:
         if len(noise) and len(members):
             rows = job.take(matrix)
