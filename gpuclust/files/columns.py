@@ -124,7 +124,7 @@ def _is_code(name: str, values: np.ndarray) -> bool:
     Gaps and cells such as "+1 202 555 0101", which are NaN here, are no evidence against that.
     """
     terms = words(name)
-    spelt = " ".join(term for term in terms if not term.isdigit())
+    spelt = " ".join(term for term in terms if not re.fullmatch(r"\d", term))  # as in phone2
     is_phone, is_code = _PHONE.fullmatch(spelt), _CODE.fullmatch(spelt)
     if not (is_phone or is_code):
         is_axis = any(term in horizontal for term in terms for horizontal, _ in AXES)
@@ -136,12 +136,12 @@ def _is_code(name: str, values: np.ndarray) -> bool:
 
 
 def _look_like_phone_numbers(values: np.ndarray) -> bool:
-    """Amounts seldom all have the same nine or more digits. Times since 1970 do, so they stay."""
-    if len(values) < 20 or not values[0] >= 1e8 or not np.isfinite(values).all():
+    """Amounts seldom all have the same ten or more digits. Times since 1970 do, so they stay."""
+    if len(values) < 20 or not values[0] >= 1e9 or not np.isfinite(values).all():
         return False
     least, most = values.min(), values.max()
     first, last = f"{least:.0f}", f"{most:.0f}"
-    same_length = least >= 1e8 and len(first) == len(last)
+    same_length = least >= 1e9 and len(first) == len(last)
     is_time = any(0.6 * unit <= least and most < 2.1 * unit for unit in (1e9, 1e12, 1e15, 1e18))
     is_date = (
         len(last) in (10, 12, 14) and "19" <= first <= last < "2040"  # as in 202401311200

@@ -49,7 +49,7 @@ def caveat(units: Units, best: list[Run], metric: str, device: str) -> str | Non
     variances = units.rows.var(axis=0, dtype=np.float64)
     widest = int(variances.argmax())
     return (
-        f"The units decide this result: they differ between the columns, and column "
+        f"The columns are in unlike units, which may have decided this result: column "
         f"{units.names[widest]!r} holds {variances[widest] / variances.sum():.1%} of the variance. "
         f"On standardised columns these clusters have a silhouette of {silhouette:z.2f} out of 1. "
         "Run the study with --scale auto."

@@ -110,3 +110,15 @@ def test_an_embedding_is_used_alone_and_raw(cli):
     found, fields = labels(cli, f"cluster in.parquet {KMEANS}")
     assert adjusted_rand_score(GROUPS, found) == 1
     assert fields["columns"] == "vector" and "scale" not in fields
+
+
+def test_on_dask_all_files_decide_the_scales(cli, customers, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    (tmp_path / "parts").mkdir()
+    customers[:1].to_parquet("parts/a.parquet", index=False)  # one row shows no spread
+    customers[1:].to_parquet("parts/b.parquet", index=False)
+    with distributed.LocalCluster(1, processes=False, dashboard_address=None) as cluster:
+        line = f"cluster parts {KMEANS} --scheduler {cluster.scheduler_address}"
+        found, fields = labels(cli, line)
+    assert adjusted_rand_score(GROUPS, found) == 1
+    assert fields["scale"].startswith("standardised")

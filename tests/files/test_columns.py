@@ -32,7 +32,7 @@ def test_a_phone_number_is_long(name):
     assert why_no_coordinate(name, SMALL) is None
 
 
-@pytest.mark.parametrize("name", ["phone_calls", "lines_of_code", "zip_size", "hotel", "mean"])
+@pytest.mark.parametrize("name", ["phone_calls", "lines_of_code", "zip_size", "hotel", "SSn17"])
 def test_counts_with_similar_names_stay(name):
     assert why_no_coordinate(name, SMALL) is None
 
@@ -42,6 +42,7 @@ def test_without_a_name_phone_numbers_differ_from_times_and_amounts():
     steps = np.arange(50.0)
     for values in (1.7e9 + 977 * steps, 1.7e12 + steps * 60, 202401311200 + steps, 1e8 * 2**steps):
         assert why_no_coordinate("0", values) is None
+    assert why_no_coordinate("gross", (PHONES / 10).round()) is None
     assert why_no_coordinate("northing", PHONES) is None
 
 
