@@ -10,6 +10,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from gpuclust import DBSCAN, OPTICS
 from gpuclust.backend import progress
+from gpuclust.backend.cpu import ordering
 from tests import oracles
 from tests.backend import hard_points as hard
 
@@ -112,6 +113,45 @@ def test_the_ordering_can_be_interrupted(device):
     with progress.reporting(interrupt), pytest.raises(KeyboardInterrupt):
         model.fit(X[:40])
     assert not hasattr(model, "labels_")
+
+
+def line(kind, n):
+    rng = np.random.default_rng(0)
+    return {
+        "column": rng.random((n, 1)),
+        "diagonal": rng.random((n, 1)) * [1, 2],
+        "bursts": rng.integers(n // 20, size=(n, 1)) ** 2 + rng.random((n, 1)) / 9,
+        "piles": rng.integers(9, size=(n, 1)) ** 2.0,
+        "grid": rng.integers(n // 3, size=(n, 1)) * 1.0,
+    }[kind]
+
+
+LINES = ["column", "diagonal", "bursts", "piles", "grid"]
+
+
+@pytest.mark.parametrize("p", [1, 2, np.inf])
+@pytest.mark.parametrize("kind", LINES)
+def test_deferred_offers_leave_the_order_as_it_is_defined(kind, p):
+    points = line(kind, 700)
+    reduced = oracles.reduced_distances(points, p=p)
+    core = np.sort(reduced)[:, 3].copy()
+    for limit in (np.inf, float(np.quantile(reduced, 0.2))):
+        found = ordering.reachability_order(points, p, core, limit)
+        for got, expected in zip(found, by_definition(reduced, core, limit), strict=True):
+            assert_array_equal(got, expected)
+
+
+@pytest.mark.parametrize("kind", LINES)
+def test_the_work_along_a_line_is_far_from_quadratic(monkeypatch, kind):
+    monkeypatch.setattr(ordering, "SLICE_TERMS", 1 << 16)
+
+    def slices(n):
+        stages = []
+        with progress.reporting(lambda stage, *_: stages.append(stage)):
+            OPTICS(cluster_method="dbscan", eps=1, device="cpu").fit(line(kind, n))
+        return stages.count("ordering")
+
+    assert slices(32_000) < 16 * slices(4000)
 
 
 def test_warns_when_nothing_is_reached():
