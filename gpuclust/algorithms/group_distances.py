@@ -40,10 +40,12 @@ def group_distances(
     arrange: Callable[[Array], RunDistances],
     groupings: Sequence[Grouping],
     extremes: bool = False,
+    sample: Array | None = None,
 ) -> list[GroupDistances]:
     """Measure all groupings together. `arrange` prepares the points in a given order.
 
-    Takes one pass over the pairs, plus O(points x runs) for each grouping.
+    Takes one pass over the pairs, plus O(points x runs) for each grouping. With a `sample` of
+    points, only those are measured, against all, and the others hold zeros.
     """
     xp = backend.xp
     groups = xp.stack([grouping.groups for grouping in groupings])
@@ -52,13 +54,17 @@ def group_distances(
     order = order[(groups >= 0).any(axis=0)[order]]
     if len(order) == 0:
         return results
+    n = len(order)
+    # Points that follow the last run are the only ones that bands cover.
+    order = order if sample is None else xp.concatenate([order, sample])
     distances = arrange(order)
     groups = groups.take(order, axis=1)
-    changes = backend.to_host(xp.flatnonzero((groups[:, 1:] != groups[:, :-1]).any(axis=0))) + 1
-    starts = np.union1d(changes, np.arange(0, len(order), distances.stride))
+    differing = groups[:, 1:n] != groups[:, : n - 1]
+    changes = backend.to_host(xp.flatnonzero(differing.any(axis=0))) + 1
+    starts = np.union1d(changes, np.arange(0, n, distances.stride))
     of_runs = backend.to_host(groups.take(backend.asarray(starts), axis=1))
     folds = [_Fold(backend, runs, g.sizes) for runs, g in zip(of_runs, groupings, strict=True)]
-    for band in distances.bands(np.append(starts, len(order)), extremes):
+    for band in distances.bands(np.append(starts, n), extremes):
         rows = slice(band.start, band.stop)
         for fold, of_rows, result in zip(folds, groups, results, strict=True):
             if len(fold.sizes):

@@ -1,6 +1,7 @@
 """Internal measures of a clustering (Zaki and Meira, Data Mining and Machine Learning, ch. 17).
 
 Each reads what one pass has measured: `GroupDistances` over pairs, or `Scatter` around centres.
+Measures over pairs take a `sample`: the same grouping, with only the points that were measured.
 """
 
 from typing import NamedTuple
@@ -55,43 +56,58 @@ def silhouettes(backend: Backend, grouping: Grouping, found: GroupDistances) -> 
     return xp.where(grouping.groups < 0, np.nan, xp.where(others > 0, values, 0.0))
 
 
-def silhouette(backend: Backend, grouping: Grouping, found: GroupDistances) -> float:
+def silhouette(
+    backend: Backend, grouping: Grouping, found: GroupDistances, sample: Grouping | None = None
+) -> float:
     """Return the mean silhouette of the points that have a group."""
-    values = backend.xp.where(grouping.groups < 0, 0.0, silhouettes(backend, grouping, found))
-    return backend.total(values, None) / int(grouping.sizes.sum())
+    groups, counts = sample or grouping
+    values = backend.xp.where(groups < 0, 0.0, silhouettes(backend, grouping, found))
+    return backend.total(values, None) / int(counts.sum())
 
 
-def beta_cv(backend: Backend, grouping: Grouping, found: GroupDistances) -> float:
+def beta_cv(
+    backend: Backend, grouping: Grouping, found: GroupDistances, sample: Grouping | None = None
+) -> float:
     """Return the mean distance within clusters over the mean distance between them."""
     require_clusters(grouping.sizes)
-    sizes = grouping.sizes.astype(np.float64)
-    within = finite(backend.total(found.own, None)) / (sizes @ (sizes - 1))
-    between = finite(backend.total(found.foreign, None)) / (sizes @ (sizes.sum() - sizes))
+    sizes, counts = grouping.sizes.astype(np.float64), (sample or grouping).sizes
+    if not counts @ (sizes - 1):
+        raise UndefinedScoreError("every sampled row is alone in its cluster")
+    within = finite(backend.total(found.own, None)) / (counts @ (sizes - 1))
+    between = finite(backend.total(found.foreign, None)) / (counts @ (sizes.sum() - sizes))
     if between == 0:
         raise UndefinedScoreError("all rows are at one place")
     return float(within / between)
 
 
-def normalized_cut(backend: Backend, grouping: Grouping, found: GroupDistances) -> float:
-    """Return the sum over clusters of the share of their distances that lead outside."""
+def normalized_cut(
+    backend: Backend, grouping: Grouping, found: GroupDistances, sample: Grouping | None = None
+) -> float:
+    """Return the sum over clusters of the share of their distances that lead outside.
+
+    A cluster that the sample misses is so small that nearly all of its distances do.
+    """
+    sample = sample or grouping
     require_clusters(grouping.sizes)
     both = backend.xp.stack([found.own, found.foreign], axis=1)
     finite(float(both.max()))
-    means = group_means(backend, *without_left_out(both, grouping), len(grouping.sizes))
-    own, foreign = backend.to_host(means).T
+    means = group_means(backend, *without_left_out(both, sample), len(grouping.sizes))
+    own, foreign = backend.to_host(means)[sample.sizes > 0].T
     if not (own + foreign).all():
         raise UndefinedScoreError("all rows are at one place")
-    return float((foreign / (own + foreign)).sum())
+    return float((foreign / (own + foreign)).sum() + (sample.sizes == 0).sum())
 
 
-def dunn(backend: Backend, grouping: Grouping, found: GroupDistances) -> float:
+def dunn(
+    backend: Backend, grouping: Grouping, found: GroupDistances, sample: Grouping | None = None
+) -> float:
     """Return the least distance between clusters over the greatest within one."""
     require_clusters(grouping.sizes)
     assert found.farthest_own is not None and found.nearest_foreign is not None
     diameter = finite(float(found.farthest_own.max()))
     if diameter == 0:
         raise UndefinedScoreError("no cluster has two rows that differ")
-    return float(found.nearest_foreign[grouping.groups >= 0].min()) / diameter
+    return float(found.nearest_foreign[(sample or grouping).groups >= 0].min()) / diameter
 
 
 def scatter(backend: Backend, X: Array, grouping: Grouping) -> Scatter:
@@ -122,24 +138,28 @@ def calinski_harabasz(backend: Backend, found: Scatter) -> float:
     return float(between * (n - k) / (within * (k - 1)))
 
 
-def davies_bouldin(backend: Backend, found: Scatter, rms: bool = False) -> float:
+def davies_bouldin(
+    backend: Backend, found: Scatter, rms: bool = False, sample: Array | None = None
+) -> float:
     """Return the mean over clusters of the worst (spread + other spread) / distance of means.
 
-    Pairs of clusters with one mean are skipped, as in scikit-learn.
+    Pairs of clusters with one mean are skipped, as in scikit-learn. A `sample` of clusters limits
+    the mean to those, each compared with all.
     """
     require_clusters(found.sizes)
     xp, k = backend.xp, len(found.sizes)
     terms = found.squares if rms else xp.sqrt(found.squares)
     spreads = group_means(backend, terms[:, None], found.groups, k)
     spreads = xp.sqrt(spreads) if rms else spreads
-    worst, apart = xp.empty(k, np.float64), False
-    for start, stop in pair_slices(backend, "comparing clusters", k, found.centers):
-        gaps = xp.sqrt(backend.distances(found.centers[start:stop], found.centers, 2.0))
-        ratios = (spreads[start:stop] + spreads.T) / xp.where(gaps > 0, gaps, np.inf)
+    centers, own = (each if sample is None else each[sample] for each in (found.centers, spreads))
+    worst, apart = xp.empty(len(own), np.float64), False
+    for start, stop in pair_slices(backend, "comparing clusters", len(own), found.centers):
+        gaps = xp.sqrt(backend.distances(centers[start:stop], found.centers, 2.0))
+        ratios = (own[start:stop] + spreads.T) / xp.where(gaps > 0, gaps, np.inf)
         worst[start:stop], apart = ratios.max(axis=1), apart or bool(gaps.any())
     if not apart:
         raise CoincidenceError("all clusters have the same mean")
-    return backend.total(worst, None) / k
+    return backend.total(worst, None) / len(own)
 
 
 def finite(value: float) -> float:

@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--noise",
         choices=("exclude", "cluster", "singletons"),
         default="exclude",
-        help="whether rows labelled -1 are left out (the default), one cluster, or a cluster each",
+        help="whether noise rows are left out (the default), one cluster, or a cluster each",
     )
     estimators.add_options(parser, "metric", "p", "random_state")
     parser.add_argument(
@@ -30,6 +30,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--no-baseline", action="store_true", help="do not score shuffled labels for comparison"
+    )
+    parser.add_argument(
+        "--sample-size",
+        type=_sample_size,
+        default="auto",
+        metavar="N",
+        help="the rows from which scores over pairs are estimated: a number, all, or auto (the "
+        "default), which takes all of up to 20,000",
     )
     reading.add_preparation(parser)
     texts.configure(parser)
@@ -66,6 +74,7 @@ def run(arguments: argparse.Namespace) -> None:
             noise=arguments.noise,
             scores=arguments.scores,
             baseline=not arguments.no_baseline,
+            sample_size=arguments.sample_size,
             random_state=arguments.random_state or 0,
             device=arguments.device,
             **({} if arguments.p is None else {"p": arguments.p}),
@@ -73,12 +82,22 @@ def run(arguments: argparse.Namespace) -> None:
     evaluation.notes.extend(table.notes)
     sources = {role: labels.column or getattr(arguments, role) for role, labels in given.items()}
     if arguments.json:
-        print(json.dumps({"columns": prepared.used} | sources | evaluation.to_dict(), indent=2))
+        scale = prepared.scaling.scale if prepared.scaling else "none"
+        read = {"columns": prepared.used, "scale": scale}
+        print(json.dumps(read | sources | evaluation.to_dict(), indent=2))
         return
     print_columns(prepared)
     for role, source in sources.items():
         print_field(role, source)
     print(evaluation)
+
+
+def _sample_size(text: str) -> int | str | None:
+    if text in ("auto", "all"):
+        return None if text == "all" else text
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a number of rows, all or auto, got {text!r}")
+    return int(text)
 
 
 def _read_labels(table: "Table", flag: str, source: str | None) -> "Labels":

@@ -12,7 +12,9 @@ labels, labels_true, labels_pred : array-like of shape (n_samples,)
 metric : str
     Any metric of `gpuclust.DBSCAN`. Further keywords, `p` and `w`, go to "minkowski".
 noise : {"cluster", "exclude", "singletons"}
-    Whether the rows labelled -1 are one cluster, are left out, or are a cluster each.
+    Whether noise labels name clusters like any other, or their rows are left out, or are a cluster
+    each. The noise labels are -1, and the -2 and -3 that HDBSCAN gives to rows with infinity and
+    NaN. Under "exclude", `X` may hold such rows.
 device : str
     "auto", "cpu", "cuda" or "cuda:N".
 """

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from gpuclust.backend import progress
 from gpuclust.backend.counting import count_labels
@@ -82,13 +81,14 @@ class Contingency:
     def maximum_matching(self) -> float:
         if self.n == 0:
             return 1.0
-        # A spare partner for everyone makes a full matching exist. The solver takes no zero
-        # weights, so all are raised by one.
-        table = sparse.csr_array((self.counts + 1.0, (self.classes, self.clusters)))
-        table = table if self.shape[0] <= self.shape[1] else table.T
-        padded = sparse.hstack([table, sparse.eye_array(min(self.shape))], format="csr")
-        rows, columns = min_weight_full_bipartite_matching(padded, maximize=True)
-        return float(padded[rows, columns].sum() - len(rows)) / self.n
+        # Imported here so that the other scores never wait for Numba.
+        from gpuclust.metrics._matching import heaviest_matching
+
+        table = sparse.csr_array((self.counts, (self.classes, self.clusters)))
+        # The side with fewer groups enters, so that most searches soon end at a free partner.
+        return (
+            heaviest_matching(table if self.shape[0] <= self.shape[1] else table.T.tocsr()) / self.n
+        )
 
     def class_entropy_in_clusters(self) -> float:
         return self._mean_log(self.cluster_sizes[self.clusters] / self.counts)

@@ -20,7 +20,15 @@ from gpuclust.metrics._contingency import Contingency, count_cells
 from gpuclust.metrics._dbcv import dbcv
 from gpuclust.metrics._labels import NOISE_POLICIES, encode, read_grouping, read_labels
 from gpuclust.metrics._report import Evaluation, Score
-from gpuclust.metrics._space import Space, opened
+from gpuclust.metrics._sampling import Samples, draw_samples, read_sample_size, restricted, thinned
+from gpuclust.metrics._space import Space, opened, without_gaps
+
+
+def _dbcv(space: Space, clusters: Grouping, dimension: int, rows: np.ndarray | None) -> float:
+    if rows is None:
+        return dbcv(space, clusters, dimension)
+    clustered_share = clusters.sizes.sum() / len(clusters.groups)
+    return clustered_share * dbcv(*thinned(space, clusters, rows), dimension)
 
 
 class _Measure(NamedTuple):
@@ -36,8 +44,8 @@ _MEASURES = {
     "beta_cv": _Measure("pairs", validity.beta_cv, "lower"),
     "normalized_cut": _Measure("pairs", validity.normalized_cut),
     "dunn": _Measure("pairs", validity.dunn),
-    "dbcv": _Measure("densities", dbcv),
-    "davies_bouldin": _Measure("means", validity.davies_bouldin, "lower"),
+    "dbcv": _Measure("densities", _dbcv),
+    "davies_bouldin": _Measure("pairs_of_means", validity.davies_bouldin, "lower"),
     "calinski_harabasz": _Measure("means", validity.calinski_harabasz),
     "sse": _Measure("means", validity.sse, "lower"),
     "adjusted_rand": _Measure("table", Contingency.adjusted_rand),
@@ -60,6 +68,7 @@ _MEASURES = {
 _SHUFFLED_ROWS, _MOST_SHUFFLES = 4000, 8
 # Labellings share a pass while the runs of rows that agree in all of them stay this long.
 _SHORTEST_RUNS = 16
+_AROUND_MEANS = {"means", "pairs_of_means"}
 _DOMINANT_SHARE, _TINY_CLUSTERS = 0.9, 20
 
 
@@ -72,20 +81,20 @@ def evaluate(
     noise: str = "exclude",
     scores: Collection[str] | None = None,
     baseline: bool = True,
+    sample_size: int | str | None = "auto",
     random_state: int = 0,
     device: str = "auto",
     **metric_params: Any,
 ) -> Evaluation:
     """Score a clustering by every measure that applies. Print the result to see the table.
 
-    Takes O(n_samples**2 * n_features) time, unless `scores` names none over pairs of rows, and
-    memory that grows with the rows.
+    Takes O(sample_size * n_samples * n_features) time, and memory that grows with the rows.
 
     Parameters
     ----------
     X : array-like of shape (n_samples, n_features), or (n_samples, n_samples) if precomputed
     labels : array-like of shape (n_samples,)
-        The clusters. The number -1 marks noise.
+        The clusters. The number -1 marks noise, as do HDBSCAN's -2 and -3.
     truth : array-like of shape (n_samples,), default=None
         Known classes, which add the external scores. Here -1 is a class like any other.
     metric : str, default="euclidean"
@@ -97,32 +106,40 @@ def evaluate(
         The rows of the table that are wanted. None means all that apply.
     baseline : bool, default=True
         Also score the same labels shuffled among the rows, which up to doubles the time.
+    sample_size : int, "auto" or None, default="auto"
+        The scores over pairs measure this many rows against all, and Davies-Bouldin this many
+        clusters. DBCV scores this many rows, but at least 10,000, by themselves. "auto" takes all
+        of up to 20,000 rows, and beyond that 20,000**2 / n_samples, but at least 2,000. None takes
+        all. The result's `sampled` names the scores that are estimates.
     random_state : int, default=0
-        Seeds the shuffles.
+        Seeds the shuffles and the samples.
     device : str, default="auto"
     **metric_params
         For "minkowski": the power `p` and the column weights `w`.
     """
     chosen, matrix = read_metric(metric, metric_params=metric_params), read_matrix(X, sparse=True)
     check_choice("noise", noise, NOISE_POLICIES)
-    rng = np.random.default_rng(check_integer("random_state", random_state, 0))
+    seed, size = check_integer("random_state", random_state, 0), read_sample_size(sample_size)
+    rng = np.random.default_rng(seed)
     measures = _choose(scores, chosen, truth is not None)
     given = [read_labels(labels, "labels", len(matrix))]
     given += [] if truth is None else [read_labels(truth, "truth", len(matrix))]
+    matrix = without_gaps(matrix, given[:1], chosen, noise)
     needs = {measure.reads for measure in measures.values()}
     shuffles = min(-(-_SHUFFLED_ROWS // len(matrix)), _MOST_SHUFFLES)
     with opened(matrix, chosen, device, given, bool(needs & {"pairs", "densities"})) as space:
         job = space.job
         clusters, scored = (read_grouping(job, given[0], policy) for policy in ("exclude", noise))
         classes = None if truth is None else encode(job, given[1])
-        trial = partial(_Trial, space, classes, matrix.shape[1])
+        samples = draw_samples(job, scored, clusters, size, seed)
+        trial = partial(_Trial, space, samples, classes, matrix.shape[1])
         trials = [trial(scored, clusters)]
         for _ in range(shuffles if check_flag("baseline", baseline) else 0):
             trials.append(trial(_shuffled(job, scored, rng), _shuffled(job, clusters, rng)))
         if "pairs" in needs and 1 < len(scored.sizes) < scored.sizes.sum():
-            _measure_pairs(space, trials, extremes="dunn" in measures)
+            _measure_pairs(space, trials, samples.rows, extremes="dunn" in measures)
         table = {name: _score(measure, trials) for name, measure in measures.items()}
-    n, sizes = len(matrix), clusters.sizes
+    n, sizes, sampled = len(matrix), clusters.sizes, _sampled(measures, table, samples)
     return Evaluation(
         scores=table,
         n_samples=n,
@@ -132,7 +149,8 @@ def evaluate(
         largest_cluster_share=int(sizes.max(initial=0)) / n,
         metric=metric,
         device=job.backend.name,
-        notes=_notes(n, sizes, noise, needs, chosen),
+        notes=_notes(n, sizes, noise, needs, chosen) + _sample_notes(sampled),
+        sampled=sampled,
     )
 
 
@@ -142,24 +160,32 @@ class _Trial:
     def __init__(
         self,
         space: Space,
+        samples: Samples,
         classes: tuple[Array, int] | None,
         dimension: int,
         scored: Grouping,
         clusters: Grouping,
     ) -> None:
         self._backend, self._points, self._classes = space.job.backend, space.points, classes
-        self.scored = scored
+        self._job, self._samples, self.scored = space.job, samples, scored
         self.distances: GroupDistances | None = None
-        self.densities = space, clusters, dimension
+        self.densities = space, clusters, dimension, samples.density_rows
 
-    @property
+    @cached_property
     def pairs(self) -> tuple[Any, ...]:
         validity.require_clusters(self.scored.sizes)
-        return self._backend, self.scored, self.distances
+        rows = self._samples.rows
+        sample = None if rows is None else restricted(self._job, self.scored, rows)
+        return self._backend, self.scored, self.distances, sample
 
     @cached_property
     def means(self) -> tuple[Any, ...]:
         return self._backend, validity.scatter(self._backend, self._points, self.scored)
+
+    @property
+    def pairs_of_means(self) -> tuple[Any, ...]:
+        sample = self._samples.clusters
+        return *self.means, False, None if sample is None else self._job.take(sample)
 
     @cached_property
     def table(self) -> tuple[Contingency]:
@@ -175,7 +201,8 @@ def _choose(scores: Collection[str] | None, metric: Metric, has_truth: bool) -> 
     """Return the measures asked for, or all that apply."""
     lacking = {} if has_truth else {"table": "known classes: pass truth"}
     if metric.p != 2:
-        lacking["means"] = "cluster means, and so a Euclidean, cosine or haversine metric"
+        need = "cluster means, and so a Euclidean, cosine or haversine metric"
+        lacking |= dict.fromkeys(_AROUND_MEANS, need)
     if isinstance(metric, Precomputed):
         lacking["densities"] = "the dimension of the data: call dbcv_score with n_features"
     if scores is None:
@@ -195,11 +222,13 @@ def _shuffled(job: Job, grouping: Grouping, rng: np.random.Generator) -> Groupin
     return grouping._replace(groups=job.take(groups))
 
 
-def _measure_pairs(space: Space, trials: list[_Trial], extremes: bool) -> None:
-    sizes = trials[0].scored.sizes
+def _measure_pairs(
+    space: Space, trials: list[_Trial], rows: np.ndarray | None, extremes: bool
+) -> None:
+    sizes, sample = trials[0].scored.sizes, None if rows is None else space.job.take(rows)
     together = len(sizes) ** len(trials) * _SHORTEST_RUNS <= sizes.sum()
     for batch in [trials] if together else [[trial] for trial in trials]:
-        measured = space.group_distances([trial.scored for trial in batch], extremes)
+        measured = space.group_distances([trial.scored for trial in batch], extremes, sample)
         for trial, distances in zip(batch, measured, strict=True):
             trial.distances = distances
 
@@ -216,6 +245,27 @@ def _score(measure: _Measure, trials: list[_Trial]) -> Score:
     chance = math.fsum(by_chance) / len(by_chance) if by_chance else math.nan
     kind = "external" if measure.reads == "table" else "internal"
     return Score(value, chance, measure.better, kind, reason)
+
+
+def _sampled(
+    measures: dict[str, _Measure], table: dict[str, Score], samples: Samples
+) -> dict[str, int]:
+    """Return the size of the sample behind each score that has a value and is an estimate."""
+    drawn = dict(zip(("pairs", "pairs_of_means", "densities"), samples, strict=True))
+    return {
+        name: len(sample)
+        for name, measure in measures.items()
+        if (sample := drawn.get(measure.reads)) is not None and table[name].reason is None
+    }
+
+
+def _sample_notes(sampled: dict[str, int]) -> list[str]:
+    if not sampled:
+        return []
+    note = f"These scores are estimates from a sample: {', '.join(sampled)}. "
+    if "dunn" in sampled:
+        note += "A sample can miss the extreme pairs, so dunn is an upper bound. "
+    return [note + "For exact scores, raise the sample size to the number of rows."]
 
 
 def _notes(n: int, sizes: np.ndarray, noise: str, needs: set[str], metric: Metric) -> list[str]:
@@ -238,6 +288,6 @@ def _notes(n: int, sizes: np.ndarray, noise: str, needs: set[str], metric: Metri
             "Many small clusters raise purity, homogeneity and mutual information by chance alone. "
             "Rely on the adjusted scores."
         )
-    if "means" in needs and metric.form in (Form.HALF, Form.ARC):
+    if needs & _AROUND_MEANS and metric.form in (Form.HALF, Form.ARC):
         notes.append("davies_bouldin, calinski_harabasz and sse are Euclidean, on unit vectors.")
     return notes

@@ -21,7 +21,7 @@ from gpuclust.inputs.parameters import InputError, check_choice, check_integer
 from gpuclust.metrics._dbcv import dbcv
 from gpuclust.metrics._labels import read_grouping, read_labels
 from gpuclust.metrics._silhouettes import silhouettes
-from gpuclust.metrics._space import Space, opened, sample_of
+from gpuclust.metrics._space import Space, opened, sample_of, without_gaps
 
 
 def silhouette_score(
@@ -44,7 +44,7 @@ def silhouette_score(
         matrix = read_matrix(X, sparse=True)
         rows = check_random_state(random_state).permutation(len(matrix))[:size]
         X, (labels,) = sample_of(matrix, [read_labels(labels, "labels", len(matrix))], rows, metric)
-    with _scoring("silhouette", X, labels, metric, metric_params) as read:
+    with _scoring("silhouette", X, labels, metric, metric_params, noise) as read:
         return silhouettes(*read, noise, device, mean=True)
 
 
@@ -64,7 +64,7 @@ def silhouette_samples(
     is, and on its GPU if it is on one. Takes O(n_samples**2 * n_features) time, and for the cosine
     metric O(n_samples * n_clusters * n_features).
     """
-    with _scoring("silhouette", X, labels, metric, metric_params) as read:
+    with _scoring("silhouette", X, labels, metric, metric_params, noise) as read:
         return silhouettes(*read, noise, device, mean=False)
 
 
@@ -86,7 +86,7 @@ def silhouette_scores(
     matrix = read_matrix(X, sparse=True)
     read = [read_labels(each, f"labellings[{i}]", len(matrix)) for i, each in enumerate(labellings)]
     scores = np.full(len(read), np.nan)
-    with opened(matrix, chosen, device, read) as space:
+    with opened(without_gaps(matrix, read, chosen, noise), chosen, device, read) as space:
         groupings = [read_grouping(space.job, labels, noise) for labels in read]
         defined = {i: g for i, g in enumerate(groupings) if 1 < len(g.sizes) < g.sizes.sum()}
         if defined:
@@ -216,7 +216,7 @@ def _clustering(
 ) -> Iterator[tuple[Space, Grouping]]:
     """Open one labelling. Scores that take no `metric_params` look at rows, not at pairs."""
     with (
-        _scoring(score, X, labels, metric, metric_params or {}) as (matrix, labels, chosen),
+        _scoring(score, X, labels, metric, metric_params or {}, noise) as (matrix, labels, chosen),
         opened(matrix, chosen, device, [labels], pairs=metric_params is not None) as space,
     ):
         yield space, read_grouping(space.job, labels, noise)
@@ -224,13 +224,14 @@ def _clustering(
 
 @contextmanager
 def _scoring(
-    score: str, X: Any, labels: Any, metric: str, metric_params: dict[str, Any]
+    score: str, X: Any, labels: Any, metric: str, metric_params: dict[str, Any], noise: str
 ) -> Iterator[tuple[Array, Array, Metric]]:
     """Read the arguments, and name the score if it turns out to be undefined."""
     chosen = read_metric(metric, metric_params=_without_hints(metric_params))
     matrix = read_matrix(X, sparse=True)
+    labels = read_labels(labels, "labels", len(matrix))
     try:
-        yield matrix, read_labels(labels, "labels", len(matrix)), chosen
+        yield without_gaps(matrix, [labels], chosen, noise), labels, chosen
     except UndefinedScoreError as error:
         raise UndefinedScoreError(f"The {score} is undefined: {error}.") from None
 

@@ -9,7 +9,7 @@ from gpuclust.backend.counting import count_labels
 from gpuclust.backend.cuda import interchange
 from gpuclust.backend.interface import Array
 from gpuclust.inputs.arrays import gpu_of, read_array
-from gpuclust.inputs.incomplete import NOISE
+from gpuclust.inputs.incomplete import is_noise
 from gpuclust.inputs.job import Job, to_host
 from gpuclust.inputs.parameters import InputError, check_choice
 
@@ -31,9 +31,13 @@ def read_labels(labels: Any, name: str, length: int | None = None) -> Array:
         )
     if length is not None and len(array) != length:
         raise InputError(f"{name} has {len(array):,} labels, but there are {length:,} rows.")
-    if array.dtype.kind == "f" and (array != array).any():
+    # NumPy spells NaN out when it turns a list into text, and its StringDType hides it from `!=`.
+    is_list_of_text = array.dtype.kind in "US" and not hasattr(labels, "dtype")
+    array = array.astype(object) if array.dtype.kind == "T" else array
+    cells = np.array(labels, object) if is_list_of_text else array
+    if (is_list_of_text or array.dtype.kind in "fmM") and (cells != cells).any():
         raise InputError(
-            f"{name} is NaN in row {int((array != array).argmax())} (counting from 0). "
+            f"{name} is NaN in row {int((cells != cells).argmax())} (counting from 0). "
             "Drop such rows, or give them a label."
         )
     return _from_objects(array, name) if array.dtype.kind == "O" else array
@@ -80,10 +84,10 @@ def encode(job: Job, labels: Array) -> tuple[Array, int]:
 
 
 def noise_mask(job: Job, labels: Array) -> Array:
-    """Return, on the back end, which labels are the number -1."""
+    """Return, on the back end, which labels are the numbers -1, -2 or -3."""
     if labels.dtype.kind not in "if":
         return job.backend.xp.zeros(len(labels), np.bool_)
-    return job.take(labels) == NOISE
+    return job.take(is_noise(labels if gpu_of(labels) is None else job.take(labels)))
 
 
 def read_grouping(job: Job, labels: Array, noise: str) -> Grouping:
@@ -91,11 +95,11 @@ def read_grouping(job: Job, labels: Array, noise: str) -> Grouping:
     check_choice("noise", noise, NOISE_POLICIES)
     xp = job.backend.xp
     codes, span = encode(job, labels)
-    is_noise = noise_mask(job, labels)
+    apart = None if noise == "cluster" else noise_mask(job, labels)
     if noise == "singletons":
-        codes = xp.where(is_noise, span + xp.arange(len(codes)), codes)
+        codes = xp.where(apart, span + xp.arange(len(codes)), codes)
     # Place 0 collects the rows that are left out.
-    places = xp.where(is_noise, 0, codes + 1) if noise == "exclude" else codes + 1
+    places = xp.where(apart, 0, codes + 1) if noise == "exclude" else codes + 1
     counts = count_labels(xp, places, int(places.max()) + 1)[1:]
     numbers = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(counts > 0)]) - 1
     return Grouping(numbers.astype(np.int32)[places], job.backend.to_host(counts[counts > 0]))

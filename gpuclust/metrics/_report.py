@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gpuclust.metrics._labels import NOISE_POLICIES
@@ -28,6 +28,7 @@ class Evaluation:
     """Scores by name, and what is needed to read them. `evaluation[name]` is a score's value.
 
     The shares are of all rows, and `n_clusters` does not count noise, whatever the policy.
+    `sampled` gives the size of the sample behind each score that is an estimate.
     """
 
     scores: dict[str, Score]
@@ -39,6 +40,7 @@ class Evaluation:
     metric: str
     device: str
     notes: list[str]
+    sampled: dict[str, int] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> float:
         return self.scores[name].value
@@ -67,7 +69,11 @@ class Evaluation:
             f"device:    {self.device}",
         ]
         for kind in ("internal", "external"):
-            rows = [_row(name, score) for name, score in self.scores.items() if score.kind == kind]
+            rows = [
+                _row(name, score, self.sampled.get(name))
+                for name, score in self.scores.items()
+                if score.kind == kind
+            ]
             if rows:
                 lines += ["", f"{kind:<24}{'value':>12}{'chance':>12}  better", *rows]
         if self.notes:
@@ -78,10 +84,11 @@ class Evaluation:
         return "\n".join(lines)
 
 
-def _row(name: str, score: Score) -> str:
+def _row(name: str, score: Score, sample_size: int | None) -> str:
     value, chance = (
         "" if math.isnan(x) else f"{x:.4f}" if x == 0 or 1e-4 <= abs(x) < 1e5 else f"{x:.2e}"
         for x in (score.value, score.chance)
     )
-    reason = f"  ({score.reason})" if score.reason else ""
+    remark = f"from a sample of {sample_size:,}" if sample_size else score.reason
+    reason = f"  ({remark})" if remark else ""
     return f"{name:<24}{value or 'NaN':>12}{chance:>12}  {score.better}{reason}"

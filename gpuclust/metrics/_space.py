@@ -15,8 +15,10 @@ from gpuclust.algorithms.group_distances import (
 )
 from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
+from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.inputs.arrays import gpu_of
-from gpuclust.inputs.job import Job, running
+from gpuclust.inputs.incomplete import INFINITE, MISSING
+from gpuclust.inputs.job import Job, running, to_host
 from gpuclust.inputs.metrics import Cosine, Metric, Precomputed, require_every_pair
 from gpuclust.inputs.parameters import InputError
 
@@ -44,16 +46,27 @@ class Space(NamedTuple):
         return self.metric.lengths(backend, rows, self.points)
 
     def group_distances(
-        self, groupings: Sequence[Grouping], extremes: bool = False
+        self, groupings: Sequence[Grouping], extremes: bool = False, sample: Array | None = None
     ) -> list[GroupDistances]:
-        """Measure all the groupings in at most one pass over the pairs."""
+        """Measure all the groupings in at most one pass over the pairs.
+
+        With a `sample` of rows, only their results count, each from its distances to all rows.
+        """
         backend = self.job.backend
         n_groups = sum(len(grouping.sizes) for grouping in groupings)
         few = n_groups * _CENTER_COST + (len(groupings) - 1) * _MEANS_COST <= len(self.points)
-        if isinstance(self.metric, Cosine) and few and not extremes:
+        if isinstance(self.metric, Cosine) and few and not extremes and sample is None:
             return [cosine_group_distances(backend, self.points, each) for each in groupings]
         arrange = partial(self.metric.run_distances, backend, self.points)
-        return group_distances(backend, arrange, groupings, extremes)
+        results = group_distances(backend, arrange, groupings, extremes, sample)
+        if (
+            sample is not None
+            and isinstance(self.metric, Cosine)
+            and isinstance(self.points, SparseRows)
+        ):
+            for found in results:  # a sampled zero row was measured against itself, at 1
+                found.own[sample] -= self.points.empty_rows()[sample]
+        return results
 
 
 @contextmanager
@@ -93,6 +106,16 @@ def sample_of(
 
     is_square = metric == "precomputed" and require_every_pair(matrix).shape[1] == len(matrix)
     return take(take(matrix), 1) if is_square else take(matrix), [*map(take, labellings)]
+
+
+def without_gaps(matrix: Array, labellings: Sequence[Array], metric: Metric, noise: str) -> Array:
+    """Replace the rows in which HDBSCAN found NaN or infinity, if no score will read them."""
+    if noise != "exclude" or isinstance(metric, Precomputed) or not labellings:
+        return matrix
+    gaps = np.all([np.isin(to_host(labels), (INFINITE, MISSING)) for labels in labellings], axis=0)
+    if not gaps.any():
+        return matrix
+    return sample_of(matrix, [], np.where(gaps, gaps.argmin(), np.arange(len(gaps))), "")[0]
 
 
 def _check_distance_matrix(D: Array) -> None:

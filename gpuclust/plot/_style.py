@@ -9,13 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
 from gpuclust.inputs.arrays import read_array
-from gpuclust.inputs.incomplete import NOISE
+from gpuclust.inputs.incomplete import INFINITE, MISSING, NOISE
 from gpuclust.inputs.job import to_host
 from gpuclust.metrics._labels import named_labels
 
 LINE, ACCENT, MUTED, GREY = "tab:blue", "tab:red", "0.4", "0.75"
 MOST_DRAWN = 2000
 """More points than this along an axis would share pixels."""
+_NOISE_NAMES = {NOISE: "noise", INFINITE: "infinite", MISSING: "missing"}
 _LONGEST_NAME = 24
 _PAIRS = np.delete(colormaps["tab20"](np.arange(20))[:, :3].reshape(10, 2, 3), 7, axis=0)  # no grey
 _PALETTE = np.concatenate([_PAIRS[:, 0], 0.6 * _PAIRS[:, 0], _PAIRS[:, 1]])
@@ -39,10 +40,10 @@ def read_groups(labels: Any, name: str, length: int | None = None) -> Groups:
     """Read labels of any kind. Colours go by size, so the largest groups never share one."""
     values = named_labels(labels, name, length)
     distinct, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    is_noise = np.array([value == NOISE for value in distinct.tolist()], bool)
+    is_noise = np.array([value in _NOISE_NAMES for value in distinct.tolist()], bool)
     ranks = np.argsort(np.where(is_noise, 0, -sizes), kind="stable").argsort()
     colors = np.where(is_noise[:, None], to_rgb(GREY), _PALETTE[ranks % len(_PALETTE)])
-    names = ["noise" if value == NOISE else _name(value) for value in distinct.tolist()]
+    names = [_NOISE_NAMES.get(value) or _name(value) for value in distinct.tolist()]
     return Groups(codes, names, sizes, colors, is_noise)
 
 

@@ -83,3 +83,9 @@ def test_mistakes_are_explained(run, line, message):
     status, _, error = run(f"evaluate {line}")
     assert status == 1
     assert message in error
+
+
+def test_the_sample_size_is_a_number_or_all(run):
+    line = "evaluate in.npy --labels labels.npy --scores silhouette --sample-size"
+    assert "(from a sample of 3)" in run(f"{line} 3")[1]
+    assert json.loads(run(f"{line} all --json")[1])["sampled"] == {}

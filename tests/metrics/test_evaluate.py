@@ -4,11 +4,14 @@ import json
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs, make_circles
+from sklearn.metrics import pairwise_distances
 
 from gpuclust import metrics
+from gpuclust.metrics import _evaluate, _sampling
 
 
 def naive_dbcv(D, labels, dimension):
@@ -160,3 +163,89 @@ def test_only_scores_that_apply_are_listed():
     assert list(found.scores) == ["silhouette", "beta_cv", "normalized_cut", "dunn"]
     with pytest.raises(ValueError, match="'purity' needs known classes"):
         metrics.evaluate(X, labels, scores=["purity"])
+
+
+@pytest.mark.parametrize("noise", ["exclude", "singletons"])
+def test_hdbscans_labels_for_unusable_rows_are_noise(noise):
+    X, labels = untidy(2)
+    marked, truth = labels.copy(), np.arange(90) % 3
+    marked[:3] = -2, -3, -3
+    expected = metrics.evaluate(X, labels, truth, noise=noise)
+    assert metrics.evaluate(X, marked, truth, noise=noise).to_dict() == expected.to_dict()
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+def test_rows_that_hdbscan_could_not_use_may_stay_in_x(convert):
+    X, labels = untidy(2)
+    expected = metrics.evaluate(X, labels, baseline=False)
+    X[0, 0], X[1, 1], labels[:2] = np.nan, np.inf, (-3, -2)
+    X = convert(X)
+    found = metrics.evaluate(X, labels, baseline=False)
+    assert [found[name] for name in found.scores] == pytest.approx(
+        [expected[name] for name in found.scores]
+    )
+    each = metrics.silhouette_samples(X, labels, noise="exclude")
+    assert np.isnan(each[:4]).all() and each[4:].mean() == pytest.approx(expected["silhouette"])
+    assert metrics.silhouette_scores(X, [labels], noise="exclude") == pytest.approx(each[4:].mean())
+    assert metrics.dbcv_score(X, labels) == pytest.approx(expected["dbcv"])
+
+
+@pytest.mark.parametrize("kind", ["narrow", "wide", "sparse", "precomputed"])
+def test_sampled_rows_are_measured_against_all_rows(device, monkeypatch, kind):
+    X, labels = untidy(40 if kind == "wide" else 3)
+    rows = np.arange(4, 90, 3)
+    monkeypatch.setattr(_evaluate, "draw_samples", lambda *_: _sampling.Samples(rows, None, None))
+    metric = {"sparse": "cosine", "precomputed": "precomputed"}.get(kind, "euclidean")
+    X[rows[5]] = 0
+    data = {"sparse": sparse.csr_array(X), "precomputed": cdist(X, X)}.get(kind, X)
+    names = ["silhouette", "beta_cv", "dunn"]
+    found = metrics.evaluate(data, labels, metric=metric, scores=names, device=device)
+    assert found.sampled == dict.fromkeys(names, len(rows))
+
+    each = metrics.silhouette_samples(data, labels, metric=metric, noise="exclude", device="cpu")
+    D = pairwise_distances(data, metric=metric)
+    np.fill_diagonal(D, 0)
+    D, same = D[rows, 4:], labels[rows, None] == labels[4:]
+    within, between = D[same].sum() / (same.sum() - len(rows)), D[~same].mean()
+    expected = each[rows].mean(), within / between, D[~same].min() / D[same].max()
+    assert [found[name] for name in names] == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.fixture
+def small_samples(monkeypatch):
+    sizes = {"MOST_UNSAMPLED": 500, "FEWEST_SAMPLED": 300, "FEWEST_FOR_DENSITY": 400}
+    for name, size in sizes.items():
+        monkeypatch.setattr(_sampling, name, size)
+
+
+@pytest.mark.usefixtures("small_samples")
+def test_many_rows_are_sampled_by_default_and_the_table_says_so():
+    X, labels = make_blobs(2000, centers=[[0, 0], [15, 0], [0, 15]], random_state=0)
+    labels[:400] = -1
+    exact, found = (
+        metrics.evaluate(X, labels, baseline=False, **options)
+        for options in ({"sample_size": None}, {})
+    )
+    pairs = ["silhouette", "beta_cv", "normalized_cut", "dunn"]
+    assert found.sampled == dict.fromkeys(pairs, 300) | {"dbcv": 400} and not exact.sampled
+    assert "(from a sample of 300)" in str(found) and "sample" not in str(exact)
+    assert found["dunn"] >= exact["dunn"] and found["sse"] == exact["sse"]
+    for name in (*pairs[:3], "dbcv"):
+        assert found[name] == pytest.approx(exact[name], abs=0.08 if name == "dbcv" else 0.02)
+
+
+@pytest.mark.usefixtures("small_samples")
+def test_a_sample_does_not_break_small_clusters_up():
+    X, labels = make_blobs(2100, centers=700, center_box=(0, 400), random_state=0)
+    exact, found = (
+        metrics.evaluate(X, labels, baseline=False, sample_size=size) for size in (None, 400)
+    )
+    for name in ("silhouette", "beta_cv", "normalized_cut", "davies_bouldin"):
+        assert found.sampled[name] == 400 and found[name] == pytest.approx(exact[name], rel=0.1)
+    assert "too small for a sample" in found.scores["dbcv"].reason
+
+
+@pytest.mark.parametrize("size", [0, "all", 0.5])
+def test_a_bad_sample_size_is_named(size):
+    with pytest.raises(ValueError, match="sample_size"):
+        metrics.evaluate(*untidy(2), sample_size=size)

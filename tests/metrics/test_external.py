@@ -8,9 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import cluster as reference
 
 from gpuclust import metrics
+from gpuclust.backend import progress
+from gpuclust.metrics import _matching
 from gpuclust.metrics._contingency import Contingency
 
 pytestmark = pytest.mark.filterwarnings("ignore:The number of unique classes")
@@ -91,6 +94,28 @@ def test_maximum_matching_is_the_best_of_all_pairings(shape):
         assert metrics.maximum_matching_score(a, b) == best / 14
 
 
+@pytest.mark.parametrize(("n", "shape"), [(90, (60, 50)), (400, (40, 70)), (5000, (30, 30))])
+def test_maximum_matching_equals_a_dense_assignment(n, shape):
+    for seed in range(30):
+        a, b = (np.random.default_rng(seed).random((n, 2)) ** (1 + seed % 3) * shape).astype(int).T
+        table = reference.contingency_matrix(a, b)
+        best = table[linear_sum_assignment(table, maximize=True)].sum()
+        assert metrics.maximum_matching_score(a, b) == best / n
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_maximum_matching_reads_each_cell_a_few_times_and_reports_progress(monkeypatch, size):
+    n, reports = 60_000, []
+    monkeypatch.setattr(_matching, "SLICE_CELLS", n // 2)
+    classes = np.arange(n) // size
+    with progress.reporting(lambda *report: reports.append(report)):
+        score = metrics.maximum_matching_score(
+            classes, np.random.default_rng(0).permutation(classes)
+        )
+    assert score == pytest.approx(1 / size, abs=1e-3)  # a regular graph has a perfect matching
+    assert 2 <= len(reports) < 40
+
+
 def test_f_measure_does_not_depend_on_the_names_of_tied_classes():
     clusters = [0, 0, 1, 1]
     assert metrics.f_measure_score([0, 1, 1, 1], clusters) == pytest.approx((2 / 3 + 4 / 5) / 2)
@@ -119,6 +144,9 @@ def test_counts_stay_exact_at_a_billion_rows():
         ([0, 1], [0, 1, 2], "labels_pred has 3 labels, but there are 2 rows"),
         ([[0], [1]], [0, 1], "labels_true must be 1D"),
         ([0, np.nan], [0, 1], "labels_true is NaN in row 1"),
+        (["a", np.nan], [0, 1], "labels_true is NaN in row 1"),
+        (np.array(["2020", "NaT"], "M8[D]"), [0, 1], "labels_true is NaN in row 1"),
+        (np.array(["a", np.nan], np.dtypes.StringDType(na_object=np.nan)), [0, 1], "missing"),
         (["a", None], [0, 1], "labels_true has missing labels"),
     ],
 )
