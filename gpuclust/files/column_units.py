@@ -40,7 +40,7 @@ def in_unlike_units(X: Any, names: Sequence[str]) -> bool:
     varying = np.flatnonzero((sample != sample[:1]).any(axis=0))
     if len(varying) < 2:
         return False
-    sample, names = sample[:, varying], [names[i] for i in varying]
+    sample, names = sample[:, varying], [names[i] for i in varying.tolist()]
     sample /= abs(sample).max()  # squares must not overflow
     if groups := spatial_axes(names):
         widest = [max(axes, key=lambda i: sample[:, i].std()) for axes in groups]
