@@ -291,3 +291,26 @@ def test_workers_on_a_gpu_with_chunks_on_it(client):
     assert_allclose(on_gpu.means_, on_cpu.means_, rtol=1e-6)
     score = silhouette_score(points, TRUTH, device="cuda")
     assert score == pytest.approx(metrics.silhouette_score(X, TRUTH), abs=1e-6)
+
+
+def test_core_rows_do_not_follow_the_file_that_they_came_from(client, tmp_path):
+    np.save(path := tmp_path / "rows.npy", X)
+    rows = da.from_delayed(dask.delayed(np.load)(path), X.shape, X.dtype)
+    model = DBSCAN(0.5, device="cpu").fit(rows)
+    np.save(path, X[::-1])
+    assert_array_equal(model.predict(X), model.labels_.compute())
+
+
+def test_far_rows_without_weight_do_not_stop_kmeans_early(client):
+    options = {"n_clusters": 8, "init": X[200:208], "device": "cpu"}
+    far = np.where(WEIGHTS[:, None] > 0, X, 1e9)
+    expected = gpuclust.KMeans(**options).fit(X[WEIGHTS > 0], sample_weight=WEIGHTS[WEIGHTS > 0])
+    got = KMeans(**options).fit(uneven(far), sample_weight=WEIGHTS)
+    assert_array_equal(got.cluster_centers_, expected.cluster_centers_)
+
+
+def test_workers_refuse_what_float64_cannot_measure(client):
+    with pytest.raises(ValueError, match="underflow"):
+        DBSCAN(1e-171).fit(uneven(X.astype(np.float64) * 1e-170))
+    with pytest.raises(ValueError, match=r"beyond 2\*\*53"):
+        KMeans(2).fit(uneven(X.astype(np.int64) + 2**60))

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gpuclust.algorithms.core_distances import BYTES_PER_NEIGHBOR, MOST_KEPT
+from gpuclust.algorithms.core_distances import MOST_KEPT, neighbor_room
 from gpuclust.algorithms.spanning_tree import LISTED, spanning_tree
 from gpuclust.backend import progress
 from gpuclust.backend.interface import Array, Backend, Index, Neighbors, TreeEdges
@@ -28,7 +28,7 @@ class DensitySweep:
         xp, n = backend.xp, len(points)
         self._backend, self._index, self._points = backend, index, points
         self._k = k = min(n, max(*min_samples, LISTED))
-        self._room = backend.scratch_bytes() // BYTES_PER_NEIGHBOR
+        self._room = neighbor_room(backend)
         self.core: dict[int, Array] = {count: xp.empty(n) for count in min_samples}
         """The reduced core distances, by `min_samples`."""
         if k <= MOST_KEPT or n * k <= self._room:

@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 from distributed import Client
 
-from gpuclust.files import database, formats
+from gpuclust.files import database, formats, writers
 from gpuclust.files.atomic import atomically
 from gpuclust.files.preparation import Preparation, Prepared
 from gpuclust.inputs.parameters import InputError
@@ -58,10 +58,7 @@ class ParquetFolder:
         """Write the labels of `read`'s rows alone to .npy, or else every file anew beside them."""
         with atomically(output) as draft:
             if output.suffix.lower() == ".npy":
-                target = np.lib.format.open_memmap(draft, "w+", labels.dtype, labels.shape)
-                for chunk, stop in zip(labels.blocks, np.cumsum(labels.chunks[0]), strict=True):
-                    target[stop - len(chunk) : stop] = chunk.compute()
-                target.flush()
+                writers.write_npy(draft, len(labels), (chunk.compute() for chunk in labels.blocks))
                 return
             pieces = labels.rechunk((self._sizes,), method="tasks").to_delayed()
             dask.compute(

@@ -14,7 +14,7 @@ from gpuclust.backend import effort
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.dask._arrays import read_column, read_rows
 from gpuclust.dask._blocks import spread_out
-from gpuclust.inputs.incomplete import NOISE
+from gpuclust.inputs.incomplete import is_noise
 from gpuclust.inputs.job import to_host
 from gpuclust.inputs.metrics import read_metric
 from gpuclust.inputs.parameters import InputError, check_choice, check_integer
@@ -83,7 +83,7 @@ def _read(labels: Array, noise: str) -> tuple[np.ndarray, np.ndarray]:
     host = to_host(read_labels(labels, "A block of labels"))
     if noise == "cluster" or host.dtype.kind not in "if":
         return host, np.zeros(len(host), bool)
-    return host, host == NOISE
+    return host, is_noise(host)
 
 
 def _tally(backend: Backend, labels: Array, noise: str) -> tuple[np.ndarray, np.ndarray, int]:

@@ -217,7 +217,7 @@ default="k-means++"
             return -self._objective(math.fsum(plan.by_rows(squared, sample_weight)))
 
     def _fit_whole(self, plan: Plan, sample_weight: Any, n_runs: int) -> Partition:
-        require_room_for_centers(plan.job.backend, plan.matrices[0], int(self.n_clusters))
+        require_room_for_centers(plan.job.backend, plan.matrices[0], int(self.n_clusters), copies=9)
         job, metric, (points, spread) = plan.job, plan.metric, plan.measured(self.tol > 0)
         weights = point_weights(job, sample_weight, points)
         start = self._starter(job, metric, points, weights, self.random_state)

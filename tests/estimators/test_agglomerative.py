@@ -217,3 +217,17 @@ def test_linkage_takes_its_data_under_scipys_name_or_ours():
     for arguments in ({}, {"X": CLOUD, "y": CLOUD}):
         with pytest.raises(ValueError, match="needs its data once"):
             linkage(**arguments)
+
+
+@pytest.mark.parametrize("call", [linkage, AgglomerativeClustering().fit, DIANA().fit])
+def test_distances_passed_as_points_draw_a_warning(call):
+    with pytest.warns(hierarchy.ClusterWarning, match="metric='precomputed'"):
+        call(cdist(CLOUD, CLOUD))
+
+
+def test_other_square_input_draws_no_warning(recwarn):
+    distances = cdist(CLOUD, CLOUD)
+    linkage(distances, metric="precomputed")
+    linkage(distances + np.eye(len(CLOUD)))
+    linkage(np.triu(distances))
+    assert not recwarn

@@ -209,3 +209,16 @@ def test_earthquakes_form_258_sequences(shared_data):
     labels = model.fit_predict(np.radians(table[["lat", "lon"]]), times=table["date"])
     sizes = np.bincount(labels[labels >= 0])
     assert (len(sizes), sizes.max()) == (258, 197)
+
+
+@pytest.mark.parametrize("dtype", [str, bytes, object])
+def test_compact_dates_are_days(dtype):
+    days = np.array(["20231231", "20240101T2359", "2024-01-04", "20240105"], dtype)
+    labels = STDBSCAN(1, timedelta(2), min_samples=2).fit_predict(np.zeros((4, 1)), times=days)
+    assert_array_equal(labels, [0, 0, 1, 1])
+
+
+@pytest.mark.parametrize("text", ["240131", "31012024", "1700000000"])
+def test_other_runs_of_digits_are_no_years(text):
+    with pytest.raises(ValueError, match="no dates"):
+        STDBSCAN(1, timedelta(2)).fit([[0]], times=[text])

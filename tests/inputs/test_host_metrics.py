@@ -158,3 +158,19 @@ def test_ensure_all_finite_lets_values_through_as_in_scikit_learn(metric):
         pairwise_distances(rows, far, metric, ensure_all_finite="allow-nan")
     with pytest.raises(ValueError, match="X contains NaN"):
         pairwise_distances(rows, metric=metric)
+
+
+def test_mahalanobis_inverts_a_given_covariance():
+    V = np.cov(X[:50].T)
+    expected = cdist(X, X, "mahalanobis", VI=np.linalg.inv(V))
+    assert_allclose(pairwise_distances(X, metric="mahalanobis", V=V), expected)
+    with pytest.raises(ValueError, match="covariance V is singular"):
+        pairwise_distances(X, metric="mahalanobis", V=np.ones((6, 6)))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("metric", ["dice", "sokalsneath", "braycurtis", "jaccard"])
+def test_empty_sets_equal_each_other_and_share_nothing_with_others(metric, form):
+    rows = form(np.array([[0, 0], [1, 0], [0, 0]], bool))
+    assert_array_equal(pairwise_distances(rows, metric=metric), [[0, 1, 0], [1, 0, 1], [0, 1, 0]])
+    assert_array_equal(DBSCAN(min_samples=2, metric=metric).fit_predict(rows), [0, -1, 0])

@@ -266,3 +266,17 @@ def test_real_headlines(shared_data):
     assert_array_equal(DBSCAN(1, metric="cosine").fit_predict(Z) < 0, Z.getnnz(axis=1) == 0)
     ours, dense = (KMeans(12, random_state=0).fit_predict(A) for A in (Z, Z.toarray()))
     assert_array_equal(ours, dense)
+
+
+@pytest.mark.parametrize("estimator", [KMeans, gpuclust.MiniBatchKMeans])
+def test_centres_that_cannot_fit_are_refused_at_once(device, estimator):
+    wide = sparse.eye_array(1000, 2**30, format="csr")
+    with pytest.raises(MemoryError, match=r"1,000 of them with 1,073,741,824 columns need .* TB"):
+        estimator(1000, device=device).fit(wide)
+
+
+def test_distances_to_centres_that_cannot_fit_are_refused(monkeypatch):
+    model = KMeans(4, random_state=0, device="cpu").fit(X)
+    monkeypatch.setattr("gpuclust.backend.cpu.memory.free_bytes", lambda: 1000)
+    with pytest.raises(MemoryError, match="Transform fewer rows"):
+        model.transform(X)

@@ -14,15 +14,16 @@ from gpuclust.backend.pairs import TOLERANCE
 from gpuclust.backend.sparse.interface import UNDERFLOW, Inverted, SparseLoops, rounding_error
 from gpuclust.backend.sparse.rows import SparseRows, compressed, dense
 
-# For each centre and column: the centre, its successor, its transpose and the limbs of its sum.
-_CENTER_BYTES = 60
 # Asking a device for its free memory would be a noticeable part of a call that needs less.
 _SURELY_FREE = 64 << 20
 
 
-def require_room_for_centers(backend: Backend, X: Array, n_centers: int) -> None:
-    """Refuse the dense centres of sparse rows if they cannot fit."""
-    needed = _CENTER_BYTES * n_centers * X.shape[1]
+def require_room_for_centers(backend: Backend, X: Array, n_centers: int, copies: int = 6) -> None:
+    """Refuse the dense centres of sparse rows if they cannot fit.
+
+    `copies` counts the float64 arrays of their size, such as a transpose and the limbs of sums.
+    """
+    needed = 8 * copies * n_centers * X.shape[1]
     if not isinstance(X, SparseRows) or needed <= budget.scratch(_SURELY_FREE):
         return
     allowed = min(backend.free_bytes(), budget.limit() or needed)
