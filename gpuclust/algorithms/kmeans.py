@@ -54,7 +54,7 @@ def checked_grid(of_points: Spread, dtype: np.dtype, of_weights: Spread | None) 
 class Scatter(NamedTuple):
     """A number of rows, their mean on the host, and the mean variance of their columns."""
 
-    count: int
+    n_rows: int
     mean: np.ndarray
     variance: float
 

@@ -63,7 +63,7 @@ class BlockLloyd(LloydLoop):
         log: Callable[[str], None] | None = None,
     ) -> None:
         dtypes, of_points, of_weights, scatters = zip(*blocks.map(_measure), strict=True)
-        counts, means, within = zip(*(part for part in scatters if part.count), strict=True)
+        counts, means, within = zip(*(part for part in scatters if part.n_rows), strict=True)
         shares, offsets = np.array(counts) / sum(counts), np.stack(means) - means[0]
         with np.errstate(over="ignore", invalid="ignore"):  # refused below
             between = np.square(offsets - shares @ offsets).mean(axis=1)
