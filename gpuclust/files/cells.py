@@ -218,12 +218,12 @@ class CellTable:
         # The comparison spares nearly every cell the trimming.
         return f"(c{i} IS NULL OR c{i} < '!' AND trim(c{i}, E' \\t') = '')"
 
-    def _number(self, i: int) -> str:
+    def _number(self, i: int, bare: bool = False) -> str:
         """Return SQL for a column's cells as floats, with NaN where there is no number."""
         kind = self._types[i]
         if re.fullmatch(_NUMERIC, kind) or kind == "BOOLEAN":
             return f"coalesce(c{i}::{'FLOAT' if kind == 'FLOAT' else 'DOUBLE'}, 'NaN')"
-        number = self._notation.number(self._text(i), i)
+        number = self._notation.number(self._text(i), i, bare)
         if kind == "JSON":  # which holds numbers of its own among texts
             own = f"TRY_CAST({self._text(i)} AS DOUBLE)"
             number = f"CASE WHEN json_type(c{i}) = 'VARCHAR' THEN {number} ELSE {own} END"
@@ -235,10 +235,13 @@ class CellTable:
     def _numbers(self, wanted: Sequence[int]) -> dict[int, np.ndarray]:
         """Return each column as a vector, or as a matrix if its cells are lists."""
         found = {i: self._vectors(i) for i in wanted if self._holds_vectors(i)}
-        if plain := [i for i in dict.fromkeys(wanted) if i not in found]:
-            select = ", ".join(f"{self._number(i)} AS n{i}" for i in plain)
-            fetched = self._fetch(f"SELECT {select} FROM cells")
-            found |= {i: values[self._rows] for i, values in zip(plain, fetched, strict=True)}
+        pending = [i for i in dict.fromkeys(wanted) if i not in found]
+        for bare in (True, False):
+            if pending:
+                select = ", ".join(f"{self._number(i, bare)} AS n{i}" for i in pending)
+                fetched = self._fetch(f"SELECT {select} FROM cells")
+                found |= {i: values[self._rows] for i, values in zip(pending, fetched, strict=True)}
+                pending = [i for i in pending if np.isnan(found[i]).any()]
         return found
 
     def _vectors(self, i: int) -> np.ndarray:
@@ -257,9 +260,17 @@ class CellTable:
         if self._holds_vectors(i):
             return None
         text = self._text(i)
+        rows = f"FROM cells WHERE rowid >= {int(self._header)}"
+        # A first look, which spares a wide table of plain numbers the patterns.
+        (plain,) = self._one(
+            f"SELECT bool_and(coalesce(isfinite(TRY_CAST({text} AS DOUBLE)), false)) "
+            f"FROM ({rows} LIMIT {_SAMPLE_ROWS})"
+        )
+        if plain:
+            return None
         filled = (
-            f"FROM cells WHERE rowid >= {int(self._header)} AND NOT {self._is_empty(i)} "
-            f"AND NOT regexp_full_match({text}, $1) LIMIT {_SAMPLE_ROWS}"
+            f"{rows} AND NOT {self._is_empty(i)} AND NOT regexp_full_match({text}, $1) "
+            f"LIMIT {_SAMPLE_ROWS}"
         )
         is_number = (
             f"TRY_CAST({text} AS DOUBLE) IS NOT NULL "

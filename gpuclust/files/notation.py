@@ -54,17 +54,21 @@ class Notation:
         self._proven |= {"."} if has_floats else set()
         self.decimal = decimal or ("," if self._proven == {","} else ".")
 
-    def number(self, text: str, column: int) -> str:
-        """Return SQL for the `text` of a column's cells as floats, or NULL."""
+    def number(self, text: str, column: int, bare: bool = False) -> str:
+        """Return SQL for the `text` of a column's cells as floats, or NULL.
+
+        With `bare`, which is several times faster, grouped and typeset numbers give NULL too.
+        """
         if self.decimal == ",":
             text = f"translate({text}, ',.', '.,')"
+        if bare:
+            return f"TRY_CAST({text} AS DOUBLE)"
         marks = _SPACES + "," * self._groups(column)
-        # Only a cell that is no number as it stands pays for the rest.
         plain = _plain(text)
         grouped = _literal(rf"[-+]?{_grouped(marks)}(\.\d*)?")
         digits = f"translate({plain}, {_literal(marks)}, '')"
         rest = f"CASE WHEN regexp_full_match({plain}, {grouped}) THEN {digits} ELSE {plain} END"
-        return f"coalesce(TRY_CAST({text} AS DOUBLE), TRY_CAST({rest} AS DOUBLE))"
+        return f"TRY_CAST({rest} AS DOUBLE)"
 
     def doubtful_cells(self, column: int) -> str | None:
         """Return SQL that finds a column's cells with two readings, unless one is far likelier."""
@@ -126,7 +130,8 @@ def _evidence(
     cells = (
         f"SELECT name, {_plain('text')} AS cell "
         f"FROM (SELECT {names} {rows}) UNPIVOT (text FOR name IN ({names})) "
-        "WHERE CASE WHEN contains(text, '.') OR contains(text, ',') THEN strlen(text) < 40 END"
+        "WHERE CASE WHEN contains(text, '.') OR contains(text, ',') "
+        r"THEN regexp_matches(text, '^[^\pL]*\d[^\pL]*([eE].{1,5})?$') END"
     )
     tests = [
         f"regexp_full_match(cell, {_literal(_with_decimal(mark))}) "
