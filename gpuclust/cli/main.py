@@ -23,13 +23,8 @@ _COMMANDS = {
     "demo": demo,
     "info": info,
 }
-
-
-class _Terminated(KeyboardInterrupt):
-    """A signal to end, which unwinds as Ctrl-C does and so removes temporary files."""
-
-    def __init__(self, number: int) -> None:
-        self.number = number
+# The signals that `console` has received. DuckDB may answer one with an error that hides it.
+_signals: list[int] = []
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -48,9 +43,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             reading.name_the_texts(arguments)
             _COMMANDS[arguments.command].run(arguments)
     except (KeyboardInterrupt, Exception) as error:
-        if (interruption := _interruption(error)) is not None:
+        if _signals or _was_interrupted(error):
             _tell("interrupted")
-            return 128 + getattr(interruption, "number", signal.SIGINT)  # as shells report it
+            return 128 + (_signals[0] if _signals else signal.SIGINT)  # as shells report it
         if not isinstance(error, ValueError | OSError | ImportError | MemoryError | RuntimeError):
             raise  # a fault of ours, for which the traceback is the useful report
         _tell(f"error: {str(error) or type(error).__name__}")
@@ -61,9 +56,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def console() -> NoReturn:
     """Run `main` as a process of its own."""
     for number in signal.Signals:
-        # nohup has the process ignore SIGHUP.
-        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, _terminate)
+        ends = number.name in ("SIGINT", "SIGTERM", "SIGHUP")
+        if ends and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _interrupt)
     status = main()
     gc.freeze()  # or collecting the libraries' objects at exit takes a fifth of a short run
     sys.exit(status)
@@ -80,17 +75,19 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _terminate(number: int, frame: object) -> NoReturn:
+def _interrupt(number: int, frame: object) -> None:
+    """Unwind as for Ctrl-C, which removes temporary files."""
+    _signals.append(number)
     # `timeout` signals twice, and the second must not cut the cleaning short.
-    signal.signal(number, lambda *_: None)
-    raise _Terminated(number)
+    if len(_signals) == 1 or number == signal.SIGINT:
+        raise KeyboardInterrupt
 
 
-def _interruption(error: BaseException | None) -> BaseException | None:
+def _was_interrupted(error: BaseException | None) -> bool:
     """Look through the errors in which DuckDB and Numba wrap a Ctrl-C."""
     while error is not None and not isinstance(error, KeyboardInterrupt):
         error = error.__cause__ or error.__context__
-    return error
+    return error is not None
 
 
 def _tell(message: str) -> None:

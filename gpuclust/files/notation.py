@@ -95,9 +95,9 @@ class Notation:
 
     def _groups(self, column: int) -> bool:
         """Tell whether the mark that is not the decimal one groups digits in a column."""
-        if self._given or self._has_floats:
-            return self._given
         own = self._evidence.get(column, _Evidence())
+        if self._given or (self._has_floats and "," in own.doubtful):
+            return self._given
         if own.proven:
             return own.proven == {self.decimal}
         # Without integers such as 950 beside it, 52.123 may just come from another source.

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from gpuclust.cli.main import main
 from gpuclust.files.formats import read_table, write_labels
 from gpuclust.files.table import ReadOptions
 
@@ -198,3 +199,11 @@ def test_labels_stay_with_their_rows_in_a_file_read_by_many_threads(read, tmp_pa
     write_labels(tmp_path / "out.csv", table, values)
     written = np.loadtxt(tmp_path / "out.csv", int, delimiter=",", skiprows=1, usecols=(0, 2))
     assert_array_equal(written.T, [values, values])
+
+
+def test_the_command_takes_a_file_of_texts_without_a_column_name(tmp_path):
+    (tmp_path / "in.txt").write_text("rain, wind\nwind and rain\nshares fall\nshares, bonds fall\n")
+    line = ["cluster", str(tmp_path / "in.txt"), "-a", "kmeans", "-k", "2", "--no-cache"]
+    assert main([*line, "-o", str(tmp_path / "out.npy")]) == 0
+    labels = np.load(tmp_path / "out.npy")
+    assert labels[0] == labels[1] != labels[2] == labels[3]

@@ -226,6 +226,14 @@ def test_numbers_stored_as_such_are_never_read_as_thousands(tmp_path):
         assert_array_equal(table.features(None).X, [[1.125, 1.5], [950, 2.5]])
 
 
+def test_a_sheet_may_hold_grouped_digits_as_text_beside_numbers(tmp_path):
+    save_workbook(tmp_path / "in.xlsx", data=[["x", "y"], [1.5, 1.5], ["1,200.5", "1,200"]])
+    table = read_table(tmp_path / "in.xlsx")
+    assert_array_equal(table.features(["x"]).X, [[1.5], [1200.5]])
+    with pytest.raises(ValueError, match=r"'1,200'.*--decimal"):
+        table.features(["y"])
+
+
 def test_a_wide_sparse_matrix_gets_no_name_for_each_column(tmp_path):
     cells = ([1.0, 2, 3, 4], ([0, 1, 2, 2], [0, 5, 6, 10**8 - 1]))
     sparse.save_npz(tmp_path / "in.npz", sparse.csr_array(cells, shape=(3, 10**8)))
