@@ -280,3 +280,9 @@ def test_distances_to_centres_that_cannot_fit_are_refused(monkeypatch):
     monkeypatch.setattr("gpuclust.backend.cpu.memory.free_bytes", lambda: 1000)
     with pytest.raises(MemoryError, match="Transform fewer rows"):
         model.transform(X)
+
+
+def test_a_search_over_too_many_columns_is_refused(device):
+    wide = sparse.eye_array(10, 2**30, format="csr")
+    with gpuclust.memory_budget("1GB"), pytest.raises(MemoryError, match="Drop the empty columns"):
+        DBSCAN(device=device).fit(wide)

@@ -24,8 +24,12 @@ from gpuclust.backend.sparse import seeding
 from gpuclust.backend.sparse.centers import SparseCenterSearch, center_distances
 from gpuclust.backend.sparse.graph import GraphIndex
 from gpuclust.backend.sparse.interface import Inverted, SparseLoops, invert
+from gpuclust.backend.sparse.room import require_room
 from gpuclust.backend.sparse.rows import SparseRows, compressed
 from gpuclust.backend.sparse.runs import SparseRuns
+
+# The peak of a search for each column, whether or not that has entries.
+_COLUMN_BYTES = 24
 
 
 class SparseBackend:
@@ -136,6 +140,9 @@ class SparseBackend:
     def _inverted(self, Y: Array, p: float) -> Inverted:
         """Invert points, unless they are the last ones again: callers work in batches."""
         if self._latest is None or self._latest[0] is not Y or self._latest[1].p != p:
+            subject = f"The lists of rows for {Y.shape[1]:,} sparse columns"
+            remedy = "Drop the empty columns, as in X[:, numpy.unique(X.indices)]."
+            require_room(self._dense, _COLUMN_BYTES * Y.shape[1], subject, remedy)
             self._latest = Y, invert(self.loops, compressed(self._dense.xp, Y), p)
         return self._latest[1]
 

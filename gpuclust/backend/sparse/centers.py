@@ -8,14 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from gpuclust.backend import budget
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.pairs import TOLERANCE
 from gpuclust.backend.sparse.interface import UNDERFLOW, Inverted, SparseLoops, rounding_error
+from gpuclust.backend.sparse.room import require_room
 from gpuclust.backend.sparse.rows import SparseRows, compressed, dense
-
-# Asking a device for its free memory would be a noticeable part of a call that needs less.
-_SURELY_FREE = 64 << 20
 
 
 def require_room_for_centers(backend: Backend, X: Array, n_centers: int, copies: int = 6) -> None:
@@ -23,17 +20,13 @@ def require_room_for_centers(backend: Backend, X: Array, n_centers: int, copies:
 
     `copies` counts the float64 arrays of their size, such as a transpose and the limbs of sums.
     """
-    needed = 8 * copies * n_centers * X.shape[1]
-    if not isinstance(X, SparseRows) or needed <= budget.scratch(_SURELY_FREE):
-        return
-    allowed = min(backend.free_bytes(), budget.limit() or needed)
-    if needed > allowed:
-        raise MemoryError(
-            f"Centres are dense, so {n_centers:,} of them with {X.width:,} columns need about "
-            f"{budget.in_words(needed)} on {backend.name}, but the memory budget, or what is free, "
-            f"is {budget.in_words(allowed)}. Ask for fewer clusters, drop empty and rare columns, "
-            "or make the rows narrow with sklearn.decomposition.TruncatedSVD."
+    if isinstance(X, SparseRows):
+        subject = f"Centres are dense, so {n_centers:,} of them with {X.width:,} columns"
+        remedy = (
+            "Ask for fewer clusters, drop empty and rare columns, or make the rows narrow with "
+            "sklearn.decomposition.TruncatedSVD."
         )
+        require_room(backend, 8 * copies * n_centers * X.width, subject, remedy)
 
 
 class SparseCenterSearch:
