@@ -14,7 +14,8 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Any
 
 PATIENCE = 30
 """Seconds after which a fork goes ahead, since a job may be waiting for the thread that forks."""
@@ -70,6 +71,7 @@ def _before_fork() -> None:
     _changed.acquire()
     _forking.add(threading.get_ident())
     _changed.wait_for(lambda: _working <= _forking, PATIENCE)
+    _locking_properties(len(sys.modules))  # found once here, not again in every child
 
 
 def _in_parent() -> None:
@@ -83,17 +85,17 @@ def _in_child() -> None:
     _changed = threading.Condition()
     _working.intersection_update({threading.get_ident()})
     _forking.clear()
-    if sys.version_info < (3, 12):
-        _unlock_cached_properties()
+    for each in _locking_properties(len(sys.modules)):
+        each.lock = threading.RLock()
 
 
-def _unlock_cached_properties() -> None:
-    """In Python 3.11 all instances share a property's lock, and a paused job may be holding it."""
-    modules = [module for name, module in sys.modules.items() if name.startswith("gpuclust.")]
-    classes = {each for m in modules for each in vars(m).values() if isinstance(each, type)}
-    for member in (member for each in classes for member in vars(each).values()):
-        if isinstance(member, cached_property):
-            vars(member)["lock"] = threading.RLock()
+@lru_cache(maxsize=1)
+def _locking_properties(n_modules: int) -> list[Any]:
+    """List our cached properties. In Python 3.11 each has one lock, which a paused job may hold."""
+    modules = [module for name, module in sys.modules.copy().items() if name.startswith("gpuclust")]
+    classes = {each for m in modules for each in vars(m).copy().values() if isinstance(each, type)}
+    members = (member for each in classes for member in vars(each).copy().values())
+    return [each for each in members if isinstance(each, cached_property) and hasattr(each, "lock")]
 
 
 if hasattr(os, "register_at_fork"):

@@ -116,6 +116,7 @@ def test_a_child_can_read_a_property_that_another_thread_was_computing(monkeypat
             return os.getpid() != parent or forked.wait(2 * PATIENCE)
 
     monkeypatch.setitem(sys.modules, "gpuclust.lazy", SimpleNamespace(Lazy=Lazy))
+    forks._locking_properties.cache_clear()
     with ThreadPoolExecutor() as other:
         other.submit(lambda: Lazy().value)
         started.wait(PATIENCE)

@@ -63,7 +63,7 @@ def _left_by_control_groups() -> Iterator[int]:
 @functools.cache
 def _control_groups() -> list[tuple[Path, tuple[str, ...]]]:
     """List the limit's file and the entries of usage, for this process's group and those above."""
-    found = []
+    found: list[tuple[Path, tuple[str, ...]]] = []
     with contextlib.suppress(OSError):
         for line in MEMBERSHIPS.read_text().splitlines():
             _, controller, name = line.split(":", 2)

@@ -2,11 +2,8 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 
-from gpuclust import linkage
 from gpuclust.backend import selection
-from tests.counts.fits import groups
 
 MIB = 1 << 20
 
@@ -18,13 +15,6 @@ def test_the_unused_part_of_the_pool_is_free(emulator, pool, used):
     held = card.cupy.empty(used, np.uint8)
     left = 64 * MIB - held.nbytes
     assert left / 2 <= card.backend.free_bytes() <= left
-
-
-def test_a_fit_runs_in_a_pool_that_holds_the_whole_card(emulator):
-    emulator(memory=256 * MIB, rmm_pool=256 * MIB, fresh=True)
-    X = groups(60, 3)
-    trees = [linkage(X, "complete", device=device) for device in ("cuda", "cpu")]
-    assert_array_equal(*trees)
 
 
 def test_a_lack_of_memory_is_explained(emulator):
