@@ -49,15 +49,19 @@ def core_distances(
         reached = xp.cumsum(whole[0][found.rows], axis=1) >= whole[1]
         return xp.where(reached, found.reduced, np.inf).min(axis=1)
 
-    core = xp.empty(count)
-    lists = Neighbors(xp.empty((count, kept), np.int32), xp.empty((count, kept)))
     # A graph is as large as its lists already, and only as a whole has each point list itself.
-    for batch in [slice(0, count)] if index.traversal == "graph" else batches(backend, count, k):
-        everyone = own and batch == slice(0, count)
-        found = index.nearest(None if everyone else queries[batch], k)
-        core[batch] = radii(found)
-        lists.rows[batch], lists.reduced[batch] = found.rows[:, :kept], found.reduced[:, :kept]
-        del found  # before the next batch is allocated
+    if k == kept or index.traversal == "graph":
+        lists = index.nearest(None if own else queries, k)
+        core = radii(lists).copy()
+    else:
+        core = xp.empty(count)
+        lists = Neighbors(xp.empty((count, kept), np.int32), xp.empty((count, kept)))
+        for batch in batches(backend, count, k):
+            everyone = own and batch == slice(0, count)
+            found = index.nearest(None if everyone else queries[batch], k)
+            core[batch] = radii(found)
+            lists.rows[batch], lists.reduced[batch] = found.rows[:, :kept], found.reduced[:, :kept]
+            del found  # before the next batch is allocated
     if whole is None:
         return CoreDistances(core, lists)
     # Light neighbours may not add up to min_samples. Those rows look further, while any is left.

@@ -12,6 +12,7 @@ import numpy as np
 from gpuclust.backend import summation
 from gpuclust.backend.batches import pair_slices
 from gpuclust.backend.interface import Array, Backend, Band, RunDistances
+from gpuclust.backend.sparse.centers import require_room_for_centers
 from gpuclust.backend.sparse.rows import SparseRows
 
 
@@ -110,6 +111,7 @@ def group_means(
     backend: Backend, X: Array, groups: Array, n_groups: int, weights: Array | None = None
 ) -> Array:
     """Return the float64 mean of each group's rows, from exact sums. No group may be -1."""
+    require_room_for_centers(backend, X, n_groups)
     of_weights = None if weights is None else backend.spread(weights[:, None], variance=False)
     grid = summation.grid_for(backend.spread(X, variance=False), X.dtype, of_weights)
     sums = backend.group_sums(X, weights, n_groups, grid)

@@ -37,7 +37,7 @@ def spanning_tree(
     core = xp.zeros(n) if core is None else core
     floors = xp.maximum(core, neighbors.reduced[:, -1])
     labels, count = xp.arange(n, dtype=np.int32), n
-    edges = ForeignEdges(labels.copy(), xp.zeros(n), xp.zeros(n))
+    edges = ForeignEdges(xp.arange(n, dtype=np.int32), xp.zeros(n), xp.zeros(n))
     pieces = [TreeEdges(labels[:0], labels[:0], floors[:0])]
     while count > 1:
         backend.renew_foreign(neighbors, labels, core, edges)

@@ -195,7 +195,7 @@ class HDBSCAN(ClusterMixin, Estimator):
             backend, rows = job.backend, floats(job, matrix)
             weights = read_weights(job, sample_weight, len(rows))
             weights = None if weights is None else to_host(weights)
-            self._search, self._kept = search, keep_rows(job, rows, search.is_matrix, weights)
+            self._search, self._kept = search, keep_rows(job, matrix, rows, metric, weights)
             weights = None if weights is None else weights[self._kept.rows]
             check_enough(search.min_samples, len(self._kept.rows), weights)
             rows = symmetric(job, rows) if search.is_matrix else rows

@@ -10,6 +10,7 @@ from gpuclust.algorithms.hdbscan import attach
 from gpuclust.algorithms.representatives import centroid, mean_direction, medoid
 from gpuclust.backend import progress
 from gpuclust.backend.interface import Array
+from gpuclust.backend.sparse.centers import require_room_for_centers
 from gpuclust.backend.sparse.rows import dense
 from gpuclust.estimators._hdbscan_search import Search
 from gpuclust.hierarchy import membership
@@ -73,6 +74,7 @@ class Fitted(NamedTuple):
         weights = probabilities if weights is None else probabilities * weights
         rows, groups = floats(job, self.data), membership.members(labels, np.arange(len(labels)))
         kinds = [kind for kind in ("centroid", "medoid") if wanted in (kind, "both")]
+        require_room_for_centers(backend, rows, len(groups), copies=len(kinds))
         centers = {f"{kind}s_": backend.xp.empty((len(groups), rows.shape[1])) for kind in kinds}
         for label, group in enumerate(groups):
             own, shares = rows.take(job.take(self.kept.rows[group]), 0), job.take(weights[group])
@@ -91,7 +93,7 @@ class Fitted(NamedTuple):
     def _queries(self, job: Job, matrix: Array) -> tuple[Kept, Array]:
         """Return the finite rows of `matrix`, and those as queries of the kept fitted rows."""
         metric, rows = self.search.metric, floats(job, matrix, self.data)
-        kept = keep_rows(job, rows, self.search.is_matrix)
+        kept = keep_rows(job, matrix, rows, metric)
         if not kept.everyone:
             rows = rows.take(job.take(kept.rows), axis=0)
         if not self.kept.everyone:

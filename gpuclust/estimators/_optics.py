@@ -156,7 +156,7 @@ class OPTICS(ClusterMixin, Estimator):
             min_size = _count("min_cluster_size", self.min_cluster_size, n)
         with running(self.device, effort.ORDERING * metric.work(n, matrix), matrix) as job:
             backend, limit = job.backend, metric.limit(max_eps)
-            points = metric.points(backend, job.points(matrix))
+            points = metric.checked(job, matrix)
             index = metric.index(backend, points)
             core, ordering = optics(backend, index, points, metric.ordering, min_samples, limit)
             core, reach = to_host(core), to_host(ordering.reach)

@@ -9,8 +9,9 @@ from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.inputs.arrays import working_dtype
 from gpuclust.inputs.job import Job
-from gpuclust.inputs.metrics import require_square
+from gpuclust.inputs.metrics import Metric, Precomputed, require_square
 from gpuclust.inputs.parameters import InputError
+from gpuclust.inputs.ranges import ordinary_bounds
 
 NOISE, INFINITE, MISSING = -1, -2, -3
 """scikit-learn's labels for noise, and for rows that hold infinity or NaN."""
@@ -50,11 +51,17 @@ class Kept(NamedTuple):
         return extended
 
 
-def keep_rows(job: Job, X: Array, is_matrix: bool, weights: np.ndarray | None = None) -> Kept:
-    """Keep the finite rows of `X` that have weight. In a matrix, infinity means far apart."""
-    backend, xp = job.backend, job.backend.xp
+def keep_rows(
+    job: Job, matrix: Array, X: Array, metric: Metric, weights: np.ndarray | None = None
+) -> Kept:
+    """Keep the finite rows that have weight. Among given distances, infinity means far apart.
+
+    `X` is `floats` of `matrix`. Kept rows that float64 cannot measure are refused.
+    """
+    backend, xp, is_matrix = job.backend, job.backend.xp, isinstance(metric, Precomputed)
     fallback = np.full(len(X), NOISE, np.int8)
-    if backend.first_nonfinite_row(X) is not None:
+    bounds = ordinary_bounds(matrix, X, metric.powers())
+    if unusual := backend.first_nonfinite_row(X, bounds) is not None:
         missing = backend.to_host(_rows_with(xp.isnan, X))
         if is_matrix and missing.any():
             raise InputError(
@@ -64,8 +71,13 @@ def keep_rows(job: Job, X: Array, is_matrix: bool, weights: np.ndarray | None = 
         if not is_matrix:
             fallback[backend.to_host(_rows_with(xp.isinf, X))] = INFINITE
             fallback[missing] = MISSING
-    usable = fallback == NOISE
-    return Kept(np.flatnonzero(usable if weights is None else usable & (weights > 0)), fallback)
+    usable = fallback == NOISE if weights is None else (fallback == NOISE) & (weights > 0)
+    is_whole = matrix.dtype.kind in "iu"
+    if unusual and usable.any() and (is_whole or not is_matrix):
+        # A kept row stands in for the others, so that a message still names the right row.
+        rows = X.take(job.take(np.where(usable, np.arange(len(X)), usable.argmax())), axis=0)
+        job.check(matrix if is_whole else rows, rows, "X", metric.powers())
+    return Kept(np.flatnonzero(usable), fallback)
 
 
 def _rows_with(test: Callable[[Array], Array], X: Array) -> Array:

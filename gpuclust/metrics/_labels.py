@@ -8,7 +8,7 @@ from gpuclust.algorithms.group_distances import Grouping
 from gpuclust.backend.counting import count_labels
 from gpuclust.backend.cuda import interchange
 from gpuclust.backend.interface import Array
-from gpuclust.inputs.arrays import gpu_of, read_array
+from gpuclust.inputs.arrays import gpu_of, is_cudf, read_array
 from gpuclust.inputs.incomplete import is_noise
 from gpuclust.inputs.job import Job, to_host
 from gpuclust.inputs.parameters import InputError, check_choice
@@ -22,6 +22,7 @@ NOISE_POLICIES = {
 
 def read_labels(labels: Any, name: str, length: int | None = None) -> Array:
     """Return a NumPy or CuPy vector of numbers, text or objects, with none missing."""
+    labels = labels.to_pandas() if is_cudf(labels) else labels
     is_tensor = hasattr(labels, "detach") or interchange.is_on_gpu(labels)
     array = read_array(labels, name) if is_tensor else np.asarray(labels)
     if array.ndim != 1:
@@ -45,6 +46,7 @@ def read_labels(labels: Any, name: str, length: int | None = None) -> Array:
 
 def named_labels(labels: Any, name: str, length: int | None = None) -> np.ndarray:
     """Return checked labels on the host, with the objects that `read_labels` would number."""
+    labels = labels.to_pandas() if is_cudf(labels) else labels
     checked = read_labels(labels, name, length)
     is_tensor = hasattr(labels, "detach") or gpu_of(checked) is not None
     return to_host(checked) if is_tensor else np.asarray(labels)

@@ -49,7 +49,8 @@ def heaviest_matching(counts: csr_array) -> int:
     n, m = counts.shape
     table = _Table(*(a.astype(np.int64) for a in (counts.indptr, counts.indices, counts.data)))
     matching = _Matching(*(np.full(size, value) for value in (0, -1) for size in (n, m)))
-    search = _Search(*np.full((4, m), -1), empty_tournament(m))
+    slot_of, columns, distances, sources = np.full((4, m), -1)
+    search = _Search(slot_of, columns, distances, sources, empty_tournament(m))
     done = 0
     while done < n:
         done = _add_rows(table, matching, search, done, SLICE_CELLS)

@@ -28,7 +28,7 @@ def silhouettes(
             space, grouping = space_of(job, matrix, metric), read_grouping(job, labels, noise)
             validity.require_clusters(grouping.sizes)  # before the pass, which may take long
             measure = validity.silhouette if mean else validity.silhouettes
-            found: Any = measure(job.backend, grouping, *space.group_distances([grouping]))
+            found: Any = measure(job.backend, grouping, space.group_distances([grouping])[0])
             return found if mean else job.give(found.astype(result_dtype(matrix), copy=False))
 
         def streamed(blocks: StreamedBlocks) -> Any:

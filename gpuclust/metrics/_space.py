@@ -87,7 +87,7 @@ def work_on(matrix: Array, metric: Metric, pairs: bool) -> float:
 
 def space_of(job: Job, matrix: Array, metric: Metric) -> Space:
     """Move the result of `read_matrix` to the job's device, and check it."""
-    points = metric.points(job.backend, job.points(matrix))
+    points = metric.checked(job, matrix)
     if isinstance(metric, Precomputed):
         _check_distance_matrix(require_every_pair(points))
     return Space(job, metric, points)

@@ -367,9 +367,22 @@ def test_glosh_compares_a_rows_density_with_its_nearest_peak():
     assert_allclose(model.cluster_persistence_, [1 - 1 / 14, 1 - 2 / 14])
 
 
-def test_overflowing_distances_do_not_pass_for_noise_in_silence():
-    with pytest.warns(RuntimeWarning, match=r"overflow.*divide X"):
-        HDBSCAN(2, device="cpu").fit(np.arange(6.0)[:, None] * 1e200)
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        ([np.nan, 0, 1, 1e200], "row 3.*overflow"),
+        ([np.inf, 0, 1e-170, 2e-170], "underflows"),
+        ([2**60, 2**60 + 1, 2**60 + 2], "beyond 2"),
+    ],
+)
+def test_rows_that_float64_cannot_measure_are_refused(column, message):
+    with pytest.raises(ValueError, match=message):
+        HDBSCAN(2, device="cpu").fit(np.array(column)[:, None])
+
+
+def test_an_extreme_row_of_weight_zero_is_left_out():
+    model = HDBSCAN(2, device="cpu").fit([[0], [1], [8], [9], [1e200]], None, [1, 1, 1, 1, 0])
+    assert model.labels_.tolist() == [0, 0, 1, 1, -1]
 
 
 def test_the_call_in_bertopics_manual():

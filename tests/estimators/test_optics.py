@@ -154,6 +154,12 @@ def test_the_work_along_a_line_is_far_from_quadratic(monkeypatch, kind):
     assert slices(32_000) < 16 * slices(4000)
 
 
+@pytest.mark.parametrize(("scale", "message"), [(1e200, "overflow"), (1e-170, "underflows")])
+def test_rows_that_float64_cannot_measure_are_refused(scale, message):
+    with pytest.raises(ValueError, match=message):
+        OPTICS(device="cpu").fit(X * scale)
+
+
 def test_warns_when_nothing_is_reached():
     with pytest.warns(UserWarning, match="larger max_eps"):
         assert (OPTICS(max_eps=1e-6, device="cpu").fit_predict(X) == -1).all()

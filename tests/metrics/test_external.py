@@ -1,8 +1,10 @@
 """External scores against scikit-learn, brute force and exact arithmetic."""
 
 import math
+import sys
 from fractions import Fraction
 from itertools import permutations
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -153,3 +155,14 @@ def test_counts_stay_exact_at_a_billion_rows():
 def test_bad_labels_are_named(a, b, message):
     with pytest.raises(ValueError, match=message):
         metrics.rand_score(a, b)
+
+
+def test_labels_may_be_a_series_of_cudf(monkeypatch):
+    class Series:
+        def to_pandas(self):
+            return pd.Series(["a", "b", "b"])
+
+    monkeypatch.setitem(
+        sys.modules, "cudf", SimpleNamespace(DataFrame=Series, Series=Series, Index=Series)
+    )
+    assert metrics.adjusted_rand_score(Series(), [4, 7, 7]) == 1

@@ -27,6 +27,12 @@ def ticks(labels):
     return [label.get_text() for label in labels]
 
 
+def test_rows_that_hdbscan_could_not_use_are_no_clusters(ax):
+    plot.contingency([0, 0, 0, 1, 1], [-3, -2, 0, 1, -1], ax=ax)
+    names = ticks(ax.get_xticklabels())
+    assert names[:2] == ["0", "1"] and set(names[2:]) == {"missing", "infinite", "noise"}
+
+
 def test_k_distance_marks_the_suggestion(ax):
     found = tuning.suggest_eps(X, device="cpu")
     curve, suggested, knee = plot.k_distance(found, ax=ax).lines

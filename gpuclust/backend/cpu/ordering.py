@@ -66,10 +66,13 @@ def reachability_order(X: np.ndarray, p: float | None, core: np.ndarray, limit: 
     space = _Space(boxes, matrix, p, float(limit), widening, core[boxes.order], positions)
     nodes = len(boxes.spans)
     frontier = _Frontier(
-        np.full(n, np.inf),
-        np.full(n, -1, np.int32),
-        *(np.empty(nodes, dtype) for dtype in (float, np.int32, float, np.int32)),
-        empty_tournament(n),
+        reach=np.full(n, np.inf),
+        steps=np.full(n, -1, np.int32),
+        highest=np.empty(nodes),
+        highest_steps=np.empty(nodes, np.int32),
+        lowest=np.empty(nodes),
+        rows=np.empty(nodes, np.int32),
+        deferred=empty_tournament(n),
     )
     rows, reach = np.empty(n, np.int32), np.empty(n)
     scratch = np.empty(nodes, np.int64), np.empty(LANES)
