@@ -7,8 +7,12 @@ A cut's *duration* is the length, in log eps, of the cuts around it, each discou
 by its difference in the log odds of that share. Its *information* is the collision entropy of its
 clusters' sizes, times the share of pairs in which neither row is noise: about 0 for one cluster
 with outliers, and for a few specks amid noise. Its *stability* is the product of the two.
+
+Rounded columns part the rows by their values at any eps below their step, and make distances jump
+above it. The duration leaves out both effects.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,10 +34,17 @@ class StableRange(NamedTuple):
     high: float
 
 
+class Rounding(NamedTuple):
+    """A rounded column's step, and the entropy that its values add to those of coarser columns."""
+
+    step: float
+    entropy: float
+
+
 class Stability:
     """The stability of every cut. Cut i holds from `heights[i]` up to `heights[i + 1]`."""
 
-    def __init__(self, hierarchy: Hierarchy) -> None:
+    def __init__(self, hierarchy: Hierarchy, rounded: Sequence[Rounding] = ()) -> None:
         n, heights = len(hierarchy.core), hierarchy.heights
         linkage = hierarchy.linkage()
         sizes = np.concatenate([np.ones(n), linkage[:, 3]])[linkage[:, :2].astype(np.int64)]
@@ -49,12 +60,13 @@ class Stability:
             np.sort(hierarchy.core).searchsorted(heights[last], "right"),
         )
         clustered = core * (core - 1.0) / (n * (n - 1))
-        information = clustered * np.log(np.maximum(clustered / together, 1))
+        entropy = np.log(np.maximum(clustered / together, 1))
         self._odds = np.log(together / (1 - together))
         pools = ((self._odds - self._odds[0]) * (_STEPS / TOLERANCE)).astype(np.int64)
         discounts = np.exp(-abs(np.arange(-_REACH, _REACH + 1)) / _STEPS)
-        lengths = np.bincount(pools, np.diff(np.log(self._edges())))
-        self._scores = information * np.convolve(lengths, discounts)[_REACH:][pools]
+        lengths, doubt = _lengths(self._edges(), entropy, rounded)
+        duration = np.convolve(np.bincount(pools, lengths), discounts)[_REACH:][pools] - doubt
+        self._scores = clustered * entropy * np.maximum(duration, 0)
 
     def at(self, eps: float) -> float:
         """Return the stability of the cut at <= `eps`."""
@@ -77,3 +89,18 @@ class Stability:
     def _edges(self) -> np.ndarray:
         """Duplicates merge at 0, which has no logarithm: their cut counts as one doubling."""
         return np.where(self.heights > 0, self.heights, self.heights[1:2] / 2)
+
+
+def _lengths(
+    edges: np.ndarray, entropy: np.ndarray, rounded: Sequence[Rounding]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each cut's length in log eps, and the length that an error of half a step spans.
+
+    Below a step, a length counts only for the share of the entropy that the column leaves open.
+    """
+    logs = np.log(edges)
+    lengths, crossed = np.diff(logs), np.zeros(len(entropy))
+    for step, explained in rounded:
+        lengths -= np.diff(np.minimum(logs, np.log(step))) * explained / np.maximum(entropy, 1e-9)
+        crossed = np.maximum(crossed, step * (edges[1:] >= step))
+    return np.maximum(lengths, 0), np.log1p(crossed / 2 / np.maximum(edges[:-1], crossed))

@@ -1,5 +1,6 @@
 """Says in plain words why no eps works, and what to try."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +17,14 @@ class Evidence(NamedTuple):
     """The best setting found, and the data around it."""
 
     min_samples: int
-    n_features: int
     k_distances: np.ndarray
     typical_distance: float
     is_squared: bool
     """Whether the metric grows with the square of a length, as cosine distance does."""
+    step: float
+    """That of the most coarsely rounded column, or 0."""
     stability: float
+    needed: float
     n_clusters: int
     noise_share: float
 
@@ -35,22 +38,25 @@ def knee(curve: np.ndarray) -> tuple[int, float]:
     return int(sag.argmax()), float(sag.max())
 
 
-def chance_stability(min_samples: int, n_features: int) -> float:
-    """Return a stability that uniform and Gaussian clouds seldom reach.
+def chance_stability(n_samples: int, min_samples: int, dimension: float, is_squared: bool) -> float:
+    """Return a stability that data without clusters seldom reaches.
 
-    `benchmarks.tuning_quality` counts how often they do. On a line, any chance gap cuts the data.
+    On a line any chance gap cuts the data, and more rows have wider ones. Between a line and a
+    plane, the bar is interpolated by the local `dimension`. Squaring doubles lengths in log eps.
+    `benchmarks.tuning_quality` counts how often chance reaches the bar.
     """
-    return max(0.6 / min_samples, 0.02) * (5 if n_features == 1 else 1)
+    plane = max(0.6 / min_samples, 3 / min_samples**2, 0.02)
+    line = max(0.5 * math.log(n_samples) / min_samples, plane)
+    return max(plane * (line / plane) ** (2 - max(dimension, 1)) * (1 + is_squared), plane)
 
 
 def diagnose(found: Evidence) -> str:
     """Return why the setting cannot be trusted, or "" if it can."""
-    enough = chance_stability(found.min_samples, found.n_features)
-    if found.n_clusters > 1 and found.stability >= enough:
+    if found.n_clusters > 1 and found.stability >= found.needed:
         return ""
     return (
         f"No eps gives clusters that last (stability {found.stability:.3f}; "
-        f"{enough:.3f} is needed). {_cause(found)}"
+        f"{found.needed:.3f} is needed). {_cause(found)}"
     )
 
 
@@ -71,6 +77,11 @@ def _cause(found: Evidence) -> str:
         return f"{len(curve)} rows are too few for min_samples={k}. Try AgglomerativeClustering."
     if high == 0:
         return "Nearly all rows are duplicates. Check the columns, or cluster the distinct rows."
+    if middle < found.step:
+        return (
+            f"Values come in steps of {found.step:.3g}, so a smaller eps only sorts the rows by "
+            "value, and no wider gap divides them. Scale or drop the coarsest column."
+        )
     if middle >= found.typical_distance * _CONCENTRATED ** (1 + found.is_squared) > 0:
         return (
             f"Distances are concentrated: the radius that holds {k} rows is "

@@ -102,11 +102,10 @@ def suggest_eps(
     (True, array([0, 0, 0, 1, 1, 1]))
     """
     chosen, matrix = read_metric(metric, p, metric_params), read_matrix(X, sparse=True)
-    n_features = degrees_of_freedom(matrix, chosen)
-    rules = suggest_min_samples(len(matrix), n_features)
+    rules = suggest_min_samples(len(matrix), degrees_of_freedom(matrix, chosen))
     k = rules.default if min_samples is None else check_integer("min_samples", min_samples, 1)
     with searchable(matrix, chosen, k, device) as data:
-        survey = Survey(data, [k], n_features)
+        survey = Survey(data, [k], matrix)
         stability = survey.stability[k]
         proposals = [
             ("stable", survey.tidy(eps, k), low, high)

@@ -20,7 +20,7 @@ from gpuclust.inputs.parameters import (
 from gpuclust.inputs.sparse import is_sparse
 from gpuclust.metrics import adjusted_rand_score, purity_score, v_measure_score
 from gpuclust.metrics._labels import NOISE_POLICIES, read_labels
-from gpuclust.tuning._diagnosis import chance_stability, diagnose, remarks
+from gpuclust.tuning._diagnosis import diagnose, remarks
 from gpuclust.tuning._min_samples import suggest_min_samples
 from gpuclust.tuning._results import Advice
 from gpuclust.tuning._silhouettes import read_sample_size, silhouettes
@@ -121,20 +121,20 @@ def dbscan_grid(
     scored = check_flag("silhouette", silhouette) and not (metric == "precomputed" and is_sparse(X))
 
     with searchable(matrix, chosen, counts[-1], device) as data:
-        survey, job = Survey(data, counts, n_features), data.job
+        survey, job = Survey(data, counts, matrix), data.job
         radii = radii or _default_radii(survey, counts)
         settings = [(radius, count) for count in counts for radius in radii]
         labellings = survey.labels(settings)
         cells = []
         for (radius, count), labels in zip(settings, labellings, strict=True):
             shares, stability = survey.shares(labels), survey.stability[count].at(radius)
-            support = (shares.n_clusters > 1) * stability / chance_stability(count, n_features)
+            support = (shares.n_clusters > 1) * stability / survey.needed[count]
             cells.append(GridCell(radius, count, *shares, stability, support, job.give(labels)))
         best = max(range(len(cells)), key=lambda i: _merit(cells[i]))
         evidence = survey.evidence(*settings[best], survey.shares(labellings[best]))
         diagnosis = diagnose(evidence)
         if diagnosis:
-            diagnosis = _missed_range(survey, n_features) or diagnosis
+            diagnosis = _missed_range(survey) or diagnosis
     del survey, data, labellings  # makes room for the silhouettes
 
     notes: list[str] = []
@@ -185,10 +185,10 @@ def _merit(cell: GridCell) -> tuple[float, float]:
     return cell.support, -max(cell.noise_share, cell.largest_share)
 
 
-def _missed_range(survey: Survey, n_features: int) -> str:
+def _missed_range(survey: Survey) -> str:
     for count, stability in survey.stability.items():
         for eps, low, high in stability.ranges(1):
-            if stability.at(eps) >= chance_stability(count, n_features):
+            if stability.at(eps) >= survey.needed[count]:
                 return (
                     "No eps of this grid gives clusters that last, but others do. Try eps from "
                     f"{low:.4g} to {high:.4g} with min_samples={count}."

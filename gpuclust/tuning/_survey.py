@@ -8,21 +8,28 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.algorithms.density_sweep import DensitySweep
-from gpuclust.backend import effort
+from gpuclust.backend import effort, norms
 from gpuclust.backend.counting import count_labels
 from gpuclust.backend.interface import Array, Index
 from gpuclust.backend.pairs import Form
 from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.hierarchy.reachability import Hierarchy
-from gpuclust.hierarchy.stability import Stability
+from gpuclust.hierarchy.stability import Rounding, Stability
 from gpuclust.inputs.incomplete import symmetric
 from gpuclust.inputs.job import Job, running, to_host
-from gpuclust.inputs.metrics import Metric, Precomputed, overflow_message
+from gpuclust.inputs.metrics import Cosine, Haversine, Metric, Precomputed, overflow_message
 from gpuclust.inputs.parameters import InputError
-from gpuclust.tuning._diagnosis import Evidence, knee
+from gpuclust.metrics._space import sample_of
+from gpuclust.tuning._diagnosis import Evidence, chance_stability, knee
+from gpuclust.tuning._rounding import added_entropies, column_steps
 from gpuclust.tuning._silhouettes import sample_rows
 
 _SAMPLED_ROWS = 256
+_SAMPLED_VALUES = 2**19
+_NEIGHBORS = (32, 512)
+"""The least and the most neighbours among which the dimension is measured."""
+_ROUNDED_COLUMNS = 32
+"""So many of the coarsest columns leave hardly any equal rows for the others to part."""
 
 
 class Searchable(NamedTuple):
@@ -51,7 +58,7 @@ def searchable(
     if min_samples > n:
         raise InputError(f"min_samples must be at most the {n} rows of X, got {min_samples}.")
     with running(device, effort.SPANNING_TREE * metric.work(n, matrix), matrix) as job:
-        points = metric.points(job.backend, job.points(matrix))
+        points = metric.checked(job, matrix)
         if isinstance(metric, Precomputed) and not isinstance(points, SparseRows):
             points = symmetric(job, points)
         points = metric.spanned(job.backend, points, min_samples)
@@ -66,17 +73,26 @@ def degrees_of_freedom(matrix: Array, metric: Metric) -> int:
 class Survey:
     """DBSCAN at every eps, for some `min_samples`. Curves are on the host, in the metric's unit."""
 
-    def __init__(self, data: Searchable, min_samples: Sequence[int], n_features: int) -> None:
-        self._data, self._n_features = data, n_features
+    def __init__(self, data: Searchable, min_samples: Sequence[int], matrix: Array) -> None:
+        self._data = data
         self._sweep = DensitySweep(data.job.backend, data.neighbors, data.points, min_samples)
         self.k_distances: dict[int, np.ndarray] = {}
         self.stability: dict[int, Stability] = {}
+        self.needed: dict[int, float] = {}
+        """The stability from which clusters are no chance."""
+        self._sample = data.job.take(sample_rows(len(data.points), _SAMPLED_ROWS))
+        self._distances = self._sampled_distances()
+        self._rounded = self._rounding(matrix)
+        self._is_squared = data.metric.form in (Form.HALF, Form.REDUCED)
         for count, (first, second, reduced) in self._sweep.trees.items():
             core, heights = self._lengths(self._sweep.core[count]), self._lengths(reduced)
             if message := overflow_message(data.metric, heights):
                 raise InputError(message)
             tree = Hierarchy(to_host(first), to_host(second), heights, core, None)
-            self.k_distances[count], self.stability[count] = np.sort(core), Stability(tree)
+            self.k_distances[count] = np.sort(core)
+            self.stability[count] = Stability(tree, self._rounded)
+            dimension = min(self._local_dimension(count), degrees_of_freedom(matrix, data.metric))
+            self.needed[count] = chance_stability(len(core), count, dimension, self._is_squared)
 
     def labels(self, settings: Sequence[tuple[float, int]]) -> list[Array]:
         """Return DBSCAN's labels for each (eps, `min_samples`), on the back end."""
@@ -115,24 +131,62 @@ class Survey:
         """Return what the diagnosis of this setting rests on."""
         return Evidence(
             min_samples,
-            self._n_features,
             self.k_distances[min_samples],
-            self._typical_distance(),
-            self._data.metric.form in (Form.HALF, Form.REDUCED),
+            float(np.median(self._distances)) if len(self._distances) else math.nan,
+            self._is_squared,
+            self._rounded[0].step if self._rounded else 0.0,
             self.stability[min_samples].at(eps),
+            self.needed[min_samples],
             shares.n_clusters,
             shares.noise_share,
         )
 
-    def _typical_distance(self) -> float:
-        """Return the median distance among some rows, or NaN for a graph that lacks most pairs."""
+    def _sampled_distances(self) -> np.ndarray:
+        """Return the distances among some rows, or none for a graph that lacks most pairs."""
         job, metric, points, _ = self._data
         if len(points) < 2 or (isinstance(metric, Precomputed) and isinstance(points, SparseRows)):
-            return math.nan
-        rows = job.take(sample_rows(len(points), _SAMPLED_ROWS))
-        sample = metric.against(points.take(rows, axis=0), rows)
+            return np.empty(0)
+        sample = metric.against(points.take(self._sample, axis=0), self._sample)
         lengths = self._lengths(metric.between(job.backend, sample, sample))
-        return float(np.median(lengths[np.triu_indices(len(lengths), 1)]))
+        return lengths[np.triu_indices(len(lengths), 1)]
+
+    def _rounding(self, matrix: Array) -> list[Rounding]:
+        """Return the rounded columns that are coarse enough to matter, the coarsest first."""
+        _, metric, points, _ = self._data
+        if isinstance(points, SparseRows) or not metric.is_norm:
+            # The distances themselves may come in steps, as Hamming's do.
+            step = column_steps(self._distances[np.isfinite(self._distances), None])[0]
+            return [Rounding(step, 2 * math.log(len(points)))] if step else []
+        # Unit vectors hide the steps of the counts or angles from which they were made.
+        is_dense = not isinstance(matrix, SparseRows)
+        source = matrix if is_dense and isinstance(metric, Cosine | Haversine) else points
+        rows = sample_rows(len(source), max(_SAMPLED_VALUES // source.shape[1], _SAMPLED_ROWS))
+        sample = to_host(sample_of(source, [], rows, "euclidean")[0]).astype(np.float64)
+        steps = column_steps(sample)
+        if isinstance(metric, Cosine) and steps.any():
+            steps /= np.median(np.hypot.reduce(abs(sample), axis=1))
+        lengths = self._lengths(np.array([norms.power(step, metric.p) for step in steps.tolist()]))
+        coarsest = [int(j) for j in np.argsort(-lengths)[:_ROUNDED_COLUMNS] if lengths[j] > 0]
+        entropies = added_entropies(to_host(source[:, j]) for j in coarsest)
+        return list(map(Rounding, lengths[coarsest], entropies))
+
+    def _local_dimension(self, min_samples: int) -> float:
+        """Return the power of the radius by which the number of neighbours grows, or infinity.
+
+        It is near 1 where one column dwarfs the others, or where columns are closely correlated.
+        """
+        _, _, points, index = self._data
+        # A strip looks like a plane from close up, so look well beyond one neighbourhood.
+        wanted = np.clip(max(len(points) // 100, 8 * min_samples), *_NEIGHBORS)
+        many = min(int(wanted), len(points) // 4)
+        few = max(many // 8, 2)
+        if many < 2 * few:
+            return math.inf
+        found = index.nearest(points.take(self._sample, axis=0), many + 1)
+        inner, outer = self._lengths(found.reduced)[:, [few, many]].T
+        usable = (inner > 0) & np.isfinite(outer)
+        growth = np.median(np.log(outer[usable] / inner[usable])) if usable.any() else 0
+        return math.log(many / few) * (1 + self._is_squared) / growth if growth else math.inf
 
     def _lengths(self, reduced: Array) -> np.ndarray:
         return self._data.metric.host_distances(reduced)
