@@ -8,6 +8,7 @@ from gpuclust.cli.estimators import AUTO
 
 SILHOUETTE_ROWS = 20_000
 """The commands score silhouettes on a sample of this size, since the cost is quadratic."""
+_STARTS = 3
 
 
 def set_aside(arguments: argparse.Namespace) -> argparse.Namespace:
@@ -72,16 +73,20 @@ def _choose_k(arguments: argparse.Namespace, estimator: Any, X: Any) -> int:
             metric=metric,
             bic=is_mixture,
             covariance_type=getattr(estimator, "covariance_type", "full"),
+            n_init=_STARTS,
             random_state=arguments.random_state or 0,
             sample_size=SILHOUETTE_ROWS,
             device=arguments.device,
         )
     k, most = found.bic_k or found.k, found.trials[-1].k
     if is_mixture and k == most:
-        warnings.warn(f"The BIC still falls at k={k}. Try gpuclust tune -k 2..40.", stacklevel=1)
+        remedy = f"Try gpuclust tune -a gmm -k 2..{2 * k}."
+        warnings.warn(f"The BIC still falls at k={k}. {remedy}", stacklevel=1)
     elif not is_mixture and not found.reliable:  # the partition may still serve
         warnings.warn(found.diagnosis, stacklevel=1)
     estimator.set_params(**{"n_components" if is_mixture else "n_clusters": k})
     rule = "the BIC" if is_mixture else "the elbow and silhouette of k-means"
-    print_field("auto", f"k={k} of 1 to {most}, by {rule}")
+    print_field("auto", f"k={k} of those up to {most}, by {rule}")
+    if arguments.algorithm == "kmeans" and arguments.n_init is None:
+        estimator.set_params(n_init=_STARTS)  # one start often misses some of many clusters
     return k

@@ -27,7 +27,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--min-samples", type=whole_numbers, metavar="A,B,...", help="several make a grid"
     )
     parser.add_argument(
-        "-k", "--n-clusters", type=whole_numbers, metavar="A..B", help="1..15 by default"
+        "-k",
+        "--n-clusters",
+        type=whole_numbers,
+        metavar="A..B",
+        help="by default 1..15, and more if needed",
     )
     estimators.add_options(parser, "metric", "p", "covariance_type", "random_state")
     parser.add_argument(
@@ -81,9 +85,14 @@ def run(arguments: argparse.Namespace) -> None:
             for name in algorithms
         }
     notes = table.notes + [_PLACES] * (arguments.lat is not None)
+    scale = prepared.scaling.scale if prepared.scaling else "none"
+    if prepared.scaling and "dbscan" in results:
+        notes.append(f"eps is a distance between scaled rows: pass it with --scale {scale}.")
     if arguments.json:
         plain = {name: result.to_dict() for name, result in results.items()}
-        print(json.dumps({"columns": prepared.used, "notes": notes} | plain, indent=2))
+        print(
+            json.dumps({"columns": prepared.used, "scale": scale, "notes": notes} | plain, indent=2)
+        )
     else:
         print_field("rows", len(table))
         print_columns(prepared)

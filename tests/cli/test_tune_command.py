@@ -68,3 +68,17 @@ def test_hopeless_data_stops_dbscan_and_warns_for_kmeans(run):
 def test_mistakes_are_named(run, line, words):
     status, _, err = run(line)
     assert status == 1 and words in err
+
+
+@pytest.mark.parametrize("algorithm", ["kmeans", "gmm --covariance-type spherical"])
+def test_auto_looks_beyond_fifteen_clusters(run, algorithm):
+    rows, truth = make_blobs(720, 5, centers=24, cluster_std=0.2, random_state=0)
+    np.save("many.npy", rows)
+    status, out, err = run(f"cluster many.npy -a {algorithm} -k auto -o labels.npy")
+    assert (status, err) == (0, "") and "k=24" in out
+    assert adjusted_rand_score(truth, np.load("labels.npy")) == 1
+
+
+def test_a_scaled_eps_comes_with_its_scale(run):
+    found = json.loads(run("tune in.csv --columns x,y --scale minmax -a dbscan --json")[1])
+    assert found["scale"] == "minmax" and "--scale minmax" in found["notes"][-1]
