@@ -25,7 +25,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     texts.configure(parser, several=True)
     texts.add_assign_noise(parser)
     parser.add_argument("--metric", help="by default cosine for texts, and else euclidean")
-    parser.add_argument("--max-k", type=int, metavar="K", help="the most clusters of k-means: 20")
+    parser.add_argument(
+        "--max-k",
+        type=int,
+        metavar="K",
+        help="the most clusters of k-means: 20, or more if the data calls for it",
+    )
     parser.add_argument("--seed", dest="random_state", type=int, default=0, metavar="SEED")
     estimators.add_device(parser)
 

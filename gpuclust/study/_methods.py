@@ -12,6 +12,7 @@ from gpuclust.files.units import EARTH_RADIUS_KM
 from gpuclust.inputs.job import to_host
 from gpuclust.text import assign_noise
 from gpuclust.tuning import EpsSuggestion, KChoice, choose_k, suggest_eps
+from gpuclust.tuning._elbows import counts_to_try
 from gpuclust.tuning._silhouettes import silhouettes
 
 SCORED_ROWS = 10_000
@@ -58,10 +59,14 @@ def hdbscan(X: Any, metric: str, device: str) -> Fit:
 def kmeans(X: Any, metric: str, k: Iterable[int] | None, random_state: int, device: str) -> Fit:
     """Run k-means with the k of `choose_k`."""
     start = time.perf_counter()
+    points = in_space(X) if metric == "haversine" else X
+    metric = "cosine" if metric == "cosine" else "euclidean"
+    if k is None:
+        k = counts_to_try(points, metric, min(_MOST_CLUSTERS, X.shape[0] // 2))
     choice = choose_k(
-        in_space(X) if metric == "haversine" else X,
-        range(2, min(_MOST_CLUSTERS, X.shape[0] // 2) + 1) if k is None else k,
-        metric="cosine" if metric == "cosine" else "euclidean",
+        points,
+        k,
+        metric=metric,
         random_state=random_state,
         sample_size=SCORED_ROWS,
         device=device,

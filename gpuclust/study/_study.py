@@ -65,7 +65,8 @@ def study(
     metric : str, default=None
         None means cosine for texts, else Euclidean. "haversine" takes places in radians.
     k : iterable of int, default=None
-        The numbers of clusters that k-means tries. None means 2 to 20.
+        The numbers of clusters that k-means tries. None means 2 to 20, and more where the sum of
+        squares bends later, as in `gpuclust.tuning.choose_k`.
     columns : list of str, default=None
         Names for the columns of a matrix, by default those of a data frame.
     """

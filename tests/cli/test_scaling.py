@@ -1,3 +1,4 @@
+import json
 import re
 
 import numpy as np
@@ -66,6 +67,9 @@ def test_a_suggested_eps_gives_the_same_clusters_when_passed_back(cli, customers
     found, fields = labels(cli, "cluster in.csv -a dbscan --eps auto")
     assert adjusted_rand_score(GROUPS, found) > 0.9
     told = fields["repeat"].removeprefix("with ")
+    assert_array_equal(found, labels(cli, f"cluster in.csv -a dbscan {told}")[0])
+    tuned = json.loads(cli("tune in.csv -a dbscan --json").out)
+    told = f"--eps {tuned['dbscan']['eps']} --scale {tuned['scale']}"
     assert_array_equal(found, labels(cli, f"cluster in.csv -a dbscan {told}")[0])
 
 

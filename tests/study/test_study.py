@@ -96,6 +96,11 @@ def test_raw_clusters_that_survive_standardising_are_not_doubted():
     assert "well separated" in result.verdict[0]
 
 
+def test_k_means_looks_past_twenty_clusters():
+    X, _ = make_blobs(360, 6, centers=30, cluster_std=0.2, random_state=0)
+    assert study(X).runs[-1].parameters == "k=30"
+
+
 def test_rings_are_not_sliced_for_a_better_silhouette():
     X, rings = make_circles(400, noise=0.03, factor=0.4, random_state=0)
     (best,) = study(X, k=range(2, 9)).best
