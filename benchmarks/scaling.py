@@ -16,7 +16,7 @@ from distributed import Client, LocalCluster, wait
 from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks import machine
-from gpuclust.backend import progress
+from gpuclust import progress
 from gpuclust.dask import DBSCAN, GaussianMixture, KMeans, silhouette_score
 
 LOOPBACK = "127.0.0.1"

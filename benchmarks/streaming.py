@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust import KMeans, memory_budget
-from gpuclust.backend import progress
+from gpuclust import KMeans, memory_budget, progress
 from gpuclust.backend.cuda import discovery
 from gpuclust.backend.cuda.reader import MAX_THREADS
 from gpuclust.backend.cuda.structs import HostBuffer

@@ -17,19 +17,19 @@ from benchmarks.families import all_rows
 from benchmarks.timeline import our_call, seconds
 from benchmarks.workspace import open_workspace
 from gpuclust.backend.cuda import discovery, sources
-from gpuclust.backend.cuda import product as tiles
 from gpuclust.backend.cuda.device import Device
+from gpuclust.backend.cuda.search import product as tiles
 
 CONSTANTS: dict[str, dict[str, tuple[int, ...]]] = {
     "TreeSearch": {
-        "tree_search.cu:kMostBlocks": (2, 3, 4, 6, 8),
-        "tree_search.cu:kFewTakers": (8, 14, 20),
-        "tree_search.cu:kManyHits": (2, 4, 8, 33),
+        "search/tree_search.cu:kMostBlocks": (2, 3, 4, 6, 8),
+        "search/tree_search.cu:kFewTakers": (8, 14, 20),
+        "search/tree_search.cu:kManyHits": (2, 4, 8, 33),
     },
-    "DifferenceSearch": {"difference_tiles.cu:kBlocks": (3, 4, 5)},
-    "ProductSearch": {"tiles._LONGEST_CHUNK": (64, 256, 1024)},
-    "MoveRows": {"groups._BLOCKS_PER_MULTIPROCESSOR": (1, 2, 4)},
-    "TryTrials": {"seeding._BLOCKS_PER_MULTIPROCESSOR": (2, 4, 8)},
+    "DifferenceSearch": {"search/difference_tiles.cu:kBlocks": (3, 4, 5)},
+    "ProductSearch": {"search.tiles._LONGEST_CHUNK": (64, 256, 1024)},
+    "MoveRows": {"kmeans.sums._BLOCKS_PER_MULTIPROCESSOR": (1, 2, 4)},
+    "TryTrials": {"kmeans.seeding._BLOCKS_PER_MULTIPROCESSOR": (2, 4, 8)},
     "TryTrials|ReachStep|ChoosePairs|PlanMoves": {
         "rounds.GRAPH_LAUNCHES": (16, 64, 256),
         "rounds.FEWEST_SPARED": (0, 64, 256, 10**9),

@@ -14,7 +14,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclust.backend import progress
+from gpuclust import progress
 from gpuclust.estimators._distances import nearest_neighbors
 from gpuclust.inputs.arrays import read_matrix
 from gpuclust.inputs.extras import import_extra

@@ -19,8 +19,7 @@ import psutil
 
 import gpuclust
 from benchmarks.scaling import bytes_per_iteration, local_cluster
-from gpuclust import metrics
-from gpuclust.backend import progress
+from gpuclust import metrics, progress
 from gpuclust.dask import DBSCAN, GaussianMixture, KMeans, silhouette_score
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -159,11 +158,11 @@ def test_traffic_does_not_grow_with_the_rows(cluster):
 
 def test_workers_prepare_their_blocks_once(cluster):
     def count_preparations(dask_worker):
-        from gpuclust.backend.cpu.backend import CpuBackend
+        from gpuclust.backend.cpu import kmeans
 
         if not hasattr(dask_worker, "prepared"):
-            dask_worker.prepared, prepare = [], CpuBackend.center_search
-            CpuBackend.center_search = lambda *a: dask_worker.prepared.append(1) or prepare(*a)
+            dask_worker.prepared, prepare = [], kmeans.center_search
+            kmeans.center_search = lambda *a: dask_worker.prepared.append(1) or prepare(*a)
         return len(dask_worker.prepared)
 
     cluster.run(count_preparations)

@@ -38,4 +38,6 @@ def test_a_wheel_runs_outside_the_checkout_and_finds_its_kernels(tmp_path):
         env=os.environ | {"PYTHONPATH": str(site)},
         text=True,
     )
-    assert printed.split() == sorted(path.name for path in ROOT.glob("kernels/*.cu*"))
+    assert printed.split() == sorted(
+        str(path.relative_to(ROOT / "kernels")) for path in ROOT.glob("kernels/**/*.cu*")
+    )

@@ -102,4 +102,4 @@ def test_cuda_equals_the_cpu_on_a_slice(shared_data, device, name):
     assert_array_equal(on_gpu.labels_, on_cpu.labels_)
     if name in EMBEDDINGS:
         backend = discovery.open_backend()
-        assert backend.build_index(backend.asarray(X), 2).traversal == "product"
+        assert backend.search.build_index(backend.asarray(X), 2).name == "product"

@@ -11,8 +11,10 @@ searches sit the round out, since the others tend to join them anyway.
 
 import numpy as np
 
-from gpuclust.backend import progress
-from gpuclust.backend.interface import Array, Backend, ForeignEdges, Index, Neighbors, TreeEdges
+from gpuclust import progress
+from gpuclust.backend.interface import Array, Backend
+from gpuclust.backend.interface.search import Index, Neighbors
+from gpuclust.backend.interface.spanning_tree import OutgoingEdges, TreeEdges
 
 LISTED = 8
 """The length of the lists of neighbours, where the caller has none."""
@@ -33,20 +35,20 @@ def spanning_tree(
     """
     xp = backend.xp
     if neighbors is None:
-        neighbors = index.nearest(None, min(n, LISTED))
+        neighbors = backend.search.nearest(index, None, min(n, LISTED))
     core = xp.zeros(n) if core is None else core
     floors = xp.maximum(core, neighbors.reduced[:, -1])
     labels, count = xp.arange(n, dtype=np.int32), n
-    edges = ForeignEdges(xp.arange(n, dtype=np.int32), xp.zeros(n), xp.zeros(n))
+    edges = OutgoingEdges(xp.arange(n, dtype=np.int32), xp.zeros(n), xp.zeros(n))
     pieces = [TreeEdges(labels[:0], labels[:0], floors[:0])]
     while count > 1:
-        backend.renew_foreign(neighbors, labels, core, edges)
+        backend.spanning_tree.renew_edges(neighbors, labels, core, edges)
         # At equal weight a listed edge precedes any other, so reaching the floor proves it.
-        choosing, rows, bounds = backend.find_doubts(labels, count, edges, floors)
+        choosing, rows, bounds = backend.spanning_tree.plan_round(labels, count, edges, floors)
         if len(rows):
-            found = index.nearest_foreign(labels, rows, core, bounds)
-            backend.enter_foreign(rows, found, edges, floors)
-        labels, taken = backend.contract(labels, choosing, edges)
+            found = backend.spanning_tree.outgoing_edges(index, labels, rows, core, bounds)
+            backend.spanning_tree.record_edges(rows, found, edges, floors)
+        labels, taken = backend.spanning_tree.contract(labels, choosing, edges)
         pieces.append(taken)
         count -= len(taken.first)
         progress.report("spanning tree", n.bit_length() - (count - 1).bit_length(), n.bit_length())

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator
 
-from gpuclust.backend import progress
-from gpuclust.backend.interface import Array, Backend
-from gpuclust.backend.pairs import TakeTile
+from gpuclust import progress
+from gpuclust.backend.interface import Array
+from gpuclust.backend.interface.device import Scratch
+from gpuclust.backend.interface.distances import TakeTile
 
 # A batch holds float64 reduced distances, up to four temporaries like them, and the result.
 _SCRATCH_PER_PAIR = 48
@@ -18,7 +19,7 @@ def values_per_row(X: Array) -> int:
 
 
 def pair_slices(
-    backend: Backend, stage: str, n: int, others: Array, pair_cost: int | None = None
+    backend: Scratch, stage: str, n: int, others: Array, pair_cost: int | None = None
 ) -> Iterator[tuple[int, int]]:
     """Cut `n` points into slices whose distances to all `others` fit the budget.
 
@@ -29,15 +30,15 @@ def pair_slices(
     return progress.slices(stage, n, max(pairs // len(others), 1))
 
 
-def length_batches(
-    backend: Backend,
+def distance_batches(
+    backend: Scratch,
     measure: Callable[[Array, Array], Array],
     X: Array,
     Y: Array | None,
     pair_cost: int,
     take: TakeTile,
 ) -> None:
-    """Do `Backend.length_tiles` with a function that returns new lengths between two sets."""
+    """Do `DistancePrimitives.in_tiles` with a function that measures two sets of points."""
     columns, xp = X if Y is None else Y, backend.xp
     for start, stop in pair_slices(backend, "distances", len(X), columns, pair_cost):
         lengths = measure(X[start:stop], columns)

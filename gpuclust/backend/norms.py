@@ -1,4 +1,4 @@
-"""The definition of distance that both back ends and `kernels/norms.cuh` follow.
+"""The definition of distance that every back end and `kernels/common/norms.cuh` follow.
 
 The reduced distance of two points under the p-norm is the float64 sum of `power(abs(difference))`
 over the columns from left to right, without fused multiply-adds. For infinite p it is the largest
@@ -6,9 +6,14 @@ absolute difference. Radii are raised to the power p; roots are taken only for d
 """
 
 import math
+from collections.abc import Callable
+from enum import IntEnum
+from types import ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+
+from gpuclust.backend import norms
 
 MAX_WHOLE_POWER = 64
 
@@ -62,6 +67,17 @@ Norm: TypeAlias = float | Grouped
 """The p of a p-norm, or groups of columns."""
 
 
+class Custom(NamedTuple):
+    """A symmetric distance that is no norm, and counts as reduced. Only the host can search by it.
+
+    `measure` returns a new C-contiguous float64 matrix for two sets of rows, and `cost` estimates
+    the work of one pair in coordinate differences. A point is always at 0 from itself.
+    """
+
+    measure: Callable[[Any, Any], Any]
+    cost: int
+
+
 def is_whole(p: float) -> bool:
     """Tell whether powers are repeated products, which every device rounds alike."""
     return 1 <= p <= MAX_WHOLE_POWER and p == int(p)
@@ -85,3 +101,29 @@ def power(length: Any, p: float) -> Any:
 def root(reduced: Any, p: float) -> Any:
     """Turn a reduced distance, or an array of them, into a length."""
     return reduced if p in (1, math.inf) else reduced ** (1 / p)
+
+
+class Form(IntEnum):
+    """What a reduced distance is. `kernels/linkage/dissimilarities.cuh` has the same numbers.
+
+    It is the distance already, or its p-th power, or twice the distance, or the squared chord of an
+    arc on the unit sphere. `GIVEN` distances are read from a matrix.
+    """
+
+    REDUCED = 0
+    ROOT = 1
+    HALF = 2
+    ARC = 3
+    GIVEN = 4
+
+
+def from_reduced(xp: ModuleType, reduced: Any, p: float, form: Form, out: Any = None) -> Any:
+    """Return reduced distances as distances. The result may be `out`, or `reduced` itself."""
+    if form == Form.HALF:
+        return xp.minimum(xp.divide(reduced, 2, out=out), 2.0, out=out)
+    if form == Form.ARC:
+        return 2 * xp.arcsin(xp.minimum(xp.sqrt(reduced) / 2, 1.0))
+    if form != Form.ROOT:
+        return reduced
+    # A GPU rounds a square root as the host does, but not a power of one half.
+    return xp.sqrt(reduced, out=out) if p == 2 else norms.root(reduced, p)

@@ -10,10 +10,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
 
-from gpuclust.backend import forks
-from gpuclust.backend.cpu.threads import thread_count
+import numpy as np
+
+from gpuclust import forks
 from gpuclust.backend.cuda import discovery, nvml
 from gpuclust.backend.interface import Backend
+from gpuclust.jit.threads import thread_count
 
 # Estimates, in seconds: of importing CuPy, starting CUDA and loading kernels, and of the launches,
 # copies and waits of a small fit.
@@ -21,7 +23,7 @@ _STARTING_CUDA = 1.5
 _USING_CUDA = 0.003
 _CORE_EXPONENT = 0.75
 """A job gains less than in proportion from more cores."""
-_DEVICE = re.compile(r"auto|cpu|cuda(:[0-9]+)?")
+_DEVICE = re.compile(r"auto|cpu|reference|cuda(:[0-9]+)?")
 
 
 def requested_device(device: str) -> str:
@@ -30,7 +32,9 @@ def requested_device(device: str) -> str:
     if device == "auto":
         source, device = "GPUCLUST_DEVICE", os.environ.get("GPUCLUST_DEVICE") or "auto"
     if not (isinstance(device, str) and _DEVICE.fullmatch(device)):
-        raise ValueError(f"{source} must be 'auto', 'cpu', 'cuda' or 'cuda:N', got {device!r}.")
+        raise ValueError(
+            f"{source} must be 'auto', 'cpu', 'cuda', 'cuda:N' or 'reference', got {device!r}."
+        )
     return device
 
 
@@ -40,6 +44,8 @@ def select_backend(device: str, work: float, home: int | None = None) -> Backend
     kind, _, ordinal = requested_device(device).partition(":")
     if kind == "cpu":
         return _cpu()
+    if kind == "reference":
+        return _reference()
     if kind == "cuda" or home is not None:
         return discovery.open_backend(int(ordinal) if ordinal else home)
     overhead = _USING_CUDA if discovery.is_started() else _STARTING_CUDA
@@ -52,10 +58,15 @@ def select_backend(device: str, work: float, home: int | None = None) -> Backend
         return _cpu()
 
 
+def host_of(backend: Backend) -> Backend:
+    """Return the back end for the steps of a job that stay on the host."""
+    return backend if backend.xp is np else _cpu()
+
+
 @contextmanager
 def activated(backend: Backend) -> Iterator[None]:
     """Run a job: with its GPU current, a lack of memory there explained, and forks postponed."""
-    with forks.postponed(), nullcontext() if backend.name == "cpu" else _on_gpu(backend):
+    with forks.postponed(), nullcontext() if backend.xp is np else _on_gpu(backend):
         yield
 
 
@@ -82,6 +93,13 @@ def _cpu() -> Backend:
     from gpuclust.backend.cpu.backend import CpuBackend
 
     return CpuBackend()
+
+
+@cache
+def _reference() -> Backend:
+    from gpuclust.backend.reference.backend import ReferenceBackend
+
+    return ReferenceBackend()
 
 
 @cache  # so each reason is given once

@@ -13,18 +13,21 @@ Lane sums
 """
 
 import math
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.backend.interface import Array, Grid, GroupSummary, Spread
+from gpuclust.backend.interface import Array
+from gpuclust.backend.interface.arrays import Spread
+from gpuclust.backend.interface.kmeans import Grid, GroupSummary, GroupSums
 
 LIMB_BITS = 32
 LANES = 32
 _LOWEST_EXPONENT = -1074
 
 
-class Moments(NamedTuple):
+class OffsetSums(NamedTuple):
     """Sums of the offsets from the first row: for each column, and of all their squares."""
 
     columns: np.ndarray
@@ -62,13 +65,24 @@ def summarize(changed: int, shifts: np.ndarray, weights: np.ndarray) -> GroupSum
     return GroupSummary(changed, float(shifts.sum()), weights)
 
 
-def blended(previous: Array, means: Array, rates: Array) -> Array:
-    """Return centres that each moved by their rate of the way to a mean."""
-    return previous * (1 - rates[:, None]) + means * rates[:, None]
+def running_means(
+    xp: ModuleType, sums: GroupSums, labels: Array, previous: Array, counts: np.ndarray
+) -> tuple[Array, np.ndarray]:
+    """Do `KMeansPrimitives.running_means` with the fresh `sums` of a batch."""
+    sums.regroup(labels)
+    means, summary = sums.means(previous, False)
+    added = summary().weights
+    rates = xp.asarray(learning_rates(counts, added))[:, None]
+    return previous * (1 - rates) + means * rates, added
+
+
+def learning_rates(counts: np.ndarray, added: np.ndarray) -> np.ndarray:
+    """Return the share of the way to its batch's mean that each centre moves."""
+    return added / np.where(counts + added > 0, counts + added, 1)
 
 
 def slot_count(size: int) -> int:
-    """Return the slots of `Backend.total`: value i joins slot i % count, and 32 form a lane sum."""
+    """Return the slots of a `total`: value i joins slot i % count, and 32 slots form a lane sum."""
     return min(-(-size // LANES), 1024) * LANES
 
 

@@ -145,7 +145,9 @@ ALGORITHMS = {
 
 def add_device(parser: argparse.ArgumentParser) -> None:
     """Add --device and --memory-budget."""
-    parser.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
+    parser.add_argument(
+        "--device", default="auto", help="auto (the default), cpu, cuda, cuda:N or reference"
+    )
     parser.add_argument(
         "--memory-budget",
         metavar="SIZE",

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from gpuclust.backend import progress
+from gpuclust import progress
 from gpuclust.files.columns import listing
 from gpuclust.files.preparation import Prepared
 from gpuclust.files.table import Table

@@ -40,11 +40,12 @@ def run(arguments: argparse.Namespace) -> None:
 def _self_test(ordinal: int) -> str:
     from gpuclust.backend import selection
     from gpuclust.backend.cuda import discovery
+    from gpuclust.backend.cuda.search.selftest import tensor_cores_usable
 
     try:
         backend = discovery.open_backend(ordinal)
         with selection.activated(backend):
-            passed = backend.tensor_cores_usable
+            passed = tensor_cores_usable(backend.device)
     except (RuntimeError, MemoryError) as error:
         return f"not usable. {error}"
     if passed:

@@ -18,7 +18,7 @@ import numpy as np
 from dask.sizeof import sizeof
 from distributed import Client, Future, as_completed, get_client
 
-from gpuclust.algorithms.blockwise.blocks import Block, Blocks
+from gpuclust.algorithms.blocks import Block, Blocks
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.selection import select_backend
 from gpuclust.inputs.arrays import read_array, read_matrix

@@ -9,7 +9,7 @@ import numpy as np
 from distributed import futures_of
 
 import gpuclust
-from gpuclust.algorithms.blockwise.dbscan import OUTCOME, dbscan
+from gpuclust.algorithms.density.blockwise_dbscan import OUTCOME, dbscan
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.dask._arrays import like, read_sample_weight
 from gpuclust.dask._base import OnDask
@@ -35,7 +35,9 @@ class DBSCAN(OnDask, gpuclust.DBSCAN):
         metric, limit, min_samples = self._read_parameters()
         X = self._read_rows(X, fitting=True)
         weights, work = read_sample_weight(sample_weight, X), metric.work(len(X), X)
-        with spread_out(X, weights, metric, self.device, work, negative=True) as blocks:
+        with spread_out(
+            X, weights, metric.within(limit), self.device, work, negative=True
+        ) as blocks:
             handles = dbscan(blocks, metric.p, limit, min_samples)
             counts = blocks.gather([blocks.submit(i, _n_core, h) for i, h in enumerate(handles)])
             outcome = blocks.as_array(handles, OUTCOME)

@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 import gpuclust
-from gpuclust.algorithms.blockwise import seeding
-from gpuclust.algorithms.blockwise.blocks import Blocks
-from gpuclust.algorithms.blockwise.kmeans import BlockLloyd, Labels, host_labels, inertia
+from gpuclust.algorithms.blocks import Blocks
+from gpuclust.algorithms.kmeans import scalable_seeding
+from gpuclust.algorithms.kmeans.blockwise_lloyd import BlockLloyd, Labels, host_labels, inertia
 from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
 from gpuclust.dask._arrays import like, read_sample_weight
@@ -83,9 +83,11 @@ class KMeans(OnDask, gpuclust.KMeans):
 
         def start() -> Array:
             if isinstance(init, str) and init == "random":
-                return seeding.random_rows(blocks, k, rng)
+                return scalable_seeding.random_rows(blocks, k, rng)
             if isinstance(init, str):
-                return seeding.scalable_seeds(blocks, k, rng, spherical=self.metric == "cosine")
+                return scalable_seeding.scalable_seeds(
+                    blocks, k, rng, spherical=self.metric == "cosine"
+                )
             given = init(X, k, random_state=rng) if callable(init) else init
             return self._read_centers(job, metric, given, X.shape[1])
 

@@ -7,7 +7,7 @@ import dask.array as da
 import numpy as np
 
 import gpuclust
-from gpuclust.algorithms.blockwise.mixture import BlockMixtures, log_likelihood
+from gpuclust.algorithms.mixture.blockwise_em import BlockMixtures, log_likelihood
 from gpuclust.backend.interface import Array
 from gpuclust.dask._arrays import read_sample_weight
 from gpuclust.dask._base import OnDask

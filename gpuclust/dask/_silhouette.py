@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from gpuclust import metrics
-from gpuclust.algorithms.blockwise.blocks import Blocks, Handle
-from gpuclust.algorithms.blockwise.silhouette import silhouette
-from gpuclust.algorithms.validity import UndefinedScoreError
+from gpuclust.algorithms.blocks import Blocks, Handle
+from gpuclust.algorithms.distances.blockwise_silhouette import silhouette
+from gpuclust.algorithms.distances.validity import UndefinedScoreError
 from gpuclust.backend import effort
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.dask._arrays import read_column, read_rows

@@ -10,7 +10,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 
-from gpuclust.backend import effort, progress
+from gpuclust import progress
+from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
 from gpuclust.backend.selection import requested_device, select_backend
 from gpuclust.estimators._base import Estimator
@@ -223,7 +224,7 @@ class DEC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estim
         widths = np.array(self._widths(matrix.shape[1]))
         work = effort.network(n_rows, int(widths[:-1] @ widths[1:]))
         name = select_backend(self.device, work, gpu_of(matrix)).name
-        if name != "cpu" and not torch.cuda.is_available():
+        if name.startswith("cuda") and not torch.cuda.is_available():
             reason = f"PyTorch {torch.__version__} cannot use {name}. Install its CUDA build"
             if requested_device(self.device) != "auto":
                 raise RuntimeError(f"{reason}, or choose the device 'cpu'.")
@@ -232,7 +233,8 @@ class DEC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estim
         # A caller's no_grad or inference_mode would stop training; leaving the latter ends both.
         with running(name, work, matrix) as job, torch.inference_mode(False):
             points = job.points(matrix)
-            writable = name != "cpu" or points.flags.writeable  # PyTorch has no read-only tensors
+            # PyTorch has no read-only tensors.
+            writable = job.backend.xp is not np or points.flags.writeable
             yield job, torch.from_dlpack(points if writable else points.copy())
 
     def _widths(self, n_features: int) -> list[int]:

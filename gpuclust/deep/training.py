@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gpuclust.backend import progress
+from gpuclust import progress
 from gpuclust.deep.network import BLOCK_ROWS, Layers, log_assignments
 
 _REFINEMENT_RATE, _MOMENTUM = 0.01, 0.9

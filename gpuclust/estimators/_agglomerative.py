@@ -7,11 +7,12 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_memory
 
-from gpuclust.algorithms.agglomerative import agglomerate
+from gpuclust.algorithms.linkage.agglomerative import agglomerate
 from gpuclust.algorithms.spanning_tree import spanning_tree
 from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
-from gpuclust.backend.pairs import Form, Method
+from gpuclust.backend.interface.linkage import Method
+from gpuclust.backend.norms import Form
 from gpuclust.estimators._base import Estimator
 from gpuclust.hierarchy.cutting import cut_top
 from gpuclust.hierarchy.merging import linkage_matrix
@@ -70,7 +71,7 @@ def linkage(
     p, metric_params
         For "minkowski", as in `DBSCAN`.
     device : str, default="auto"
-        "auto", "cpu", "cuda" or "cuda:N".
+        "auto", "cpu", "cuda", "cuda:N" or "reference".
 
     Returns
     -------
@@ -200,7 +201,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
     p, metric_params
         For "minkowski", as in `DBSCAN`.
     device : str, default="auto"
-        "auto", "cpu", "cuda" or "cuda:N".
+        "auto", "cpu", "cuda", "cuda:N" or "reference".
 
     Attributes
     ----------
@@ -267,7 +268,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
             check_enough_rows(len(matrix), check_integer("n_clusters", self.n_clusters, 1))
         warn_of_distances_as_points(metric, matrix)
         connected = self.connectivity is not None and len(matrix) > 1
-        device = "cpu" if connected else self.device
+        device = "cpu" if connected and self.device == "auto" else self.device
         with running(device, _work(metric, self.linkage, matrix), matrix) as job:
             if connected:
                 children, heights, components = _connected_tree(
@@ -299,7 +300,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
             check_real("distance_threshold", self.distance_threshold, zero=True, infinite=True)
         if self.connectivity is not None:
             check_choice("With connectivity, linkage", self.linkage, _CONNECTED_METHODS)
-            check_choice("With connectivity, device", self.device, ("auto", "cpu"))
+            check_choice("With connectivity, device", self.device, ("auto", "cpu", "reference"))
             if self.linkage == "ward" and metric.form == Form.GIVEN:
                 raise InputError("With connectivity, linkage='ward' needs points, not distances.")
         return metric

@@ -9,9 +9,10 @@ import numpy as np
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import validate_data
 
-from gpuclust.algorithms.dbscan import DensityClusters
-from gpuclust.algorithms.predicates import Near, TiledNeighborhoods
-from gpuclust.backend.interface import Array, Backend, Neighborhoods
+from gpuclust.algorithms.density.dbscan import DensityClusters
+from gpuclust.algorithms.density.predicates import Near, TiledNeighborhoods
+from gpuclust.backend.interface import Array, Backend
+from gpuclust.backend.interface.density import Neighborhoods
 from gpuclust.estimators._base import Estimator
 from gpuclust.inputs.arrays import is_cudf
 from gpuclust.inputs.columns import Columns
@@ -53,9 +54,11 @@ def within_all(backend: Backend, balls: Sequence[Ball]) -> Neighborhoods:
     """Return the neighbourhoods in which every condition holds, from the kernels if they can."""
     if len(balls) == 1:
         points, metric, limit = balls[0]
-        return metric.index(backend, points).within(limit)
+        return backend.density.neighborhoods(metric.index(backend, points), limit)
     if all(ball.has_coordinates for ball in balls):
-        return backend.grouped_index(*side_by_side(backend, balls)).within(0.0)
+        return backend.density.neighborhoods(
+            backend.search.build_index(*side_by_side(backend, balls)), 0.0
+        )
     return _tiled(backend, len(balls[0].points), 1, balls, [])
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from gpuclust.algorithms.dbscan import dbscan
+from gpuclust.algorithms.density.dbscan import dbscan
 from gpuclust.backend.interface import Array
 from gpuclust.estimators._base import Estimator
 from gpuclust.inputs.arrays import read_matrix, working_dtype
@@ -48,7 +48,7 @@ class DBSCAN(ClusterMixin, Estimator):
     n_jobs : int, default=None
         Ignored.
     device : str, default="auto"
-        "auto", "cpu", "cuda" or "cuda:N". `GPUCLUST_DEVICE` overrides "auto".
+        "auto", "cpu", "cuda", "cuda:N" or "reference". `GPUCLUST_DEVICE` overrides "auto".
 
     Attributes
     ----------
@@ -59,7 +59,7 @@ class DBSCAN(ClusterMixin, Estimator):
     components_ : float array of shape (n_core_samples, n_features)
         A copy of those rows.
     device_ : str
-        Where the fit ran: "cpu" or "cuda:N".
+        Where the fit ran: "cpu", "cuda:N" or "reference".
     n_features_in_ : int
     feature_names_in_ : array of str
         Set if `X` had column names.
@@ -123,8 +123,8 @@ class DBSCAN(ClusterMixin, Estimator):
         sample_weight : array-like of shape (n_samples,), default=None
             What each row adds to a neighbourhood. A negative weight can keep rows from being core.
         """
-        metric, limit, min_samples = self._read_parameters()
-        matrix = self._read(X, fitting=True)
+        plain, limit, min_samples = self._read_parameters()
+        metric, matrix = plain.within(limit), self._read(X, fitting=True)
         work = metric.work(len(matrix), matrix)
 
         def weights_on(job: Job) -> Array | None:
@@ -135,14 +135,16 @@ class DBSCAN(ClusterMixin, Estimator):
             backend, rows = job.backend, job.points(matrix, powers=metric.powers())
             weights = weights_on(job)
             index = metric.index(backend, metric.points(backend, rows))
-            clusters = dbscan(backend, index.within(limit), min_samples, weights)
+            clusters = dbscan(
+                backend, backend.density.neighborhoods(index, limit), min_samples, weights
+            )
             del index  # makes room for the copy of the core rows
-            return clusters.labels, *backend.select_rows(rows, clusters.core)
+            return clusters.labels, *backend.arrays.select_rows(rows, clusters.core)
 
         with planned(self.device, work, metric, of_search(), matrix, pairs=True) as plan:
             streamed = partial(search.dbscan, limit=limit, min_weight=min_samples)
             labels, core, components = plan.run(whole, streamed, weights_on)
-            self._metric, self._limit = metric, limit
+            self._metric, self._limit = plain, limit
             self._store(plan.job, labels_=labels, core_sample_indices_=core, components_=components)
         return self
 
@@ -175,7 +177,9 @@ class DBSCAN(ClusterMixin, Estimator):
             points = metric.points(backend, job.take(fitted, dtype))
             index = metric.index(backend, metric.against(points, core))
             clusters = job.take(self.labels_, np.int32)[core]
-            labels = index.lowest_within(metric.against(queries, core), self._limit, clusters)
+            labels = backend.density.lowest_within(
+                index, metric.against(queries, core), self._limit, clusters
+            )
             return job.give(labels.astype(np.int64))
 
         def streamed(queries: StreamedBlocks) -> np.ndarray:
@@ -194,4 +198,4 @@ class DBSCAN(ClusterMixin, Estimator):
         limit = metric.limit(check_real("eps", self.eps, infinite=True))
         min_samples = check_integer("min_samples", self.min_samples, 1)
         check_search_hints(self.algorithm, self.leaf_size)
-        return metric.within(limit), limit, min_samples
+        return metric, limit, min_samples

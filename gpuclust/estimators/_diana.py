@@ -4,9 +4,9 @@ from typing import Any, Self
 
 from sklearn.base import ClusterMixin
 
-from gpuclust.algorithms.diana import diana
+from gpuclust.algorithms.linkage.diana import diana
 from gpuclust.backend.interface import Array
-from gpuclust.backend.pairs import as_pairs
+from gpuclust.backend.interface.linkage import as_dissimilarities
 from gpuclust.estimators._base import Estimator
 from gpuclust.hierarchy.merging import linkage_matrix
 from gpuclust.inputs.job import running
@@ -32,7 +32,7 @@ class DIANA(ClusterMixin, Estimator):
     p, metric_params
         For "minkowski", as in `DBSCAN`.
     device : str, default="auto"
-        "auto", "cpu", "cuda" or "cuda:N".
+        "auto", "cpu", "cuda", "cuda:N" or "reference".
 
     Attributes
     ----------
@@ -99,7 +99,7 @@ class DIANA(ClusterMixin, Estimator):
         warn_of_distances_as_points(metric, matrix)
         with running(self.device, scan_work(metric, matrix), matrix) as job:
             points, form = paired(job, metric, matrix)
-            pairs = as_pairs(job.backend.xp, points, metric.p, form)
+            pairs = as_dissimilarities(job.backend.xp, points, metric.p, form)
             self.n_clusters_ = self.n_clusters or n
             banner = diana(job.backend, pairs, n - 1 if whole else self.n_clusters_ - 1)
             self.linkage_ = self.divisive_coefficient_ = None

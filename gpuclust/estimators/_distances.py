@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.algorithms.blockwise.blocks import Block
+from gpuclust.algorithms.blocks import Block
 from gpuclust.backend import effort
 from gpuclust.backend.batches import values_per_row
 from gpuclust.backend.interface import Array
@@ -52,7 +52,7 @@ def pairwise_distances(
         that run only on the CPU, and "allow-nan" only NaN. Other metrics ignore it: "nan_euclidean"
         takes NaN as missing, and the rest refuse both.
     device : str, default="auto"
-        "auto", "cpu", "cuda" or "cuda:N".
+        "auto", "cpu", "cuda", "cuda:N" or "reference".
     out : NumPy float array of shape (n_x, n_y), default=None
         Receives the result. Pass a `numpy.memmap` for a result larger than the host's memory.
     **metric_params
@@ -148,7 +148,7 @@ def nearest_neighbors(
         index = chosen.index(backend, indexed)
         if queries is not None:
             points = chosen.admit(job, asked, "queries", dtype, beside=indexed)
-        found = index.nearest(points, k)
+        found = backend.search.nearest(index, points, k)
         if isinstance(chosen, Precomputed) and isinstance(data, SparseRows):
             require_neighbors(to_host((found.reduced < np.inf).sum(axis=1)), k, "n_neighbors")
         distances = chosen.distances(backend, found.reduced)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-from gpuclust.algorithms.dbscan import dbscan
+from gpuclust.algorithms.density.dbscan import dbscan
 from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import dense

@@ -10,7 +10,7 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclust.algorithms.hdbscan import mutual_reachability
+from gpuclust.algorithms.density.hdbscan import mutual_reachability
 from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import SparseRows, dense
@@ -86,7 +86,7 @@ class HDBSCAN(ClusterMixin, Estimator):
     prediction_data, gen_min_span_tree : bool, default=True
         Ignored, so that calls written for the `hdbscan` package run: both are always at hand.
     device : str, default="auto"
-        "auto", "cpu", "cuda" or "cuda:N". `GPUCLUST_DEVICE` overrides "auto".
+        "auto", "cpu", "cuda", "cuda:N" or "reference". `GPUCLUST_DEVICE` overrides "auto".
 
     Attributes
     ----------

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.algorithms.hdbscan import attach
-from gpuclust.algorithms.representatives import centroid, mean_direction, medoid
-from gpuclust.backend import progress
+from gpuclust import progress
+from gpuclust.algorithms.density.hdbscan import attach
+from gpuclust.algorithms.density.representatives import centroid, mean_direction, medoid
 from gpuclust.backend.interface import Array
-from gpuclust.backend.sparse.centers import require_room_for_centers
+from gpuclust.backend.sparse.kmeans.centers import require_room_for_centers
 from gpuclust.backend.sparse.rows import dense
 from gpuclust.estimators._hdbscan_search import Search
 from gpuclust.hierarchy import membership
@@ -128,7 +128,7 @@ class Fitted(NamedTuple):
         def nearest(queries: Array) -> np.ndarray:
             with progress.reporting(None):
                 columns = [
-                    index.nearest(metric.against(queries, group), 1).reduced
+                    backend.search.nearest(index, metric.against(queries, group), 1).reduced
                     for index, group in zip(indexes, groups, strict=True)
                 ]
             return metric.host_distances(backend.xp.concatenate(columns, axis=1))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.algorithms.hdbscan import Reachability
+from gpuclust.algorithms.density.hdbscan import Reachability
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.hierarchy.condensing import ROUNDING
 from gpuclust.hierarchy.reachability import Hierarchy

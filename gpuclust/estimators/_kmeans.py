@@ -13,13 +13,13 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 
-from gpuclust.algorithms.blockwise.blocks import Block
-from gpuclust.algorithms.blockwise.kmeans import BlockLloyd, Labels
-from gpuclust.algorithms.kmeans import Lloyd, Partition, inertia
-from gpuclust.algorithms.seeding import greedy_kmeans_plusplus, random_rows
+from gpuclust.algorithms.blocks import Block
+from gpuclust.algorithms.kmeans.blockwise_lloyd import BlockLloyd, Labels
+from gpuclust.algorithms.kmeans.lloyd import Lloyd, Partition, inertia
+from gpuclust.algorithms.kmeans.seeding import greedy_kmeans_plusplus, random_rows
 from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
-from gpuclust.backend.sparse.centers import require_room_for_centers
+from gpuclust.backend.sparse.kmeans.centers import require_room_for_centers
 from gpuclust.backend.sparse.rows import dense
 from gpuclust.estimators._base import Estimator
 from gpuclust.estimators._distances import pairwise_distances
@@ -88,7 +88,7 @@ default="k-means++"
     metric : {"euclidean", "cosine"}, default="euclidean"
         "cosine" is spherical k-means: rows and centres are scaled to length 1.
     device : str, default="auto"
-        "auto", "cpu", "cuda" or "cuda:N". `GPUCLUST_DEVICE` overrides "auto".
+        "auto", "cpu", "cuda", "cuda:N" or "reference". `GPUCLUST_DEVICE` overrides "auto".
 
     Attributes
     ----------
@@ -99,7 +99,7 @@ default="k-means++"
         The weighted sum of squared Euclidean distances, or of cosine distances, to those centres.
     n_iter_ : int
     device_ : str
-        Where the fit ran: "cpu" or "cuda:N".
+        Where the fit ran: "cpu", "cuda:N" or "reference".
     n_features_in_ : int
     feature_names_in_ : array of str
         Set if `X` had column names.
@@ -197,7 +197,7 @@ default="k-means++"
         with self._beside_centers(matrix) as (plan, centers):
             job = plan.job
             return plan.run(
-                lambda: job.give(job.backend.center_search(plan.points()).assign(centers)),
+                lambda: job.give(job.backend.kmeans.center_search(plan.points()).assign(centers)),
                 lambda blocks: _streamed_labels(blocks, Labels(job.backend.to_host(centers))),
             )
 
@@ -211,7 +211,7 @@ default="k-means++"
             backend = plan.job.backend
 
             def squared(block: Block) -> float:
-                labels = backend.center_search(block.points).assign(centers)
+                labels = backend.kmeans.center_search(block.points).assign(centers)
                 return inertia(backend, block.points, block.weights, centers, labels)
 
             return -self._objective(math.fsum(plan.by_rows(squared, sample_weight)))

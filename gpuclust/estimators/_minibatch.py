@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gpuclust.algorithms.kmeans import checked_grid
-from gpuclust.algorithms.minibatch import Schedule, State, Stepper, assess, descend
+from gpuclust.algorithms.kmeans.lloyd import checked_grid
+from gpuclust.algorithms.kmeans.minibatch import Schedule, State, Stepper, assess, descend
 from gpuclust.backend import effort
-from gpuclust.backend.interface import Array, Spread
-from gpuclust.backend.sparse.centers import require_room_for_centers
+from gpuclust.backend.interface import Array
+from gpuclust.backend.interface.arrays import Spread
+from gpuclust.backend.sparse.kmeans.centers import require_room_for_centers
 from gpuclust.estimators._kmeans import KMeans
 from gpuclust.inputs.job import Job, running
 from gpuclust.inputs.metrics import read_metric
@@ -57,7 +58,7 @@ class MiniBatchKMeans(KMeans):
     reassignment_ratio : float, default=0.01
         Centres that have seen less than this share of the busiest one's weight restart.
     device : str, default="auto"
-        "auto", "cpu", "cuda" or "cuda:N". `GPUCLUST_DEVICE` overrides "auto".
+        "auto", "cpu", "cuda", "cuda:N" or "reference". `GPUCLUST_DEVICE` overrides "auto".
 
     Attributes
     ----------
@@ -133,7 +134,7 @@ class MiniBatchKMeans(KMeans):
             given = self._points_and_weights(job, matrix, sample_weight)
             points, weights = _with_weight(job, *given)
             n, size = len(points), min(int(self.batch_size), len(points))
-            spread = job.backend.spread(points, variance=self.tol > 0)
+            spread = job.backend.arrays.spread(points, variance=self.tol > 0)
             schedule = Schedule(
                 size,
                 int(self.max_iter) * n // size,
@@ -146,7 +147,7 @@ class MiniBatchKMeans(KMeans):
                 stepper, points, weights, start, schedule, print if self.verbose else None
             )
             self.n_steps_, self.n_iter_ = end.n_steps, -(-end.n_steps * size // n)
-            weight = n if weights is None else job.backend.total(weights, None)
+            weight = n if weights is None else job.backend.arrays.total(weights, None)
             self.inertia_ = end.mean_inertia * weight
             self._keep(job, end.state, *given, rng)
         return self
@@ -167,7 +168,9 @@ class MiniBatchKMeans(KMeans):
         with running(self.device, self._pass_work(matrix), matrix) as job:
             given = self._points_and_weights(job, matrix, sample_weight)
             points, weights = _with_weight(job, *given)
-            stepper = self._stepper(job, points, job.backend.spread(points, False), weights, rng)
+            stepper = self._stepper(
+                job, points, job.backend.arrays.spread(points, False), weights, rng
+            )
             if first:
                 start = self._start(job, points, weights, self._init_size(len(points)), rng)
                 state = State(start, np.zeros(len(start)))
@@ -204,7 +207,7 @@ class MiniBatchKMeans(KMeans):
         weights: Array | None,
         rng: np.random.RandomState,
     ) -> Stepper:
-        of_weights = None if weights is None else job.backend.spread(weights[:, None], False)
+        of_weights = None if weights is None else job.backend.arrays.spread(weights[:, None], False)
         grid = checked_grid(spread, points.dtype, of_weights)
         return Stepper(job.backend, grid, float(self.reassignment_ratio), rng)
 

@@ -14,10 +14,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclust.algorithms import mixture_starts
-from gpuclust.algorithms.blockwise.blocks import Block
-from gpuclust.algorithms.blockwise.mixture import block_likelihood
-from gpuclust.algorithms.mixture import (
+from gpuclust.algorithms.blocks import Block
+from gpuclust.algorithms.mixture import initialization
+from gpuclust.algorithms.mixture.blockwise_em import block_likelihood
+from gpuclust.algorithms.mixture.em import (
     EM,
     KINDS,
     MATRIX_KINDS,
@@ -29,8 +29,8 @@ from gpuclust.algorithms.mixture import (
     posteriors,
 )
 from gpuclust.backend import effort
-from gpuclust.backend.gaussians import Source
 from gpuclust.backend.interface import Array
+from gpuclust.backend.interface.mixture import Source
 from gpuclust.estimators._base import Estimator
 from gpuclust.inputs import footprint
 from gpuclust.inputs.arrays import read_array
@@ -80,7 +80,7 @@ class GaussianMixture(DensityMixin, Estimator):
         1 prints starts and iterations, 2 also times and likelihoods.
     verbose_interval : int, default=10
     device : str, default="auto"
-        "auto", "cpu", "cuda" or "cuda:N". `GPUCLUST_DEVICE` overrides "auto".
+        "auto", "cpu", "cuda", "cuda:N" or "reference". `GPUCLUST_DEVICE` overrides "auto".
 
     Attributes
     ----------
@@ -182,8 +182,8 @@ class GaussianMixture(DensityMixin, Estimator):
 
         def whole() -> Fit:
             backend, points, weights = plan.job.backend, plan.points(), weights_on(plan.job)
-            source = partial(backend.moment_source, points, weights)
-            starts = mixture_starts.Starts(backend, points, weights, *model)
+            source = partial(backend.mixture.moments, points, weights)
+            starts = initialization.Starts(backend, points, weights, *model)
             return self._best(source, d, partial(starts.draw, self.init_params))
 
         def streamed(blocks: StreamedBlocks) -> Fit:
@@ -413,7 +413,7 @@ class GaussianMixture(DensityMixin, Estimator):
         check_real("reg_covar", self.reg_covar, zero=True)
         check_integer("max_iter", self.max_iter, 0)
         check_integer("n_init", self.n_init, 1)
-        check_choice("init_params", self.init_params, mixture_starts.METHODS)
+        check_choice("init_params", self.init_params, initialization.METHODS)
         check_flag("warm_start", self.warm_start)
         check_integer("verbose_interval", self.verbose_interval, 1)
         if not isinstance(self.verbose, np.bool_):

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import ClusterMixin
 from sklearn.cluster import cluster_optics_dbscan, cluster_optics_xi
 
-from gpuclust.algorithms.optics import optics
+from gpuclust.algorithms.density.optics import optics
 from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
 from gpuclust.estimators._base import Estimator
@@ -58,7 +58,7 @@ class OPTICS(ClusterMixin, Estimator):
         These four are ignored. To try other clusters without a new fit, pass the fitted arrays to
         scikit-learn's `cluster_optics_xi` or `cluster_optics_dbscan`.
     device : str, default="auto"
-        "auto", "cpu", "cuda" or "cuda:N". `GPUCLUST_DEVICE` overrides "auto".
+        "auto", "cpu", "cuda", "cuda:N" or "reference". `GPUCLUST_DEVICE` overrides "auto".
 
     Attributes
     ----------

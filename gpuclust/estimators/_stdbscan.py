@@ -4,10 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpuclust.algorithms.dbscan import dbscan
+from gpuclust.algorithms.density.dbscan import dbscan
 from gpuclust.backend import effort
-from gpuclust.backend.cpu.growth import grow_by_value
 from gpuclust.backend.interface import Array, Backend
+from gpuclust.backend.selection import host_of
 from gpuclust.estimators._conditions import ColumnClusterer, within_all
 from gpuclust.inputs.arrays import read_matrix
 from gpuclust.inputs.columns import Columns, as_vector
@@ -41,7 +41,7 @@ class STDBSCAN(ColumnClusterer):
     value_column : int or str, default=None
         The column of `X` that holds those values, unless `fit` is given `values`.
     device : str, default="auto"
-        "auto", "cpu", "cuda" or "cuda:N". `GPUCLUST_DEVICE` overrides "auto".
+        "auto", "cpu", "cuda", "cuda:N" or "reference". `GPUCLUST_DEVICE` overrides "auto".
 
     Attributes
     ----------
@@ -176,13 +176,16 @@ class _NearTheMean:
         self._backend, self._values, self._tolerance = backend, values, tolerance
         self._points, self._norm = side_by_side(backend, balls)
 
-    def dense(self, weights: Array | None, enough: int) -> Array:
-        index = self._backend.grouped_index(self._points, self._norm)
-        return index.within(0.0).dense(weights, enough)
+    def core_points(self, weights: Array | None, enough: int) -> Array:
+        index = self._backend.search.build_index(self._points, self._norm)
+        return self._backend.density.neighborhoods(index, 0.0).core_points(weights, enough)
 
-    def link(self, members: Array) -> Array:
+    def components(self, members: Array) -> Array:
         points, core, values = map(self._backend.to_host, (self._points, members, self._values))
-        seeds = grow_by_value(points, self._norm, core, values.flatten(), self._tolerance)
+        host = host_of(self._backend)
+        seeds = host.density.expand_by_value(
+            points, self._norm, core, values.flatten(), self._tolerance
+        )
         return self._backend.asarray(seeds)
 
 

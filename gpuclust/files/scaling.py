@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backend import budget
-from gpuclust.backend.cpu import memory
+from gpuclust.backend import budget, host_memory
 from gpuclust.files.column_units import in_unlike_units, spatial_axes
 from gpuclust.files.columns import listing
 from gpuclust.inputs.parameters import InputError
@@ -65,7 +64,7 @@ def scaled(X: Any, shift: np.ndarray, divisor: np.ndarray) -> Any:
     if X.shape[1] != len(divisor):
         raise InputError(f"The rows have {X.shape[1]} coordinates; the fitted had {len(divisor)}.")
     if isinstance(X, np.ndarray):
-        if (size := 8 * X.size) > (free := memory.free_bytes()):  # a mapped file may exceed it
+        if (size := 8 * X.size) > (free := host_memory.free_bytes()):  # a mapped file may exceed it
             raise MemoryError(
                 f"Scaling the columns takes {budget.in_words(size)}, but {budget.in_words(free)} "
                 "are free. Scale the file beforehand, or pass --scale none."

@@ -8,13 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.backend import progress
-from gpuclust.backend.cpu.cheapest import ward_weight
-from gpuclust.backend.cpu.distance import squared_distance
-from gpuclust.backend.cpu.jit import compiled, inlined
-from gpuclust.backend.cpu.nearest import precedes
-from gpuclust.backend.cpu.union_find import find, singletons
-from gpuclust.backend.pairs import NOBODY, Partners
+from gpuclust import progress
+from gpuclust.backend.interface.linkage import NOBODY, Partners
+from gpuclust.jit.compiler import compiled, inlined
+from gpuclust.jit.formulas import precedes, squared_distance, ward_weight
+from gpuclust.jit.union_find import find, singletons
 
 _SLICE_TERMS = 1 << 22
 _MOST_PARTS = 64

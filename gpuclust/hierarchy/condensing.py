@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.backend.cpu.jit import compiled, inlined
+from gpuclust.jit.compiler import compiled, inlined
 
 ROUNDING = 1 - 2.0**-40
 """A sum of weights reaches a size if it reaches this share of it: ten weights of 0.1 make 1."""

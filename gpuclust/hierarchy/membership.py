@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gpuclust.backend.cpu.jit import compiled
 from gpuclust.hierarchy.condensing import CondensedTree
 from gpuclust.hierarchy.selection import Selection, density_share, peaks
+from gpuclust.jit.compiler import compiled
 
 
 def members(labels: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:

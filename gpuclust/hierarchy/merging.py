@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gpuclust.backend import progress
-from gpuclust.backend.cpu.jit import compiled
-from gpuclust.backend.cpu.union_find import find, singletons
-from gpuclust.backend.cpu.vectors import prefetch_row
+from gpuclust import progress
+from gpuclust.jit.compiler import compiled
+from gpuclust.jit.union_find import find, singletons
+from gpuclust.jit.vectors import prefetch_row
 
 SLICE_EDGES = 1 << 20
 _AHEAD = 8

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.backend.cpu.forest import join
 from gpuclust.hierarchy.condensing import ROUNDING, CondensedTree, density
 from gpuclust.hierarchy.merging import linkage_matrix
 from gpuclust.hierarchy.selection import number_by_first_row
+from gpuclust.jit.union_find import join
 
 CONDENSED_DTYPE = np.dtype(
     [("parent", np.int64), ("child", np.int64), ("lambda_val", float), ("child_size", float)]

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.backend.cpu.jit import compiled
 from gpuclust.hierarchy.condensing import CondensedTree
+from gpuclust.jit.compiler import compiled
 
 
 class Criteria(NamedTuple):

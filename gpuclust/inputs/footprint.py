@@ -56,7 +56,7 @@ def of_search(n_neighbors: int = 0) -> Cost:
 
 
 def of_distance_sums() -> Cost:
-    """Return the cost of `Backend.run_distances`, which reorders, centres and splits the points."""
+    """Return the cost of `Backend.by_segment`, which reorders, centres and splits the points."""
     return Cost(copies=4.0, per_row=192)
 
 
@@ -73,7 +73,7 @@ def shortfall(backend: Backend, matrix: np.ndarray, needed: int) -> int | None:
     if needed <= min(_SURELY_FREE, allowed or _SURELY_FREE):
         return None
     free = usable_bytes(backend)
-    in_place = backend.name == "cpu" and matrix.flags.c_contiguous
+    in_place = backend.xp is np and matrix.flags.c_contiguous
     held = matrix.nbytes if in_place and matrix.dtype == working_dtype(matrix) else 0
     fits = needed - held <= free and needed <= (allowed or needed)
     return None if fits else min(free, budget.limit() or free)

@@ -9,20 +9,19 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from gpuclust.backend import stepping
-from gpuclust.backend.cpu.index import CpuIndex
-from gpuclust.backend.cpu.jit import compiled
-from gpuclust.backend.cpu.measured import Measure, Measured
-from gpuclust.backend.cpu.runs import CpuRuns
 from gpuclust.backend.cuda import interchange
-from gpuclust.backend.interface import Array, Backend, Index, Ordering, RunDistances
-from gpuclust.backend.pairs import Form
+from gpuclust.backend.interface import Array, Backend
+from gpuclust.backend.interface.density import Ordering
+from gpuclust.backend.interface.distances import SegmentDistances
+from gpuclust.backend.interface.search import Index
+from gpuclust.backend.norms import Custom, Form
 from gpuclust.backend.sparse.rows import SparseRows, dense
 from gpuclust.inputs.arrays import is_cudf, read_array, working_dtype
 from gpuclust.inputs.job import Job, to_host
 from gpuclust.inputs.metrics import BOOLEAN_NAMES, Metric
 from gpuclust.inputs.parameters import InputError, check_flag
 from gpuclust.inputs.ranges import check_integers
+from gpuclust.jit.compiler import compiled
 
 _SCIPY_NAMES = {"matching": "hamming", "sokalmichener": "rogerstanimoto"}
 _FITTED = {"seuclidean": "V", "mahalanobis": "VI"}
@@ -55,7 +54,7 @@ class HostMetric(Metric):
         return self._metric, dict(self._params)
 
     def points(self, backend: Backend, X: Array, name: str = "X") -> Array:
-        if backend.name != "cpu":
+        if backend.xp is not np:
             raise InputError(
                 f"The metric {self._name} runs only on the CPU, but the device is {backend.name}. "
                 "Pass device='cpu', or choose 'euclidean', 'manhattan', 'chebyshev', 'minkowski', "
@@ -98,26 +97,24 @@ class HostMetric(Metric):
         return self._searched(X, Y) <= limit
 
     def index(self, backend: Backend, points: Array) -> Index:
-        return CpuIndex(self._measured(points, self._searched))
+        return backend.search.build_index(points, self._custom(points, self._searched))
 
-    def run_distances(self, backend: Backend, points: Array, order: Array) -> RunDistances:
-        return CpuRuns(self._measured(points[order], self._measure))
+    def by_segment(self, backend: Backend, points: Array, order: Array) -> SegmentDistances:
+        return backend.distances.by_segment(
+            points, order, self._custom(points, self._measure), self.form
+        )
 
     def ordering(self, backend: Backend, points: Array, core: Array, limit: float) -> Ordering:
-        def distances_from(row: int, caps: np.ndarray) -> np.ndarray:
-            reduced, waiting = caps.copy(), np.flatnonzero(caps > core[row])
-            reduced[waiting] = self._searched(points[row : row + 1], points[waiting])[0]
-            return reduced
-
-        return stepping.reachability_order(distances_from, core, limit)
+        custom = self._custom(points, self._searched)
+        return backend.density.reachability_order(points, custom, core, limit)
 
     def pair_cost(self, n_features: int) -> int:
         if callable(self._metric):
             return _COST_OF_CALL
         return 8 * n_features * (n_features if self._metric == "mahalanobis" else 1)
 
-    def _measured(self, points: Array, measure: Measure) -> Measured:
-        return Measured(points, measure, min(self.pair_cost(points.shape[1]), 1 << 29))
+    def _custom(self, points: Array, measure: Callable[[Array, Array], np.ndarray]) -> Custom:
+        return Custom(measure, self.pair_cost(points.shape[1]))
 
     def _estimate(self, key: str, X: Array) -> np.ndarray:
         if isinstance(X, SparseRows):

@@ -9,9 +9,9 @@ import numpy as np
 
 from gpuclust.backend import selection
 from gpuclust.backend.cuda import discovery
-from gpuclust.backend.interface import Array, Backend, Spread
+from gpuclust.backend.interface import Array, Backend
+from gpuclust.backend.interface.arrays import Spread
 from gpuclust.backend.norms import FINITE
-from gpuclust.backend.sparse.adapter import SparseBackend
 from gpuclust.backend.sparse.rows import ARRAYS, SparseRows
 from gpuclust.inputs.arrays import gpu_of, working_dtype
 from gpuclust.inputs.footprint import require_room
@@ -34,7 +34,7 @@ class Job(NamedTuple):
         if isinstance(array, SparseRows):
             moved = {name: self.take(getattr(array, name)) for name in ARRAYS}
             return array.but(xp=self.backend.xp, dtype=np.dtype(dtype or array.dtype), **moved)
-        if self.backend.name == "cpu":
+        if self.backend.xp is np:
             array = to_host(array)
         return self.backend.asarray(array, dtype)
 
@@ -64,9 +64,9 @@ class Job(NamedTuple):
                 sizes = np.abs(matrix.astype(points.dtype, copy=False))
             if sizes.max() <= most and not sizes[sizes < least].any():
                 return
-        elif self.backend.first_nonfinite_row(points, bounds) is None:
+        elif self.backend.arrays.first_nonfinite_row(points, bounds) is None:
             return
-        row = self.backend.first_nonfinite_row(points)
+        row = self.backend.arrays.first_nonfinite_row(points)
         if row is not None:
             raise InputError(
                 f"{name} contains NaN or infinity, first in row {row} (counting from 0). "
@@ -78,9 +78,9 @@ class Job(NamedTuple):
             powers.check(self.backend, points, name, beside)
 
     def measured(self, matrix: Array, variance: bool) -> tuple[Array, Spread]:
-        """Return Euclidean `points` and their `Backend.spread`, from one pass over them."""
+        """Return Euclidean `points` and their `ArrayPrimitives.spread`, from one pass over them."""
         points, squares = self.take(matrix, working_dtype(matrix)), Powers(2.0)
-        spread = self.backend.spread(points, variance)
+        spread = self.backend.arrays.spread(points, variance)
         least, most = ordinary_bounds(matrix, points, squares)
         if not (least <= spread.smallest and spread.largest <= most):
             self.check(matrix, points, "X", squares)
@@ -128,12 +128,12 @@ def running(device: str, work: float, *arrays: Array, streams: bool = False) -> 
     home = next((gpu for gpu in map(gpu_of, arrays) if gpu is not None), None)
     backend = selection.select_backend(device, work, home)
     with selection.activated(backend):
-        if not streams and (work or backend.name != "cpu"):  # else rows are only read in place
+        if not streams and (work or backend.xp is not np):  # else rows are only read in place
             for array in arrays:
                 if isinstance(array, np.ndarray) and array.ndim == 2:
                     require_room(backend, array)
         sparse = any(isinstance(array, SparseRows) for array in arrays)
-        yield Job(SparseBackend(backend) if sparse else backend, home)
+        yield Job(backend.with_sparse_rows() if sparse else backend, home)
 
 
 def to_host(array: Array) -> Array:

@@ -13,10 +13,12 @@ from typing import Any, Self
 import numpy as np
 
 from gpuclust.backend import effort, norms
-from gpuclust.backend.batches import length_batches, values_per_row
-from gpuclust.backend.interface import Array, Backend, Index, Ordering, RunDistances
-from gpuclust.backend.pairs import Form, TakeTile, lengths_of
-from gpuclust.backend.sparse.adapter import SparseBackend
+from gpuclust.backend.batches import distance_batches, values_per_row
+from gpuclust.backend.interface import Array, Backend
+from gpuclust.backend.interface.density import Ordering
+from gpuclust.backend.interface.distances import SegmentDistances, TakeTile
+from gpuclust.backend.interface.search import Index
+from gpuclust.backend.norms import Form, from_reduced
 from gpuclust.backend.sparse.rows import SparseRows, dense
 from gpuclust.inputs.arrays import read_array
 from gpuclust.inputs.graphs import spanning_graph
@@ -96,41 +98,39 @@ class Metric:
 
     def between(self, backend: Backend, X: Array, Y: Array) -> Array:
         """Return the reduced distances between results of `points`."""
-        return backend.distances(X, Y, self.p)
+        return backend.distances.reduced(X, Y, self.p)
 
     def near(self, backend: Backend, X: Array, Y: Array, limit: float) -> Array:
         """Return the mask of pairs that a search within the reduced `limit` would find."""
-        if self.is_norm and isinstance(backend, SparseBackend) and isinstance(X, SparseRows):
-            return backend.near(X, Y, self.p, limit)
-        return self.between(backend, X, Y) <= limit
+        return backend.distances.within(X, Y, self.p, limit)
 
     def lengths(self, backend: Backend, X: Array, Y: Array) -> Array:
         """Return the exact distances between results of `points`."""
         return self.distances(backend, self.between(backend, X, Y))
 
     def length_tiles(self, backend: Backend, X: Array, Y: Array | None, take: TakeTile) -> None:
-        """Do `Backend.length_tiles` for results of `points`."""
+        """Do `DistancePrimitives.in_tiles` for results of `points`."""
         if self.is_norm:
-            backend.length_tiles(X, Y, self.p, self.form, take)
+            backend.distances.in_tiles(X, Y, self.p, self.form, take)
         else:
             cost = self.pair_cost(values_per_row(X))
-            length_batches(backend, partial(self.lengths, backend), X, Y, cost, take)
+            distance_batches(backend, partial(self.lengths, backend), X, Y, cost, take)
 
     def spanned(self, backend: Backend, points: Array, min_samples: int = 1) -> Array:
         """Return the result of `points` in a form that has core distances and a spanning tree."""
         return points
 
     def ordering(self, backend: Backend, points: Array, core: Array, limit: float) -> Ordering:
-        """Return `Backend.reachability_order` of the result of `points`."""
-        return backend.reachability_order(points, self.p, core, limit)
+        """Return `DensityPrimitives.reachability_order` of the result of `points`."""
+        return backend.density.reachability_order(points, self.p, core, limit)
 
     def index(self, backend: Backend, points: Array) -> Index:
         """Arrange the result of `points` for search."""
-        return backend.build_index(points, self.p)
+        return backend.search.build_index(points, self.p)
 
-    def run_distances(self, backend: Backend, points: Array, order: Array) -> RunDistances:
+    def by_segment(self, backend: Backend, points: Array, order: Array) -> SegmentDistances:
         """Arrange the result of `points`, in this order, for sums of distances."""
-        return backend.run_distances(points, order, self.p, self.form)
+        return backend.distances.by_segment(points, order, self.p, self.form)
 
     def against(self, X: Array, rows: Array) -> Array:
         """Return `X` as it is needed for comparison with only these `rows` of the fitted data."""
@@ -142,11 +142,11 @@ class Metric:
 
     def distances(self, backend: Backend, reduced: Array) -> Array:
         """Return an array of reduced distances as distances."""
-        return lengths_of(backend.xp, reduced, self.p, self.form)
+        return from_reduced(backend.xp, reduced, self.p, self.form)
 
     def host_distances(self, reduced: Array) -> np.ndarray:
         """Return `distances` from the host, where powers and arcs round alike for every device."""
-        return lengths_of(np, to_host(reduced), self.p, self.form)
+        return from_reduced(np, to_host(reduced), self.p, self.form)
 
     def stretch(self, backend: Backend, reduced: Array, factor: float) -> Array:
         """Return the reduced form of distances that are `factor` times as long."""
@@ -200,15 +200,15 @@ class WeightedMinkowski(Metric):
 class Cosine(Metric):
     """Half the squared distance between unit rows, which unlike 1 - u.v keeps small angles.
 
-    Sparse rows may be zero; `gpuclust.backend.sparse.interface` says how they are compared.
+    Sparse rows may be zero; `gpuclust.backend.sparse.loops` says how they are compared.
     """
 
     form = Form.HALF
     keeps_rows = False
 
     def points(self, backend: Backend, X: Array, name: str = "X") -> Array:
-        units = backend.unit_rows(X)
-        row = backend.first_nonfinite_row(units)
+        units = backend.arrays.unit_rows(X)
+        row = backend.arrays.first_nonfinite_row(units)
         if row is not None:
             raise InputError(
                 f"{name} is all zeros in row {row} (counting from 0), which has no direction and "
@@ -298,13 +298,13 @@ class Precomputed(Metric):
         return spanning_graph(backend, require_square(points), min_samples)
 
     def ordering(self, backend: Backend, points: Array, core: Array, limit: float) -> Ordering:
-        return backend.reachability_order(points, None, core, limit)
+        return backend.density.reachability_order(points, None, core, limit)
 
     def index(self, backend: Backend, points: Array) -> Index:
-        return backend.matrix_index(require_square(points))
+        return backend.search.matrix_index(require_square(points))
 
-    def run_distances(self, backend: Backend, points: Array, order: Array) -> RunDistances:
-        return backend.matrix_run_distances(points, order)
+    def by_segment(self, backend: Backend, points: Array, order: Array) -> SegmentDistances:
+        return backend.distances.matrix_by_segment(points, order)
 
     def against(self, X: Array, rows: Array) -> Array:
         return X.take(rows, axis=1)

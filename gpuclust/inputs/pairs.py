@@ -11,7 +11,7 @@ from scipy.spatial.distance import squareform
 from gpuclust.backend import effort, norms
 from gpuclust.backend.batches import pair_slices, values_per_row
 from gpuclust.backend.interface import Array
-from gpuclust.backend.pairs import Form
+from gpuclust.backend.norms import Form
 from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.inputs.arrays import read_array
 from gpuclust.inputs.job import Job, to_host
@@ -59,7 +59,7 @@ def scan_work(metric: Metric, matrix: Array) -> float:
 
 
 def paired(job: Job, metric: Metric, matrix: Array, squared: bool = False) -> tuple[Array, Form]:
-    """Return `summable_points` and their form, or for points that no `Pairs` holds their matrix."""
+    """Return `summable_points` and their form, or the matrix of points without a dense norm."""
     points = summable_points(job, metric, matrix, squared)
     if metric.form == Form.GIVEN or (metric.is_norm and not isinstance(points, SparseRows)):
         return points, metric.form

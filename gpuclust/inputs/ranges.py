@@ -41,14 +41,14 @@ class Powers(NamedTuple):
     def check(self, backend: Backend, points: Array, name: str, beside: Array = None) -> None:
         """Refuse finite points that are too large, or too near each other or those `beside`."""
         least, most = self.ordinary(points)
-        row = backend.first_nonfinite_row(points, Magnitudes(0.0, most))
+        row = backend.arrays.first_nonfinite_row(points, Magnitudes(0.0, most))
         if row is not None:
             raise InputError(
                 f"{name} holds a value of magnitude above {most:.3g} in row {row} (counting from "
                 f"0), so differences to the power {self.p:g} could overflow float64. Drop rows "
                 f"with extreme values, or divide {name}, and any radius, by a constant."
             )
-        if backend.first_nonfinite_row(points, Magnitudes(least, math.inf)) is None:
+        if backend.arrays.first_nonfinite_row(points, Magnitudes(least, math.inf)) is None:
             return
         if self.limit is not None or self._loses_distances(backend, points, beside):
             small = "the radius and values" if self.limit is not None else "some distances"
@@ -68,11 +68,13 @@ class Powers(NamedTuple):
         if max(map(_extent, matrices)) >= resolution * EXACT_INTEGERS:
             return False  # such as probabilities, of which some are nearly 0
         wide = [X if is_sparse(X) else backend.asarray(X, np.float64) for X in alike(*matrices)]
-        index = backend.build_index(wide[0], math.inf)
+        index = backend.search.build_index(wide[0], math.inf)
         rows = backend.xp.arange(len(points), dtype=np.int32)
 
         def has_near_row(queries: Array) -> bool:
-            equal, near = (index.lowest_within(queries, r, rows) for r in (0.0, resolution))
+            equal, near = (
+                backend.density.lowest_within(index, queries, r, rows) for r in (0.0, resolution)
+            )
             return bool((equal != near).any())
 
         return any(map(has_near_row, wide))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backend.cpu import memory
+from gpuclust.backend import host_memory
 from gpuclust.backend.interface import Array
 from gpuclust.inputs.job import Job
 from gpuclust.inputs.parameters import InputError
@@ -32,7 +32,7 @@ def require_host_room(home: int | None, needed: int, remedy: str) -> None:
 
     `home` is the GPU that will hold the result, if any.
     """
-    if home is None and needed > (available := memory.free_bytes()):
+    if home is None and needed > (available := host_memory.free_bytes()):
         raise MemoryError(
             f"The result needs {needed / 1e9:,.1f} GB, but the host has {available / 1e9:,.1f} GB "
             f"free. {remedy}"

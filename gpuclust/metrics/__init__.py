@@ -16,7 +16,7 @@ noise : {"cluster", "exclude", "singletons"}
     each. The noise labels are -1, and the -2 and -3 that HDBSCAN gives to rows with infinity and
     NaN. Under "exclude", `X` may hold such rows.
 device : str
-    "auto", "cpu", "cuda" or "cuda:N".
+    "auto", "cpu", "cuda", "cuda:N" or "reference".
 """
 
 from gpuclust.metrics._evaluate import evaluate

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backend import progress
+from gpuclust import progress
 from gpuclust.backend.counting import count_labels
 from gpuclust.backend.interface import Array, Backend
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gpuclust.algorithms.group_distances import Grouping
+from gpuclust import progress
+from gpuclust.algorithms.distances.groups import Grouping
+from gpuclust.algorithms.distances.validity import UndefinedScoreError, finite
 from gpuclust.algorithms.spanning_tree import spanning_tree
-from gpuclust.algorithms.validity import UndefinedScoreError, finite
-from gpuclust.backend import progress
 from gpuclust.backend.batches import pair_slices
 from gpuclust.backend.interface import Array
 from gpuclust.metrics._space import Space
@@ -76,5 +76,5 @@ def _separations(space: Space, inner_rows: list[np.ndarray], core: np.ndarray) -
     backend, count = space.job.backend, len(inner_rows)
     labels = backend.asarray(np.repeat(np.arange(count), list(map(len, inner_rows))), np.int32)
     index = space.metric.index(backend, space.take(np.concatenate(inner_rows)).points)
-    edges = index.nearest_foreign(labels, core=backend.asarray(core))
-    return backend.to_host(backend.group_minima(edges.weights, labels, count))
+    edges = backend.spanning_tree.outgoing_edges(index, labels, core=backend.asarray(core))
+    return backend.to_host(backend.spanning_tree.group_minima(edges.weights, labels, count))

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.algorithms import validity
-from gpuclust.algorithms.group_distances import GroupDistances, Grouping
-from gpuclust.algorithms.validity import UndefinedScoreError
+from gpuclust.algorithms.distances import validity
+from gpuclust.algorithms.distances.groups import GroupDistances, Grouping
+from gpuclust.algorithms.distances.validity import UndefinedScoreError
 from gpuclust.backend.interface import Array
-from gpuclust.backend.pairs import Form
+from gpuclust.backend.norms import Form
 from gpuclust.inputs.arrays import read_matrix
 from gpuclust.inputs.job import Job
 from gpuclust.inputs.metrics import Metric, Precomputed, read_metric

@@ -11,9 +11,9 @@ import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils import check_random_state
 
-from gpuclust.algorithms import validity
-from gpuclust.algorithms.group_distances import Grouping
-from gpuclust.algorithms.validity import CoincidenceError, UndefinedScoreError
+from gpuclust.algorithms.distances import validity
+from gpuclust.algorithms.distances.groups import Grouping
+from gpuclust.algorithms.distances.validity import CoincidenceError, UndefinedScoreError
 from gpuclust.backend.interface import Array
 from gpuclust.inputs.arrays import read_matrix
 from gpuclust.inputs.metrics import Metric, read_metric

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.algorithms.group_distances import Grouping
+from gpuclust.algorithms.distances.groups import Grouping
 from gpuclust.backend.counting import count_labels
 from gpuclust.backend.cuda import interchange
 from gpuclust.backend.interface import Array
@@ -78,7 +78,7 @@ def encode(job: Job, labels: Array) -> tuple[Array, int]:
         if high - low <= len(labels):
             codes = labels.astype(np.int64, copy=False)
             return codes - low if low else codes, high - low + 1
-    xp = np if gpu_of(labels) is None or job.backend.name == "cpu" else job.backend.xp
+    xp = np if gpu_of(labels) is None or job.backend.xp is np else job.backend.xp
     distinct, codes = xp.unique(
         labels if gpu_of(labels) is None else job.take(labels), return_inverse=True
     )

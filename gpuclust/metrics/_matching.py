@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from gpuclust.backend import progress
-from gpuclust.backend.cpu.jit import compiled, inlined
-from gpuclust.backend.cpu.tournament import Tournament, empty_tournament, first_slot, set_key
+from gpuclust import progress
+from gpuclust.jit.compiler import compiled, inlined
+from gpuclust.jit.tournament import Tournament, empty_tournament, first_slot, set_key
 
 SLICE_CELLS = 1 << 19
 

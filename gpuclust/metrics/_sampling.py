@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.algorithms.group_distances import Grouping
-from gpuclust.algorithms.validity import UndefinedScoreError
+from gpuclust.algorithms.distances.groups import Grouping
+from gpuclust.algorithms.distances.validity import UndefinedScoreError
 from gpuclust.inputs.job import Job
 from gpuclust.inputs.parameters import check_choice, check_integer
 from gpuclust.metrics._space import Space

@@ -4,16 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.algorithms import validity
-from gpuclust.algorithms.blockwise import silhouette as blockwise
+from gpuclust.algorithms.distances import blockwise_silhouette as blockwise
+from gpuclust.algorithms.distances import validity
 from gpuclust.backend.interface import Array
+from gpuclust.backend.selection import host_of
 from gpuclust.inputs import footprint
 from gpuclust.inputs.arrays import result_dtype
+from gpuclust.inputs.job import Job
 from gpuclust.inputs.metrics import Metric
 from gpuclust.metrics._labels import read_grouping
 from gpuclust.metrics._space import space_of, work_on
 from gpuclust.streaming.blocks import StreamedBlocks
-from gpuclust.streaming.plan import on_host, planned
+from gpuclust.streaming.plan import planned
 
 
 def silhouettes(
@@ -32,7 +34,7 @@ def silhouettes(
             return found if mean else job.give(found.astype(result_dtype(matrix), copy=False))
 
         def streamed(blocks: StreamedBlocks) -> Any:
-            groups, sizes = read_grouping(on_host(), labels, noise)
+            groups, sizes = read_grouping(Job(host_of(blocks.backend), None), labels, noise)
             arguments = blocks, np.split(groups, blocks.bounds[1:-1]), sizes, metric.p
             if mean:
                 return blockwise.silhouette(*arguments, metric.form)

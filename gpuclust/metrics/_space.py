@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.algorithms.group_distances import (
+from gpuclust.algorithms.distances.groups import (
     GroupDistances,
     Grouping,
     cosine_group_distances,
@@ -57,7 +57,7 @@ class Space(NamedTuple):
         few = n_groups * _CENTER_COST + (len(groupings) - 1) * _MEANS_COST <= len(self.points)
         if isinstance(self.metric, Cosine) and few and not extremes and sample is None:
             return [cosine_group_distances(backend, self.points, each) for each in groupings]
-        arrange = partial(self.metric.run_distances, backend, self.points)
+        arrange = partial(self.metric.by_segment, backend, self.points)
         results = group_distances(backend, arrange, groupings, extremes, sample)
         if (
             sample is not None

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gpuclust.algorithms.blockwise.blocks import Block, Blocks, Handle
-from gpuclust.backend import progress
+from gpuclust import progress
+from gpuclust.algorithms.blocks import Block, Blocks, Handle
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.inputs.job import Job
 from gpuclust.inputs.metrics import Metric

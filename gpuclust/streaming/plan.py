@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gpuclust.algorithms.blockwise.blocks import Block
-from gpuclust.backend import budget, selection
-from gpuclust.backend.cpu import memory
-from gpuclust.backend.interface import Array, Spread
+from gpuclust.algorithms.blocks import Block
+from gpuclust.backend import budget, host_memory, selection
+from gpuclust.backend.interface import Array
+from gpuclust.backend.interface.arrays import Spread
 from gpuclust.inputs import footprint
 from gpuclust.inputs.arrays import working_dtype
 from gpuclust.inputs.footprint import Cost
@@ -63,7 +63,7 @@ class Plan(NamedTuple):
                 return whole()
             except MemoryError:
                 allowed = needed  # leaving this clause frees what the attempt still holds
-        host_weights = weights(on_host()) if weights else None
+        host_weights = weights(Job(selection.host_of(backend), None)) if weights else None
         source = Source(matrix, working_dtype(*self.matrices), self.metric, host_weights)
         attempts = 0
         while True:
@@ -98,11 +98,11 @@ class Plan(NamedTuple):
         return self.metric.checked(self.job, self.matrices[0])
 
     def measured(self, variance: bool) -> tuple[Array, Spread]:
-        """Return `points` and their `Backend.spread`."""
+        """Return `points` and their `ArrayPrimitives.spread`."""
         if self.metric.keeps_rows:
             return self.job.measured(self.matrices[0], variance)
         points = self.points()
-        return points, self.job.backend.spread(points, variance)
+        return points, self.job.backend.arrays.spread(points, variance)
 
     def _row_bytes(self) -> int:
         return max(map(footprint.row_bytes, self.matrices))
@@ -128,7 +128,7 @@ class Plan(NamedTuple):
         if not self.pairs:
             height = min(height, max(_LARGEST_SWEPT_BLOCK // row, 1))
         # On the CPU results share the budget. Beside a GPU they have the host to themselves.
-        kept = allowed // 8 if backend.name == "cpu" else memory.free_bytes() // 4
+        kept = allowed // 8 if backend.xp is np else host_memory.free_bytes() // 4
         spare = int(room - height * per_row)
         return StreamedBlocks(backend, source, height, spare, Store(source.matrix, kept))
 
@@ -149,8 +149,3 @@ def planned(
     streams = streams and all(isinstance(array, np.ndarray) for array in (*matrices, *others))
     with running(device, work, *matrices, *others, streams=streams) as job:
         yield Plan(job, matrices, metric, cost, pairs, streams)
-
-
-def on_host() -> Job:
-    """Return a job for the vectors that stay on the host while rows stream."""
-    return Job(selection.select_backend("cpu", 0), None)

@@ -5,9 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from gpuclust.algorithms.blockwise import dbscan as blockwise
-from gpuclust.algorithms.blockwise.blocks import Block
-from gpuclust.backend.interface import Array, Index
+from gpuclust.algorithms.blocks import Block
+from gpuclust.algorithms.density import blockwise_dbscan as blockwise
+from gpuclust.backend.interface import Array
+from gpuclust.backend.interface.search import Index
 from gpuclust.streaming.blocks import StreamedBlocks
 
 
@@ -22,12 +23,15 @@ def dbscan(blocks: StreamedBlocks, limit: float, min_weight: float) -> tuple[np.
 
 
 def nearest(points: StreamedBlocks, queries: StreamedBlocks, k: int) -> tuple[Array, Array]:
-    """Return the distances and int64 rows of `Index.nearest`, on the host."""
+    """Return the distances and int64 rows of `SearchPrimitives.nearest`, on the host."""
     backend, shape = points.backend, (queries.n_rows, k)
     reduced, rows = np.empty(shape), np.empty(shape, np.int64)
 
     def merge(index: Index, among: Block, asked: Block) -> None:
-        found, span = index.nearest(asked.points, min(k, len(among.points))), asked.span
+        found, span = (
+            backend.search.nearest(index, asked.points, min(k, len(among.points))),
+            asked.span,
+        )
         known = min(among.start, k)
         both = np.hstack([reduced[span, :known], backend.to_host(found.reduced)])
         whose = np.hstack([rows[span, :known], backend.to_host(found.rows) + among.start])
@@ -45,13 +49,13 @@ def nearest(points: StreamedBlocks, queries: StreamedBlocks, k: int) -> tuple[Ar
 def lowest_within(
     queries: StreamedBlocks, points: np.ndarray, limit: float, values: np.ndarray
 ) -> np.ndarray:
-    """Return `Index.lowest_within` for host `values`, as int64 on the host."""
+    """Return `DensityPrimitives.lowest_within` for host `values`, as int64 on the host."""
     backend, lowest = queries.backend, np.full(queries.n_rows, -1, np.int64)
     unsigned = lowest.view(np.uint64)  # in which -1 is the highest
 
     def lower(index: Index, among: Block, asked: Block) -> None:
         own = backend.asarray(values[among.span], np.int32)
-        found = backend.to_host(index.lowest_within(asked.points, limit, own))
+        found = backend.to_host(backend.density.lowest_within(index, asked.points, limit, own))
         unsigned[asked.span] = np.minimum(unsigned[asked.span], found.astype(np.uint64))
 
     if len(points):

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from gpuclust.algorithms import mixture_starts, seeding
-from gpuclust.algorithms.blockwise.blocks import Block
-from gpuclust.algorithms.blockwise.greedy import greedy_seeds
-from gpuclust.algorithms.blockwise.mixture import BlockMixtures
-from gpuclust.algorithms.mixture import Mixture
+from gpuclust.algorithms.blocks import Block
+from gpuclust.algorithms.kmeans import seeding
+from gpuclust.algorithms.kmeans.blockwise_seeding import greedy_seeds
+from gpuclust.algorithms.mixture import initialization
+from gpuclust.algorithms.mixture.blockwise_em import BlockMixtures
+from gpuclust.algorithms.mixture.em import Mixture
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.streaming.blocks import StreamedBlocks
 
@@ -30,14 +31,14 @@ class StreamedMixtures(BlockMixtures):
         blocks, k = self._blocks, self._k
         blocks.check()
         if method == "random":
-            shares = mixture_starts.random_members(blocks.backend, k, rng)
+            shares = initialization.random_members(blocks.backend, k, rng)
 
             def members(backend: Backend, block: Block, start: int, stop: int) -> Array:
                 return shares(block.start + start, block.start + stop)
 
             return self._from_members(members, blocks.points_at(np.zeros(k, np.intp)))
         if method == "random_from_data":
-            rows = mixture_starts.data_rows(blocks.n_rows, k, blocks.source.weights, rng)
+            rows = initialization.data_rows(blocks.n_rows, k, blocks.source.weights, rng)
             return self._from_points(blocks.points_at(rows))
         self._check_magnitude()
         means = seeds(blocks, "k-means++", k, rng)

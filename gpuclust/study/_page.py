@@ -5,8 +5,7 @@ import math
 from collections.abc import Iterable
 from html import escape
 
-from gpuclust import __version__
-from gpuclust.backend import progress
+from gpuclust import __version__, progress
 from gpuclust.inputs.extras import import_extra
 from gpuclust.study._profiles import MOST_CLUSTERS, Profiler
 from gpuclust.study._results import Findings, Run, View

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuclust.backend import progress
+from gpuclust import progress
 from gpuclust.backend.cache import cache_folder
 
 Cache = bool | str | os.PathLike[str]

@@ -68,7 +68,7 @@ def _load(name: str, identity: str, device: str) -> Any:
 
 
 def _torch_device(device: str) -> str:
-    device = requested_device(device)
+    device = requested_device(device).replace("reference", "cpu")
     has_gpu = import_extra("torch", "sentences", "SentenceEmbedder").cuda.is_available()
     if device == "auto":
         return "cuda" if has_gpu else "cpu"

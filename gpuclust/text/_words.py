@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclust.backend import progress
+from gpuclust import progress
 from gpuclust.inputs.extras import import_extra
 from gpuclust.inputs.parameters import InputError, check_integer
 from gpuclust.text import _tokens

@@ -1,7 +1,7 @@
 """Choose parameters without labels, and learn when no choice will work.
 
 Everything about DBSCAN comes from one neighbour search and a spanning tree for each `min_samples`
-(`gpuclust.algorithms.density_sweep`), and is ranked by `gpuclust.hierarchy.stability`. Every result
+(`gpuclust.algorithms.density.sweep`), and is ranked by `gpuclust.hierarchy.stability`. Every result
 has `reliable`, a `diagnosis` in plain words that is empty if it is, `to_dict` and a printed form.
 
 Common arguments

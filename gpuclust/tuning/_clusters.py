@@ -10,7 +10,7 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning
 
-from gpuclust.backend import progress
+from gpuclust import progress
 from gpuclust.backend.interface import Array
 from gpuclust.estimators._kmeans import KMeans
 from gpuclust.estimators._mixture import GaussianMixture

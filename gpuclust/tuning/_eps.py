@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.algorithms.core_distances import core_distances
+from gpuclust.algorithms.density.core_distances import core_distances
 from gpuclust.backend.interface import Array
 from gpuclust.inputs.arrays import read_matrix
 from gpuclust.inputs.metrics import read_metric

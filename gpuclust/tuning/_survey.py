@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.algorithms.density_sweep import DensitySweep
+from gpuclust.algorithms.density.sweep import DensitySweep
 from gpuclust.backend import effort, norms
 from gpuclust.backend.counting import count_labels
-from gpuclust.backend.interface import Array, Index
-from gpuclust.backend.pairs import Form
+from gpuclust.backend.interface import Array
+from gpuclust.backend.interface.search import Index
+from gpuclust.backend.norms import Form
 from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.hierarchy.reachability import Hierarchy
 from gpuclust.hierarchy.stability import Rounding, Stability
@@ -175,14 +176,14 @@ class Survey:
 
         It is near 1 where one column dwarfs the others, or where columns are closely correlated.
         """
-        _, _, points, index = self._data
+        job, _, points, index = self._data
         # A strip looks like a plane from close up, so look well beyond one neighbourhood.
         wanted = np.clip(max(len(points) // 100, 8 * min_samples), *_NEIGHBORS)
         many = min(int(wanted), len(points) // 4)
         few = max(many // 8, 2)
         if many < 2 * few:
             return math.inf
-        found = index.nearest(points.take(self._sample, axis=0), many + 1)
+        found = job.backend.search.nearest(index, points.take(self._sample, axis=0), many + 1)
         inner, outer = self._lengths(found.reduced)[:, [few, many]].T
         usable = (inner > 0) & np.isfinite(outer)
         growth = np.median(np.log(outer[usable] / inner[usable])) if usable.any() else 0

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpuclust.algorithms.blockwise.blocks import Block, Blocks
+from gpuclust.algorithms.blocks import Block, Blocks
 
 
 class SerialBlocks(Blocks):

@@ -8,15 +8,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import cluster, metrics
 from sklearn.datasets import make_blobs
 
-from gpuclust.algorithms.blockwise import seeding
-from gpuclust.algorithms.blockwise.dbscan import dbscan
-from gpuclust.algorithms.blockwise.kmeans import BlockLloyd, Labels, host_labels, inertia
-from gpuclust.algorithms.blockwise.mixture import BlockMixtures
-from gpuclust.algorithms.blockwise.silhouette import silhouette
-from gpuclust.algorithms.kmeans import Lloyd, Partition
-from gpuclust.algorithms.mixture_starts import METHODS
+from gpuclust.algorithms.density.blockwise_dbscan import dbscan
+from gpuclust.algorithms.distances.blockwise_silhouette import silhouette
+from gpuclust.algorithms.kmeans import scalable_seeding
+from gpuclust.algorithms.kmeans.blockwise_lloyd import BlockLloyd, Labels, host_labels, inertia
+from gpuclust.algorithms.kmeans.lloyd import Lloyd, Partition
+from gpuclust.algorithms.mixture.blockwise_em import BlockMixtures
+from gpuclust.algorithms.mixture.initialization import METHODS
 from gpuclust.backend.cpu.backend import CpuBackend
-from gpuclust.backend.pairs import Form
+from gpuclust.backend.norms import Form
 from tests.algorithms.serial_blocks import SerialBlocks
 
 CPU = CpuBackend()
@@ -62,7 +62,9 @@ def test_the_tolerance_counts_the_variance_between_blocks(tol):
 def test_kmeans_with_fewer_distinct_rows_than_clusters():
     X = np.repeat(blobs(n=3), 100, axis=0)
     blocks = SerialBlocks(CPU, X, CUTS)
-    assert_same_partition(blocks, X, seeding.scalable_seeds(blocks, 5, np.random.RandomState(0)))
+    assert_same_partition(
+        blocks, X, scalable_seeding.scalable_seeds(blocks, 5, np.random.RandomState(0))
+    )
 
 
 def test_a_renumbering_must_hold_across_blocks():
@@ -80,10 +82,14 @@ def test_a_renumbering_must_hold_across_blocks():
 
 def test_scalable_seeds_ignore_blocks_and_losses(backend):
     X = blobs()
-    expected = seeding.scalable_seeds(SerialBlocks(CPU, X, []), 6, np.random.RandomState(1))
+    expected = scalable_seeding.scalable_seeds(
+        SerialBlocks(CPU, X, []), 6, np.random.RandomState(1)
+    )
     for forgetful in (False, True):
         blocks = SerialBlocks(backend, X, CUTS, forgetful=forgetful)
-        assert_array_equal(seeding.scalable_seeds(blocks, 6, np.random.RandomState(1)), expected)
+        assert_array_equal(
+            scalable_seeding.scalable_seeds(blocks, 6, np.random.RandomState(1)), expected
+        )
 
 
 def test_scalable_seeds_find_small_distant_groups():
@@ -91,14 +97,14 @@ def test_scalable_seeds_find_small_distant_groups():
     blocks = SerialBlocks(CPU, X.astype(np.float32), CUTS)
     best = sum(X[truth == i].var(axis=0).sum() * (truth == i).sum() for i in range(21))
     for seed in range(3):
-        seeds = seeding.scalable_seeds(blocks, 21, np.random.RandomState(seed))
+        seeds = scalable_seeding.scalable_seeds(blocks, 21, np.random.RandomState(seed))
         assert inertia(blocks, Labels(seeds)) < 1.2 * best
 
 
 def test_random_rows_follow_the_weights():
     X, rng = np.float32([[0], [1], [2], [3]]), np.random.RandomState(0)
     blocks = SerialBlocks(CPU, X, [1, 3], np.array([0.0, 1.0, 3.0, 4.0]))
-    drawn = np.array([seeding.random_rows(blocks, 3, rng)[:, 0] for _ in range(600)], int)
+    drawn = np.array([scalable_seeding.random_rows(blocks, 3, rng)[:, 0] for _ in range(600)], int)
     assert (np.sort(drawn) == [1, 2, 3]).all()
     assert_allclose(np.bincount(drawn[:, 0]) / 600, [0, 1 / 8, 3 / 8, 4 / 8], atol=0.06)
 
@@ -136,17 +142,17 @@ def test_dbscan_on_lattices_full_of_ties_and_duplicates(seed):
 
 @pytest.mark.parametrize("eps", [1e-9, 1e9])
 def test_dbscan_never_indexes_more_than_two_parts(monkeypatch, eps):
-    X, sizes, build = blobs(), [], CPU.build_index
+    X, sizes, build = blobs(), [], CPU.search.build_index
     X[:200] = X[0]
-    monkeypatch.setattr(CPU, "build_index", lambda X, p: sizes.append(len(X)) or build(X, p))
+    monkeypatch.setattr(CPU.search, "build_index", lambda X, p: sizes.append(len(X)) or build(X, p))
     assert_same_clusters(SerialBlocks(CPU, X, range(50, 300, 50)), X, eps, 3)
     assert max(sizes) <= 100
 
 
 def test_only_thin_halos_meet_in_low_dimension(monkeypatch):
     X = np.random.default_rng(0).uniform(size=(4000, 2)).astype(np.float32)
-    sizes, build = [], CPU.build_index
-    monkeypatch.setattr(CPU, "build_index", lambda X, p: sizes.append(len(X)) or build(X, p))
+    sizes, build = [], CPU.search.build_index
+    monkeypatch.setattr(CPU.search, "build_index", lambda X, p: sizes.append(len(X)) or build(X, p))
     assert_same_clusters(SerialBlocks(CPU, X, range(500, 4000, 500)), X, 2.0**-6, 4)
     assert sum(sizes) < 3.5 * len(X)  # three passes
 

@@ -5,13 +5,15 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.cluster import DBSCAN
 
-from gpuclust.algorithms.dbscan import dbscan
+from gpuclust.algorithms.density.dbscan import dbscan
 from tests import oracles
 from tests.backend.hard_points import blobs, duplicates, lattice, points
 
 
 def cluster(backend, X, eps, min_weight, weights=None):
-    neighborhoods = backend.build_index(backend.asarray(X, np.float32), 2).within(eps * eps)
+    neighborhoods = backend.density.neighborhoods(
+        backend.search.build_index(backend.asarray(X, np.float32), 2), eps * eps
+    )
     if weights is not None:
         weights = backend.asarray(weights, np.float64)
     return [backend.to_host(part) for part in dbscan(backend, neighborhoods, min_weight, weights)]

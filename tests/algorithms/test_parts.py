@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from gpuclust.algorithms.blockwise.parts import Parts, as_part
+from gpuclust.algorithms.parts import Parts, as_part
 from gpuclust.backend.cpu.backend import CpuBackend
 from tests.algorithms.serial_blocks import SerialBlocks
 from tests.peak_memory import traced

@@ -6,10 +6,10 @@ from numpy.testing import assert_array_equal
 from scipy.cluster.hierarchy import DisjointSet, is_valid_linkage, linkage
 
 from gpuclust.algorithms.spanning_tree import spanning_tree
-from gpuclust.backend.cpu import tree as tree_module
 from gpuclust.backend.cpu.backend import CpuBackend
-from gpuclust.backend.cpu.tree import Tree
-from gpuclust.backend.interface import ForeignEdges
+from gpuclust.backend.cpu.search import tree as tree_module
+from gpuclust.backend.cpu.search.tree import Tree
+from gpuclust.backend.interface.spanning_tree import OutgoingEdges
 from gpuclust.hierarchy.merging import linkage_matrix
 from tests import oracles
 from tests.backend import hard_points as hard
@@ -28,8 +28,8 @@ def kruskal(reduced, core):
 
 def index_of(backend, X, reduced, traversal):
     if traversal == "matrix":
-        return backend.matrix_index(backend.asarray(reduced))
-    return backend.build_index(backend.asarray(X), 2, traversal=traversal)
+        return backend.search.matrix_index(backend.asarray(reduced))
+    return backend.search.build_index(backend.asarray(X), 2, traversal=traversal)
 
 
 def edges_of(backend, tree):
@@ -49,7 +49,9 @@ def test_the_tree_is_the_one_that_the_edge_order_defines(backend, kind, traversa
     index = index_of(backend, X, reduced, traversal)
     assert edges_of(backend, spanning_tree(backend, index, 161)) == kruskal(reduced, np.zeros(161))
     core = np.sort(reduced)[:, 4].copy()
-    tree = spanning_tree(backend, index, 161, backend.asarray(core), index.nearest(None, 2))
+    tree = spanning_tree(
+        backend, index, 161, backend.asarray(core), backend.search.nearest(index, None, 2)
+    )
     assert edges_of(backend, tree) == kruskal(reduced, core)
 
 
@@ -63,16 +65,18 @@ def test_infinite_distances_and_few_rows(backend, n):
 
 def test_edges_with_cycles_and_loops_join_under_the_lowest_node(backend):
     first, second = np.int32([6, 4, 1, 2, 5, 5]), np.int32([4, 1, 6, 2, 3, 3])
-    roots = backend.join(8, backend.asarray(first), backend.asarray(second))
+    roots = backend.spanning_tree.connected_components(
+        8, backend.asarray(first), backend.asarray(second)
+    )
     assert backend.to_host(roots).tolist() == [0, 1, 2, 3, 1, 3, 1, 7]
 
 
 def test_one_round_follows_its_definition(backend):
     labels, far_ends = np.int32([0, 0, 1, 1, 2, 3, 3]), np.int32([2, 4, 0, -1, 5, 4, -1])
     weights, floors = np.array([2, 2, 2, np.inf, 1, 1, np.inf]), np.array([1.0, 2, 2, 2, 1, 0, 1])
-    edges = ForeignEdges(*map(backend.asarray, (far_ends, weights / 2, weights)))
+    edges = OutgoingEdges(*map(backend.asarray, (far_ends, weights / 2, weights)))
     labels, floors = backend.asarray(labels), backend.asarray(floors)
-    doubts = backend.find_doubts(labels, 4, edges, floors)
+    doubts = backend.spanning_tree.plan_round(labels, 4, edges, floors)
     choosing, rows, bounds = map(backend.to_host, doubts)
     assert (choosing.tolist(), sorted(rows), bounds.tolist()) == (
         [1, 1, 1, 0],
@@ -80,10 +84,10 @@ def test_one_round_follows_its_definition(backend):
         [2, 2, 1, 1],
     )
 
-    found = ForeignEdges(*map(backend.asarray, (np.int32([6, -1]), [0.5, 9.0], [2.0, 3.0])))
-    backend.enter_foreign(backend.asarray([3, 0], np.int32), found, edges, floors)
+    found = OutgoingEdges(*map(backend.asarray, (np.int32([6, -1]), [0.5, 9.0], [2.0, 3.0])))
+    backend.spanning_tree.record_edges(backend.asarray([3, 0], np.int32), found, edges, floors)
     assert backend.to_host(floors).tolist() == [3, 2, 2, 2, 1, 0, 1]
-    labels, taken = backend.contract(labels, doubts.choosing, edges)
+    labels, taken = backend.spanning_tree.contract(labels, doubts.choosing, edges)
     assert sorted(edges_of(backend, taken)) == [(1, 4, 5), (2, 0, 2), (2, 3, 6)]
     assert not backend.to_host(labels).any()
 
@@ -95,8 +99,8 @@ def test_piles_of_duplicates_cost_no_visits_for_each_pair(monkeypatch):
     monkeypatch.setattr(tree_module, "SLICE_TERMS", 1 << 20)
     backend, counts = CpuBackend(), []
     for n in (8000, 32000):
-        index = backend.build_index((np.arange(n) % 4 * 1.0)[:, None], 2)
-        neighbors = index.nearest(None, 5)
+        index = backend.search.build_index((np.arange(n) % 4 * 1.0)[:, None], 2)
+        neighbors = backend.search.nearest(index, None, 5)
         runs.clear()
         tree = spanning_tree(backend, index, n, neighbors.reduced[:, -1].copy(), neighbors)
         assert tree.reduced.sum() == 3
@@ -122,11 +126,11 @@ def test_every_row_finds_its_nearest_foreign_point(backend, kind, traversal, wid
     apart = np.where(labels[:, None] == labels, np.inf, reduced)
     for rows in (None, np.arange(160, 0, -3, dtype=np.int32)):
         asked = None if rows is None else backend.asarray(rows)
-        found = index.nearest_foreign(backend.asarray(labels), asked)
+        found = backend.spanning_tree.outgoing_edges(index, backend.asarray(labels), asked)
         want = apart if rows is None else apart[rows]
         assert_array_equal(backend.to_host(found.rows), want.argmin(axis=1))
         assert_array_equal(backend.to_host(found.reduced), want.min(axis=1))
-    alone = index.nearest_foreign(backend.asarray(np.zeros(161, np.int32)))
+    alone = backend.spanning_tree.outgoing_edges(index, backend.asarray(np.zeros(161, np.int32)))
     assert (backend.to_host(alone.rows) == -1).all()
 
 

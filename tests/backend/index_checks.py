@@ -20,21 +20,23 @@ def tight_limits(reduced):
 def check_clusters(backend, index, reduced, limit, enough, weights=None):
     near = oracles.neighborhoods(reduced, limit)
     want = (near.sum(axis=1) if weights is None else near @ weights) >= enough
-    neighborhoods = index.within(limit)
-    dense = neighborhoods.dense(None if weights is None else backend.asarray(weights), enough)
+    neighborhoods = backend.density.neighborhoods(index, limit)
+    dense = neighborhoods.core_points(None if weights is None else backend.asarray(weights), enough)
     assert_same(backend, dense, want, bool)
-    assert_same(backend, neighborhoods.link(dense), oracles.link(near, want), np.int32)
+    assert_same(backend, neighborhoods.components(dense), oracles.link(near, want), np.int32)
 
 
 def check_link(backend, neighborhoods, reduced, limit, members):
     want = oracles.link(oracles.neighborhoods(reduced, limit), members)
-    assert_same(backend, neighborhoods.link(backend.asarray(members)), want, np.int32)
+    assert_same(backend, neighborhoods.components(backend.asarray(members)), want, np.int32)
 
 
 def check_lowest(backend, index, queries, reduced, limit):
     n = reduced.shape[1]
     values = np.random.default_rng(n).integers(-n // 2, n, n, dtype=np.int32)
-    got = index.lowest_within(backend.asarray(queries), limit, backend.asarray(values))
+    got = backend.density.lowest_within(
+        index, backend.asarray(queries), limit, backend.asarray(values)
+    )
     assert_same(backend, got, oracles.lowest(reduced <= limit, values), np.int32)
 
 
@@ -42,23 +44,23 @@ def check_weights(backend, index, queries, reduced, limit):
     signed = np.random.default_rng(0).integers(-2, 4, reduced.shape[1])
     for weights, cap in ((None, 3), (signed, 2**62)):
         given = None if weights is None else backend.asarray(weights)
-        got = index.weigh_within(backend.asarray(queries), limit, given, cap)
+        got = backend.density.weigh_within(index, backend.asarray(queries), limit, given, cap)
         sums = ((reduced <= limit) * (1 if weights is None else weights)).sum(axis=1)
         assert_same(backend, got, np.minimum(sums, cap), np.int64)
 
 
 def check_nearest(backend, index, queries, reduced, k):
-    got = index.nearest(None if queries is None else backend.asarray(queries), k)
+    got = backend.search.nearest(index, None if queries is None else backend.asarray(queries), k)
     rows, distances = oracles.nearest(reduced, k)
     assert_same(backend, got.rows, rows, np.int32)
     assert_same(backend, got.reduced, distances, np.float64)
 
 
 def check_every_search(backend, X, queries, p, traversal):
-    index = backend.build_index(backend.asarray(X), p, traversal=traversal)
+    index = backend.search.build_index(backend.asarray(X), p, traversal=traversal)
     # Beyond this range CUDA's bound on fp16 products does not hold, so it declines them.
     extreme = not 1e-30 < np.median(np.abs(X).max(axis=1)) < 1e30
-    assert traversal in (None, index.traversal) or (extreme and traversal == "product")
+    assert traversal in (None, index.name) or (extreme and traversal == "product")
     own, foreign = oracles.reduced_distances(X, X, p), oracles.reduced_distances(queries, X, p)
     at, below = tight_limits(own)
     check_clusters(backend, index, own, at, 5)

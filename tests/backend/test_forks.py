@@ -11,9 +11,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from gpuclust.backend import forks, progress, selection
-from gpuclust.backend.cpu import threads
-from gpuclust.backend.cpu.jit import compiled, inlined_by_type
+from gpuclust import forks, progress
+from gpuclust.backend import selection
+from gpuclust.jit import threads
+from gpuclust.jit.compiler import compiled, inlined_by_type
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork"),

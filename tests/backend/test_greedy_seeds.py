@@ -7,10 +7,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuclust.backend import summation
-from gpuclust.backend.cpu import seeding as cpu_seeding
-from gpuclust.backend.cpu import threads
 from gpuclust.backend.cpu.backend import CpuBackend
-from gpuclust.backend.cuda import seeding as cuda_seeding
+from gpuclust.backend.cpu.kmeans import seeding as cpu_seeding
+from gpuclust.backend.cuda.kmeans import seeding as cuda_seeding
+from gpuclust.jit import threads
 from tests import oracles
 
 
@@ -37,7 +37,7 @@ def assert_follows_definition(backend, X, weights, k):
     uniforms = np.random.default_rng(k).random((k - 1, 3))
     uniforms[1:3] = np.array([[0], [1 - 2.0**-53]])[: max(k - 2, 0)]
     given = None if weights is None else backend.asarray(weights)
-    seeds = backend.greedy_seeds(backend.asarray(X), given, len(X) // 2, uniforms)
+    seeds = backend.kmeans.greedy_seeds(backend.asarray(X), given, len(X) // 2, uniforms)
     expected = by_definition(X, 1.0 if weights is None else weights, len(X) // 2, uniforms)
     assert_array_equal(backend.to_host(seeds), expected)
 
@@ -78,7 +78,7 @@ def test_gains_closer_than_their_estimates_are_measured():
     # In float32 both trials are at 1 from row 0, and the first would win.
     X = np.zeros((3, 64), np.float32)
     X[1, 0], X[2, 1:3] = 1, (1, 2.0**-15)
-    assert CpuBackend().greedy_seeds(X, None, 0, np.array([[0.1, 0.9]]))[1] == 2
+    assert CpuBackend().kmeans.greedy_seeds(X, None, 0, np.array([[0.1, 0.9]]))[1] == 2
 
 
 def test_a_trial_that_is_only_just_nearer_is_found(backend):
@@ -91,7 +91,7 @@ def test_a_trial_that_is_only_just_nearer_is_found(backend):
     near, far = 10.02**2, 10.12**2
     share = (near / (near + 9.37**2) + far / (far + 9.37**2)) / 2
     uniforms = np.array([[0.0], [share]])
-    seeds = backend.greedy_seeds(backend.asarray(X), backend.asarray(weights), 0, uniforms)
+    seeds = backend.kmeans.greedy_seeds(backend.asarray(X), backend.asarray(weights), 0, uniforms)
     assert_array_equal(backend.to_host(seeds), [0, 1, 3])
 
 

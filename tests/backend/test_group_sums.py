@@ -8,18 +8,18 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuclust.backend import summation
-from gpuclust.backend.cpu import groups as cpu_groups
 from gpuclust.backend.cpu.backend import CpuBackend
-from gpuclust.backend.cuda import groups as cuda_groups
+from gpuclust.backend.cpu.kmeans import sums as cpu_groups
+from gpuclust.backend.cuda.kmeans import sums as cuda_groups
 from tests import oracles
 
 
 def prepare(backend, X, weights, n_groups):
     X = backend.asarray(X)
     weights = None if weights is None else backend.asarray(weights)
-    of_weights = None if weights is None else backend.spread(weights[:, None], False)
-    grid = summation.grid_for(backend.spread(X, False), X.dtype, of_weights)
-    return backend.group_sums(X, weights, n_groups, grid), grid
+    of_weights = None if weights is None else backend.arrays.spread(weights[:, None], False)
+    grid = summation.grid_for(backend.arrays.spread(X, False), X.dtype, of_weights)
+    return backend.kmeans.group_sums(X, weights, n_groups, grid), grid
 
 
 def regrouped(backend, sums, labels, previous, unit_length=False):
@@ -127,7 +127,9 @@ def test_sums_of_parts_merge_on_any_covering_grid(backend):
     X, labels, previous = rng.normal(size=(99, 4)), rng.integers(0, 3, 99), np.zeros((3, 4))
     whole, grid = prepare(backend, X, None, 3)
     wider = grid._replace(unit=grid.unit * 2.0**-32, limbs=grid.limbs + 3)
-    head, tail = (backend.group_sums(backend.asarray(x), None, 3, wider) for x in (X[:40], X[40:]))
+    head, tail = (
+        backend.kmeans.group_sums(backend.asarray(x), None, 3, wider) for x in (X[:40], X[40:])
+    )
     tail.regroup(backend.asarray(labels[40:], np.int32))
     head.limbs[...] += tail.limbs
     merged = regrouped(backend, head, labels[:40], previous)[0]
@@ -139,10 +141,10 @@ def test_spread(backend, shape):
     X = np.random.default_rng(3).normal(size=shape)
     X[:, 0] += 1e9
     X[-1, 1:2] = 0
-    spread = backend.spread(backend.asarray(X), True)
+    spread = backend.arrays.spread(backend.asarray(X), True)
     assert spread[:2] == (abs(X[X != 0]).min(), abs(X).max())
     assert spread.variance == pytest.approx((X - X[0]).var(axis=0).mean(), rel=1e-11)
-    assert backend.spread(backend.asarray(X), False) == (*spread[:2], 0)
+    assert backend.arrays.spread(backend.asarray(X), False) == (*spread[:2], 0)
 
 
 @pytest.mark.parametrize("row", [0, 333])
@@ -150,11 +152,13 @@ def test_spread(backend, shape):
 def test_spread_shows_what_is_not_finite(backend, value, row):
     X = np.random.default_rng(3).normal(size=(500, 3)).astype(np.float32)
     X[row, 1] = value
-    assert [backend.spread(backend.asarray(X), v).largest for v in (False, True)] == [math.inf] * 2
+    assert [backend.arrays.spread(backend.asarray(X), v).largest for v in (False, True)] == [
+        math.inf
+    ] * 2
 
 
 def test_spread_of_zeros(backend):
-    assert backend.spread(backend.asarray(np.zeros((5, 2))), True) == (math.inf, 0, 0)
+    assert backend.arrays.spread(backend.asarray(np.zeros((5, 2))), True) == (math.inf, 0, 0)
 
 
 @pytest.mark.parametrize(("n", "d"), [(1, 1), (129, 8), (47, 9), (161, 65)])
@@ -163,7 +167,7 @@ def test_own_distances(backend, n, d, dtype):
     rng = np.random.default_rng(4)
     X, centers = rng.normal(1e3, 1, (n, d)).astype(dtype), rng.normal(1e3, 1, (5, d))
     labels = rng.integers(0, 5, n, np.int32)
-    reduced = backend.own_distances(*map(backend.asarray, (X, centers, labels)))
+    reduced = backend.kmeans.own_distances(*map(backend.asarray, (X, centers, labels)))
     expected = oracles.reduced_distances(X, centers)[np.arange(n), labels]
     assert_array_equal(backend.to_host(reduced), expected)
 
@@ -171,7 +175,7 @@ def test_own_distances(backend, n, d, dtype):
 @pytest.mark.parametrize("size", [1, 33, 70001])
 def test_total(backend, size):
     values, weights = np.random.default_rng(5).lognormal(0, 3, (2, size))
-    total = backend.total(backend.asarray(values), backend.asarray(weights))
+    total = backend.arrays.total(backend.asarray(values), backend.asarray(weights))
     assert total == pytest.approx(math.fsum(values * weights), rel=1e-14)
-    assert total == CpuBackend().total(values * weights, None)
-    assert total == backend.total(backend.asarray(values * weights), None)
+    assert total == CpuBackend().arrays.total(values * weights, None)
+    assert total == backend.arrays.total(backend.asarray(values * weights), None)

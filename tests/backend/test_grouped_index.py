@@ -29,14 +29,16 @@ def test_every_group_must_be_within_its_own_limit(backend, groups, traversal):
             for A, g in zip(parts, groups, strict=True)
         )
     )
-    index = backend.grouped_index(backend.asarray(X), Grouped(tuple(groups)), traversal)
-    assert index.traversal == traversal
-    neighborhoods = index.within(0.0)
-    core = neighborhoods.dense(None, 5)
+    index = backend.search.build_index(backend.asarray(X), Grouped(tuple(groups)), traversal)
+    assert index.name == traversal
+    neighborhoods = backend.density.neighborhoods(index, 0.0)
+    core = neighborhoods.core_points(None, 5)
     expected = near.sum(axis=1) >= 5
     assert 0.1 < expected.mean() < 0.95
     assert_array_equal(backend.to_host(core), expected)
-    assert_array_equal(backend.to_host(neighborhoods.link(core)), oracles.link(near, expected))
+    assert_array_equal(
+        backend.to_host(neighborhoods.components(core)), oracles.link(near, expected)
+    )
 
 
 @pytest.mark.parametrize(("kinds", "traversal"), [(200, "tree"), (1, "difference")])
@@ -44,4 +46,4 @@ def test_wide_points_take_the_cpu_tree_if_an_attribute_prunes(kinds, traversal):
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.normal(size=(2100, 30)), rng.integers(kinds, size=2100)])
     norm = Grouped((Group(30, 2.0, 16.0), Group(1, 1.0, 0.0)))
-    assert CpuBackend().grouped_index(X, norm).traversal == traversal
+    assert CpuBackend().search.build_index(X, norm).name == traversal

@@ -27,7 +27,7 @@ class Variant(NamedTuple):
     columns: int
 
     def build(self, backend, X):
-        index = backend.build_index(backend.asarray(X), self.p, traversal=self.traversal)
+        index = backend.search.build_index(backend.asarray(X), self.p, traversal=self.traversal)
         return index, oracles.reduced_distances(X, X, self.p)
 
     def points(self, n, kind=blobs):
@@ -78,7 +78,9 @@ def test_a_pair_is_within_its_own_distance_and_no_less(backend, variant):
     for i, j in np.random.default_rng(0).permutation(70)[:12].reshape(-1, 2):
         pair = np.isin(np.arange(70), (i, j))
         for limit, joined in (reduced[i, j], True), (np.nextafter(reduced[i, j], 0), False):
-            labels = backend.to_host(index.within(float(limit)).link(backend.asarray(pair)))
+            labels = backend.to_host(
+                backend.density.neighborhoods(index, float(limit)).components(backend.asarray(pair))
+            )
             assert (labels[i] == labels[j]) == joined
 
 
@@ -124,21 +126,23 @@ def test_weights_of_any_sign_and_size(backend, variant, choices, enough):
 def test_link_takes_other_members_than_the_dense_ones(backend, variant, share):
     index, reduced = variant.build(backend, variant.points(300))
     limit, _ = tight_limits(reduced)
-    neighborhoods = index.within(limit)
-    dense = neighborhoods.dense(None, 5)
+    neighborhoods = backend.density.neighborhoods(index, limit)
+    dense = neighborhoods.core_points(None, 5)
     members = np.random.default_rng(0).random(300) < share
     check_link(backend, neighborhoods, reduced, limit, members)
     want = oracles.link(reduced <= limit, backend.to_host(dense))
     for _ in range(2):
-        assert_same(backend, neighborhoods.link(dense), want, np.int32)
+        assert_same(backend, neighborhoods.components(dense), want, np.int32)
 
 
 @over(TRAVERSALS)
 def test_a_shuffled_chain_is_one_component(backend, variant):
     X = np.zeros((400, variant.columns), variant.dtype)
     X[:, 0] = np.random.default_rng(0).permutation(400)
-    neighborhoods = variant.build(backend, X)[0].within(1.0)
-    assert_same(backend, neighborhoods.link(neighborhoods.dense(None, 2)), [0] * 400, np.int32)
+    neighborhoods = backend.density.neighborhoods(variant.build(backend, X)[0], 1.0)
+    assert_same(
+        backend, neighborhoods.components(neighborhoods.core_points(None, 2)), [0] * 400, np.int32
+    )
 
 
 @over(TRAVERSALS)
@@ -174,8 +178,8 @@ def test_matrix_that_is_not_symmetric(backend, n, dtype):
     D = np.random.default_rng(0).integers(1, n + 1, (n + 20, n)).astype(dtype)
     D, queries = D[:n], D[n:]
     np.fill_diagonal(D, 0)
-    index = backend.matrix_index(backend.asarray(D))
-    assert index.traversal == "matrix"
+    index = backend.search.matrix_index(backend.asarray(D))
+    assert index.name == "matrix"
     check_clusters(backend, index, D, 1.0, 3)
     check_clusters(backend, index, D, 2.0, 2, np.arange(n) % 4 - 1)
     check_lowest(backend, index, queries, queries, 2.0)
@@ -185,11 +189,15 @@ def test_matrix_that_is_not_symmetric(backend, n, dtype):
 
 def test_matrix_diagonal_cannot_exclude_a_point_from_its_own_neighborhood(backend):
     D = np.array([[9.0, 1, 9], [1, 9, 9], [9, 9, 9]])
-    dense = backend.matrix_index(backend.asarray(D)).within(1.0).dense(None, 2)
+    dense = backend.density.neighborhoods(
+        backend.search.matrix_index(backend.asarray(D)), 1.0
+    ).core_points(None, 2)
     assert_same(backend, dense, [True, True, False], bool)
 
 
 def test_limit_is_not_rounded_to_a_float32_matrix(backend):
     D = np.array([[0, 0.1], [0.1, 0]], np.float32)
-    dense = backend.matrix_index(backend.asarray(D)).within(0.1).dense(None, 2)
+    dense = backend.density.neighborhoods(
+        backend.search.matrix_index(backend.asarray(D)), 0.1
+    ).core_points(None, 2)
     assert_same(backend, dense, [False, False], bool)

@@ -5,15 +5,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from gpuclust.backend.cpu import length_tiles
-from gpuclust.backend.pairs import TOLERANCE, Form
+from gpuclust.backend.cpu.distances import tiles
+from gpuclust.backend.interface.distances import TOLERANCE
+from gpuclust.backend.norms import Form
 from tests.backend import hard_points
 
 
 @pytest.fixture(autouse=True)
 def several_tiles(monkeypatch):
-    monkeypatch.setattr(length_tiles, "SIDE", 40)
-    monkeypatch.setattr(length_tiles, "_SMALL_SIDE", 40)
+    monkeypatch.setattr(tiles, "SIDE", 40)
+    monkeypatch.setattr(tiles, "_SMALL_SIDE", 40)
 
 
 def matrix(backend, X, Y, p=2.0, form=Form.ROOT):
@@ -25,7 +26,7 @@ def matrix(backend, X, Y, p=2.0, form=Form.ROOT):
         visits[rows, columns] += 1
 
     others = None if Y is None else backend.asarray(Y)
-    backend.length_tiles(backend.asarray(X), others, p, form, take)
+    backend.distances.in_tiles(backend.asarray(X), others, p, form, take)
     assert_array_equal(visits, 1)
     return found
 
@@ -54,6 +55,6 @@ def test_whole_numbers_keep_their_ties(backend):
 
 def test_tiles_beside_few_columns_convert_few_wide_rows_at_once():
     X, heights = np.ones((5000, 256), np.float32), []
-    length_tiles.length_tiles(X, X[:2], 2, Form.ROOT, lambda *tile: heights.append(len(tile[2])))
+    tiles.in_tiles(X, X[:2], 2, Form.ROOT, lambda *tile: heights.append(len(tile[2])))
     assert sum(heights) == len(X)
-    assert max(heights) == length_tiles.SIDE
+    assert max(heights) == tiles.SIDE

@@ -5,11 +5,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 
-from gpuclust.backend.cpu import mixtures as cpu_mixtures
+from gpuclust.backend.cpu import mixture as cpu_mixtures
 from gpuclust.backend.cpu.backend import CpuBackend
 from gpuclust.backend.cuda import discovery
-from gpuclust.backend.cuda import mixtures as cuda_mixtures
-from gpuclust.backend.gaussians import Anchors, Gaussians, Quadratics
+from gpuclust.backend.cuda import mixture as cuda_mixtures
+from gpuclust.backend.interface.mixture import Anchors, Gaussians, Quadratics
 
 # Form, columns, components and dtype: each kernel, beside the edges of its panels.
 SHAPES = [
@@ -61,10 +61,12 @@ def test_posteriors_and_moments_equal_their_definitions(backend, shape):
     weights = np.random.default_rng(1).integers(0, 3, len(X)) / 2
     expected = logsumexp(logs, axis=1)
     shares = np.exp(logs - expected[:, None])
-    got = backend.posteriors(backend.asarray(X), densities)
+    got = backend.mixture.posteriors(backend.asarray(X), densities)
     assert_allclose(backend.to_host(got[0]), expected, 1e-12, 1e-12)
     assert_allclose(backend.to_host(got[1]), shares, 1e-10, 1e-300)
-    moments = backend.moments(backend.asarray(X), backend.asarray(weights), densities, anchors)
+    moments = backend.mixture.moments(backend.asarray(X), backend.asarray(weights))(
+        densities, anchors
+    )
     assert moments.log_likelihood == pytest.approx(expected @ weights, rel=1e-12)
     assert_moments(moments, X, shares * weights[:, None], anchors)
 
@@ -81,7 +83,9 @@ def test_moments_of_given_responsibilities_add_over_blocks(backend, monkeypatch,
     X, _, anchors, logs = problem(*shape, n=700)
     shares = np.random.default_rng(1).integers(0, 2, logs.shape) / 3
     one, other = (
-        backend.moments(backend.asarray(X[rows]), None, backend.asarray(shares[rows]), anchors)
+        backend.mixture.moments(backend.asarray(X[rows]), None)(
+            backend.asarray(shares[rows]), anchors
+        )
         for rows in (slice(1), slice(1, None))
     )
     assert_moments(one.plus(other), X, shares, anchors)
@@ -99,10 +103,10 @@ def test_a_source_follows_changes_of_values_and_of_form(backend):
         (diagonals, own._replace(full=True)),
     ]
     weights = np.random.default_rng(1).uniform(size=len(X))
-    source = backend.moment_source(backend.asarray(X), backend.asarray(weights))
+    source = backend.mixture.moments(backend.asarray(X), backend.asarray(weights))
     # All are made before any is checked: a later pass must not write to an earlier result.
     for found, arguments in [(source(*arguments), arguments) for arguments in passes]:
-        for got, expected in zip(found, cpu_mixtures.moments(X, weights, *arguments), strict=True):
+        for got, expected in zip(found, cpu_mixtures.moments(X, weights)(*arguments), strict=True):
             assert_allclose(got, expected, 1e-11, 1e-11)
 
 
@@ -111,7 +115,7 @@ def test_more_spans_and_subtotals_than_a_block_adds_at_once(cuda_backend, monkey
     monkeypatch.setattr(cuda_mixtures, "_MIN_SPAN_ROWS", 4)
     monkeypatch.setattr(cuda_mixtures, "_MAX_SUBTOTALS", 33)
     X, densities, anchors, logs = problem(*SHAPES[0], n=601)
-    source = cuda_backend.moment_source(cuda_backend.asarray(X), None)
+    source = cuda_backend.mixture.moments(cuda_backend.asarray(X), None)
     for _ in range(2):
         found = source(densities, anchors)
         assert found.log_likelihood == pytest.approx(logs.sum(), rel=1e-12)
@@ -122,7 +126,7 @@ def test_a_repeated_pass_is_one_upload_its_launches_and_one_wait(emulator, monke
     monkeypatch.undo()  # one tile
     counters, backend = emulator("sm_89").counters, discovery.open_backend(0)
     X, densities, anchors, _ = problem(*SHAPES[0])
-    source = backend.moment_source(backend.asarray(X), None)
+    source = backend.mixture.moments(backend.asarray(X), None)
     source(densities, anchors)
     counters.reset()
     monkeypatch.setattr(cuda_mixtures, "pack", None)
@@ -135,7 +139,7 @@ def test_an_interrupted_pass_leaves_nothing_in_the_next(emulator, monkeypatch):
     emulator("sm_89")
     backend = discovery.open_backend(0)
     X, densities, anchors, logs = problem(*SHAPES[0])
-    source, cover = backend.moment_source(backend.asarray(X), None), backend.device.cover
+    source, cover = backend.mixture.moments(backend.asarray(X), None), backend.device.cover
     source(densities, anchors)
 
     def until_the_fold(kernel, threads):
@@ -155,6 +159,6 @@ def test_the_order_of_threads_changes_no_bit(emulator):
     for schedule in ("forward", 3):
         emulator("sm_89", schedule)
         backend = discovery.open_backend(0)
-        results.append(backend.moments(backend.asarray(X), None, densities, anchors))
+        results.append(backend.mixture.moments(backend.asarray(X), None)(densities, anchors))
     for one, other in zip(*results, strict=True):
         assert_array_equal(one, other)

@@ -29,9 +29,9 @@ def test_asarray_does_not_copy_what_is_ready(backend):
 @pytest.mark.parametrize("rows", [[0], [299], [257, 128, 129]])
 def test_first_nonfinite_row(backend, dtype, bad, rows):
     X = np.full((300, 5), np.finfo(dtype).max)
-    assert backend.first_nonfinite_row(backend.asarray(X)) is None
+    assert backend.arrays.first_nonfinite_row(backend.asarray(X)) is None
     X[rows, -1] = bad
-    assert backend.first_nonfinite_row(backend.asarray(X)) == min(rows)
+    assert backend.arrays.first_nonfinite_row(backend.asarray(X)) == min(rows)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -40,7 +40,9 @@ def test_unit_rows_follow_the_stated_order(backend, dtype, columns):
     X = points(blobs, 129, columns, dtype)
     scaled = X.astype(np.float64) / np.abs(X).max(axis=1, keepdims=True)
     want = scaled / np.sqrt(oracles.reduced_distances(scaled, np.zeros((1, columns))))
-    assert_array_equal(backend.to_host(backend.unit_rows(backend.asarray(X))), want, strict=True)
+    assert_array_equal(
+        backend.to_host(backend.arrays.unit_rows(backend.asarray(X))), want, strict=True
+    )
 
 
 @pytest.mark.parametrize(
@@ -49,12 +51,12 @@ def test_unit_rows_follow_the_stated_order(backend, dtype, columns):
 )
 def test_unit_rows_of_extreme_size(backend, dtype, scale):
     X = (np.array([[3, 0, -4], [0, 0, 0]]) * scale).astype(dtype)
-    got = backend.to_host(backend.unit_rows(backend.asarray(X)))
+    got = backend.to_host(backend.arrays.unit_rows(backend.asarray(X)))
     assert_allclose(got, [[0.6, 0, -0.8], [np.nan] * 3], rtol=1e-15)
 
 
 def distances(backend, X, Y, p):
-    return backend.to_host(backend.distances(backend.asarray(X), backend.asarray(Y), p))
+    return backend.to_host(backend.distances.reduced(backend.asarray(X), backend.asarray(Y), p))
 
 
 @pytest.mark.parametrize(
@@ -89,7 +91,9 @@ def test_distances_under_a_fractional_power(backend):
 def test_select_rows(backend, n, width, share):
     rng = np.random.default_rng(0)
     X, mask = rng.random((n, width), np.float32), rng.random(n) < share
-    rows, copies = map(backend.to_host, backend.select_rows(*map(backend.asarray, (X, mask))))
+    rows, copies = map(
+        backend.to_host, backend.arrays.select_rows(*map(backend.asarray, (X, mask)))
+    )
     np.testing.assert_array_equal(rows, np.flatnonzero(mask), strict=True)
     np.testing.assert_array_equal(copies, X[mask], strict=True)
 
@@ -98,6 +102,6 @@ def test_select_rows(backend, n, width, share):
 @pytest.mark.parametrize("value", [0.24, -4.5, np.nan])
 def test_first_row_outside_bounds(backend, dtype, value):
     X, bounds = np.tile(np.array([0, -0.25, 4], dtype), (700, 1)), Magnitudes(0.25, 4.0)
-    assert backend.first_nonfinite_row(backend.asarray(X), bounds) is None
+    assert backend.arrays.first_nonfinite_row(backend.asarray(X), bounds) is None
     X[[333, 600], 1] = value
-    assert backend.first_nonfinite_row(backend.asarray(X), bounds) == 333
+    assert backend.arrays.first_nonfinite_row(backend.asarray(X), bounds) == 333

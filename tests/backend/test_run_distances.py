@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from gpuclust.backend.cpu import memory
+from gpuclust.backend import host_memory
 from gpuclust.backend.cpu.backend import CpuBackend
-from gpuclust.backend.pairs import Form
+from gpuclust.backend.norms import Form
 from tests.backend import hard_points
 
 CUTS = (1, 2, 9, 64, 127, 131)
@@ -28,9 +28,9 @@ def check(backend, X, p=2.0, form=Form.ROOT, D=None, order=None):
     D = cdist(X, X, "minkowski", p=p) if D is None else D
     places = backend.asarray(order)
     if form is None:
-        arranged = backend.matrix_run_distances(backend.asarray(X), places)
+        arranged = backend.distances.matrix_by_segment(backend.asarray(X), places)
     else:
-        arranged = backend.run_distances(backend.asarray(X), places, p, form)
+        arranged = backend.distances.by_segment(backend.asarray(X), places, p, form)
     cuts = [cut for cut in CUTS if cut < len(order)]
     starts, found = reduced(backend, arranged, len(order), cuts)
     for values, reduction in zip(found, (np.add, np.minimum, np.maximum), strict=True):
@@ -59,7 +59,7 @@ def test_products_are_not_biased_by_truncation(backend):
     """Two parallel halves make every product large and positive, or large and negative."""
     rng = np.random.default_rng(2)
     X = (rng.normal(size=(256, 384)) + np.repeat([1.3, -1.3], 128)[:, None]).astype(np.float32)
-    arranged = backend.run_distances(
+    arranged = backend.distances.by_segment(
         backend.asarray(X), backend.asarray(np.arange(256)), 2, Form.ROOT
     )
     starts, (sums,) = reduced(backend, arranged, 256, [128], extremes=False)
@@ -86,13 +86,13 @@ def test_a_matrix_is_read_by_rows(backend):
 
 @pytest.mark.parametrize("budget", [40_000, 600_000])
 def test_a_small_budget_gives_several_bands(backend, budget, monkeypatch):
-    monkeypatch.setattr(memory, "scratch_bytes", lambda: budget)
+    monkeypatch.setattr(host_memory, "scratch_bytes", lambda: budget)
     if backend.name != "cpu":
         monkeypatch.setattr(backend.device, "scratch_bytes", lambda: budget // 4)
     n = 1100 if backend.name == "cpu" else 300
     X = np.random.default_rng(5).normal(size=(n, 20)).astype(np.float32)
     check(backend, X)
-    arranged = backend.run_distances(
+    arranged = backend.distances.by_segment(
         backend.asarray(X), backend.asarray(np.arange(n)), 2, Form.ROOT
     )
     bounds = np.union1d([*CUTS, n], np.arange(0, n, arranged.stride))
@@ -102,7 +102,7 @@ def test_a_small_budget_gives_several_bands(backend, budget, monkeypatch):
 def test_runs_continue_across_the_tiles_of_a_chunk(backend):
     X = np.random.default_rng(6).normal(size=(420, 20)).astype(np.float32)
     X[128:256] = 1e-3 * X[128:256] + 2
-    arranged = backend.run_distances(
+    arranged = backend.distances.by_segment(
         backend.asarray(X), backend.asarray(np.arange(420)), 2, Form.ROOT
     )
     if backend.name != "cpu":
@@ -114,7 +114,7 @@ def test_runs_continue_across_the_tiles_of_a_chunk(backend):
 
 def test_sum_segments(backend):
     values = np.arange(15.0).reshape(5, 3)
-    sums = backend.sum_segments(
+    sums = backend.distances.sum_segments(
         backend.asarray(values), np.array([4, 0, 2]), np.array([0, 2, 2, 3])
     )
     assert_array_equal(backend.to_host(sums), [values[4] + values[0], np.zeros(3), values[2]])
@@ -123,7 +123,7 @@ def test_sum_segments(backend):
 @pytest.mark.parametrize("columns", [3, 40])
 def test_points_after_the_last_run_are_measured_against_the_runs(backend, columns):
     X = np.random.default_rng(3).normal(size=(330, columns)).astype(np.float32)
-    arranged = backend.run_distances(
+    arranged = backend.distances.by_segment(
         backend.asarray(X), backend.asarray(np.arange(330)), 2, Form.ROOT
     )
     starts = np.union1d([0, 50], np.arange(0, 141, arranged.stride))

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from gpuclust.backend.cuda import sources
-from gpuclust.backend.cuda.product import RESERVED_BYTES
+from gpuclust.backend.cuda.search.product import RESERVED_BYTES
 from tests.compilation import variants
 
 # A multiprocessor has four register files, and a warp takes whole units from one of them.

@@ -2,9 +2,10 @@
 
 from itertools import product
 
-from gpuclust.backend.cuda import sources, tree
-from gpuclust.backend.cuda.product import choose_shape
-from gpuclust.backend.cuda.runs import streaming_shape
+from gpuclust.backend.cuda import sources
+from gpuclust.backend.cuda.distances.segments import streaming_shape
+from gpuclust.backend.cuda.search import tree
+from gpuclust.backend.cuda.search.product import choose_shape
 from tests.emulator.card import MODELS
 
 CARDS = {model.capability: model for model in MODELS.values()}
@@ -17,12 +18,12 @@ NORMS_AND_LENGTHS = [
     *(f"{norm}, {'OtherRoot' if 'Power' in norm else 'Multiple'}" for norm in NORMS[1:]),
 ]
 SIDES = [f"Sides<{norm}>" for norm in NORMS]
-REDUCERS = ["Count", "Link", "Lowest", "Nearest", "Foreign"]
+REDUCERS = ["Count", "Link", "Lowest", "Nearest", "Outgoing"]
 TILE_INPUTS = [
     *(f"{rows}, {rows}, {reducer}" for reducer in [*REDUCERS, "CountAndLink"] for rows in ROWS),
 ]
 CENTER_INPUTS = [f"{rows}, Rows<double>, NearestLabel" for rows in ROWS]
-PAIRS = ["GivenPairs", *(f"PointPairs<{norm}>" for norm in NORMS)]
+PAIRS = ["GivenDissimilarities", *(f"PointDissimilarities<{norm}>" for norm in NORMS)]
 OFFERS = [
     *(f"DenseOffers<{norm}, {real}>" for norm in NORMS for real in REALS),
     *(f"SparseOffers<{sides}>" for sides in SIDES),
@@ -54,7 +55,7 @@ def _arguments(shape):
 def dynamic_bytes(variant, capability):
     """Return the most dynamic shared memory with which a search launches a variant."""
     card = CARDS[capability]
-    if variant.startswith("ProductRuns"):
+    if variant.startswith("ProductSegments"):
         return streaming_shape(card).shared_bytes(0)
     center_counts = (64, 128) if "NearestLabel" in variant else (None,)
     chosen = [(choose_shape(card, p, n), p) for p in range(1, 20) for n in center_counts]
@@ -75,19 +76,19 @@ def choices(capability):
             [*REDUCERS[:3], "CountAndLink"],
         ],
         "Distances": [NORMS, ROWS, ROWS],
-        "DifferenceRuns": [NORMS_AND_LENGTHS, ROWS],
-        "ProductRuns": [["SquareRoot", "Multiple"], ROWS, [streaming_arguments(capability)]],
-        **dict.fromkeys(["MatrixRuns", "SplitPoints"], (ROWS,)),
+        "DifferenceSegments": [NORMS_AND_LENGTHS, ROWS],
+        "ProductSegments": [["SquareRoot", "Multiple"], ROWS, [streaming_arguments(capability)]],
+        **dict.fromkeys(["MatrixSegments", "SplitPoints"], (ROWS,)),
         "MatrixSearch": [ROWS, REDUCERS],
         "ProductSearch": [TILE_INPUTS, shapes(capability)],
         "ProductSearch for centres": [CENTER_INPUTS, shapes(capability, (64, 128))],
         "ProductProbe": [["2, true" if capability == 90 else "1, false"]],
         "TreeSearch": [NORMS, LEAVES, [*REDUCERS, "LinkGroup"]],
-        "TreeSearch for Ward": [["Euclidean"], LEAVES[1::2], ["Cheapest"]],
-        "DifferenceSearch for Ward": [["Euclidean"], ROWS[1:], ROWS[1:], ["Cheapest"]],
-        "ProductSearch for Ward": [ROWS[1:], ROWS[1:], ["Cheapest"], shapes(capability)],
+        "TreeSearch for Ward": [["Euclidean"], LEAVES[1::2], ["WardPartners"]],
+        "DifferenceSearch for Ward": [["Euclidean"], ROWS[1:], ROWS[1:], ["WardPartners"]],
+        "ProductSearch for Ward": [ROWS[1:], ROWS[1:], ["WardPartners"], shapes(capability)],
         **dict.fromkeys(["FindPartners", "ChoosePairs", "UpdatePartners"], (COSTS,)),
-        **dict.fromkeys(["Lengths", "MeasureSpans"], (PAIRS,)),
+        **dict.fromkeys(["DistanceRows", "MeasureWithinClusters"], (PAIRS,)),
         **dict.fromkeys(["PlanMoves", "CheckMoves", "MakeMoves"], (PAIRS,)),
         "SparseSearch": [SIDES, [*REDUCERS, "CountAndLink"]],
         "SparseDistances": [SIDES],
@@ -106,7 +107,7 @@ def choices(capability):
         "FullMoments": [SPANS, [1, 2]],
         **dict.fromkeys(["SharedAnchorMoments", "DiagonalMoments"], (SPANS,)),
         "MoveRows": [REALS, [2, 3, 4]],
-        **dict.fromkeys(["PackBytes", "CopyMarked"], (REALS,)),
+        **dict.fromkeys(["Quantize", "CopyMarked"], (REALS,)),
         "MeasureSpread": [REALS, ["true", "false"]],
         **dict.fromkeys(["FitKnots", "PackHalves", "FirstNonfinite", "OwnDistances"], (REALS,)),
         **dict.fromkeys(["UnitRows", "HashRows", "PileStarts"], (ROWS,)),

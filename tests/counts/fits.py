@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import gpuclust
 from gpuclust import Equal, Within, metrics
+from gpuclust.backend.cuda.search.selftest import tensor_cores_usable
 from tests.emulator import emulate
 
 
@@ -121,7 +122,7 @@ def count(fit, model="sm_90"):
     X = fit.make(fit.n, fit.d)
     with emulate(model) as card, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        assert card.backend.tensor_cores_usable
+        assert tensor_cores_usable(card.backend.device)
         X = card.cupy.asarray(X) if isinstance(X, np.ndarray) else X
         card.counters.reset()
         fit.call(X, device="cuda")

@@ -31,8 +31,8 @@ def test_views_are_free_and_other_operations_count(emulator):
 @pytest.mark.parametrize(("traversal", "tiles"), [("product", 3 * 3), ("difference", 3 * 10)])
 def test_asking_for_all_neighbours_measures_every_pair(emulator, traversal, tiles):
     card = emulator()
-    index = card.backend.build_index(card.backend.asarray(groups(300, 20)), 2, traversal)
+    index = card.backend.search.build_index(card.backend.asarray(groups(300, 20)), 2, traversal)
     card.counters.reset()
-    index.nearest(None, 300)
+    card.backend.search.nearest(index, None, 300)
     counters = card.counters
     assert (counters.tiles, counters.rechecks, counters.longest_chain) == (tiles, 300**2, 300)

@@ -12,8 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import check_estimator
 
-from gpuclust import DEC
-from gpuclust.backend import progress
+from gpuclust import DEC, progress
 
 torch = pytest.importorskip("torch")
 

@@ -7,9 +7,8 @@ from sklearn import cluster
 from sklearn.neighbors import kneighbors_graph
 from sklearn.utils.estimator_checks import check_estimator
 
-from gpuclust import DIANA, AgglomerativeClustering, linkage, pairwise_distances
-from gpuclust.algorithms import agglomerative, reciprocal
-from gpuclust.backend import progress
+from gpuclust import DIANA, AgglomerativeClustering, linkage, pairwise_distances, progress
+from gpuclust.algorithms.linkage import agglomerative, reciprocal
 from gpuclust.cli.main import main
 from tests.tree_oracles import METHODS, assert_cheapest_merges
 
@@ -62,7 +61,7 @@ def test_kept_distances_between_wide_centroids_change_nothing(method, monkeypatc
     X = np.random.default_rng(0).normal(size=(300, 70))
     tree = linkage(X, method, device="cpu")
     assert_allclose(tree, hierarchy.linkage(X, method), 1e-12)
-    monkeypatch.setattr("gpuclust.algorithms.agglomerative._KEEP_FROM_COLUMNS", 71)
+    monkeypatch.setattr("gpuclust.algorithms.linkage.agglomerative._KEEP_FROM_COLUMNS", 71)
     assert_array_equal(linkage(X, method, device="cpu"), tree)
 
 
@@ -90,8 +89,8 @@ def test_reads_the_upper_triangle_and_writes_nothing():
 
 @pytest.mark.parametrize(("traversal", "width"), [("tree", 2), ("product", 20), ("difference", 7)])
 def test_ward_by_search(backend, device, searching, monkeypatch, traversal, width):
-    build = type(backend).build_index
-    monkeypatch.setattr(type(backend), "build_index", lambda b, X, p: build(b, X, p, traversal))
+    build = backend.search.build_index
+    monkeypatch.setattr(backend.search, "build_index", lambda X, p: build(X, p, traversal))
     X = np.random.default_rng(1).normal(size=(300, width))
     assert_allclose(linkage(X, "ward", device=device), hierarchy.linkage(X, "ward"), 1e-12)
 

@@ -7,8 +7,7 @@ from scipy.cluster.hierarchy import cophenet, cut_tree
 from scipy.spatial.distance import cdist, squareform
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
-from gpuclust import DIANA, linkage
-from gpuclust.backend import progress
+from gpuclust import DIANA, linkage, progress
 from tests.estimators.test_agglomerative import CLOUD, HARD
 from tests.tree_oracles import assert_cheapest_merges, splinter, split_heights
 

@@ -15,7 +15,7 @@ from sklearn.metrics import adjusted_rand_score, pairwise_distances
 from sklearn.utils.estimator_checks import check_estimator
 
 from gpuclust import HDBSCAN
-from gpuclust.algorithms import core_distances
+from gpuclust.algorithms.density import core_distances
 from gpuclust.backend.cpu.backend import CpuBackend
 from gpuclust.estimators import _hdbscan_fitted
 from gpuclust.hierarchy.selection import outlier_scores

@@ -14,8 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from gpuclust import KMeans
-from gpuclust.backend import progress
+from gpuclust import KMeans, progress
 from tests import oracles
 
 EXPECTED_FAILURES = {

@@ -10,11 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
-from gpuclust import GaussianMixture
-from gpuclust.algorithms.mixture import EM, KINDS, Mixture
-from gpuclust.backend import progress
+from gpuclust import GaussianMixture, progress
+from gpuclust.algorithms.mixture.em import EM, KINDS, Mixture
 from gpuclust.backend.cpu.backend import CpuBackend
-from gpuclust.backend.gaussians import Moments
+from gpuclust.backend.interface.mixture import Moments
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 every_kind = pytest.mark.parametrize("kind", KINDS)
@@ -147,7 +146,8 @@ def test_em_takes_moments_from_any_source_once_an_iteration(kind):
         calls.append(anchors)
         blocks = np.array_split(X, 7)
         return reduce(
-            Moments.plus, (CpuBackend().moments(b, None, densities, anchors) for b in blocks)
+            Moments.plus,
+            (CpuBackend().mixture.moments(b, None)(densities, anchors) for b in blocks),
         )
 
     start = GaussianMixture(**given_start(X, kind), max_iter=0, device="cpu").fit(X)

@@ -8,9 +8,8 @@ from scipy.spatial.distance import cdist
 from sklearn import cluster
 from sklearn.utils.estimator_checks import check_estimator
 
-from gpuclust import DBSCAN, OPTICS
-from gpuclust.backend import progress
-from gpuclust.backend.cpu import ordering
+from gpuclust import DBSCAN, OPTICS, progress
+from gpuclust.backend.cpu.density import ordering
 from tests import oracles
 from tests.backend import hard_points as hard
 
@@ -48,7 +47,7 @@ def test_the_order_follows_the_definition(backend, kind, n, width, p):
     core = np.sort(reduced)[:, min(3, n - 1)].copy()
     for limit in (np.inf, float(np.sort(core)[n // 2])):
         data = backend.asarray(reduced if p is None else X)
-        got = backend.reachability_order(data, p, backend.asarray(core), limit)
+        got = backend.density.reachability_order(data, p, backend.asarray(core), limit)
         for ours, want in zip(got, by_definition(reduced, core, limit), strict=True):
             assert_array_equal(backend.to_host(ours), want)
 

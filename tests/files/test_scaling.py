@@ -5,7 +5,7 @@ from scipy import sparse
 from sklearn import datasets
 from sklearn.decomposition import PCA
 
-from gpuclust.backend.cpu import memory
+from gpuclust.backend import host_memory
 from gpuclust.files.column_units import in_unlike_units
 from gpuclust.files.scaling import fit_scaling, scaled
 
@@ -97,6 +97,6 @@ def test_gaps_are_ignored_and_kept():
 
 
 def test_a_scaled_copy_that_cannot_fit_is_refused(monkeypatch):
-    monkeypatch.setattr(memory, "free_bytes", lambda: 1000)
+    monkeypatch.setattr(host_memory, "free_bytes", lambda: 1000)
     with pytest.raises(MemoryError, match="--scale none"):
         scaled(np.ones((100, 2)), np.zeros(2), np.ones(2))

@@ -56,8 +56,10 @@ def traversal(name, device):
     backend = select_backend(device, 0.0)
     with activated(backend):
         X = backend.asarray(searched(name)[0])
-        index = backend.matrix_index(X) if p is None else backend.build_index(X, float(p))
-    assert index.traversal == meant, f"took {index.traversal}: change INPUTS to reach {meant}"
+        index = (
+            backend.search.matrix_index(X) if p is None else backend.search.build_index(X, float(p))
+        )
+    assert index.name == meant, f"took {index.name}: change INPUTS to reach {meant}"
 
 
 def dbscan(name, device, weighted=False):

@@ -13,8 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import cluster as reference
 
-from gpuclust import metrics
-from gpuclust.backend import progress
+from gpuclust import metrics, progress
 from gpuclust.metrics import _matching
 from gpuclust.metrics._contingency import Contingency
 

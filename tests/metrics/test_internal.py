@@ -7,8 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn import metrics as reference
 from sklearn.exceptions import UndefinedMetricWarning
 
-from gpuclust import metrics
-from gpuclust.backend import progress
+from gpuclust import metrics, progress
 
 
 def clustered(n=200, d=3, dtype=np.float32):

@@ -277,7 +277,7 @@ def test_centres_that_cannot_fit_are_refused_at_once(device, estimator):
 
 def test_distances_to_centres_that_cannot_fit_are_refused(monkeypatch):
     model = KMeans(4, random_state=0, device="cpu").fit(X)
-    monkeypatch.setattr("gpuclust.backend.cpu.memory.free_bytes", lambda: 1000)
+    monkeypatch.setattr("gpuclust.backend.host_memory.free_bytes", lambda: 1000)
     with pytest.raises(MemoryError, match="Transform fewer rows"):
         model.transform(X)
 

@@ -8,9 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from gpuclust.backend import summation
-from gpuclust.backend.cpu import nearest as cpu_nearest
 from gpuclust.backend.cpu.backend import CpuBackend
-from gpuclust.backend.sparse.adapter import SparseBackend
+from gpuclust.backend.cpu.search import neighbors as cpu_nearest
 from gpuclust.inputs.arrays import read_matrix
 from gpuclust.inputs.job import Job
 from tests import oracles
@@ -19,7 +18,7 @@ from tests.sparse.data import documents, host
 
 @pytest.fixture
 def job(backend):
-    return Job(SparseBackend(backend), None)
+    return Job(backend.with_sparse_rows(), None)
 
 
 def rows(job, X):
@@ -43,7 +42,7 @@ def hard(name):
 )
 def test_distances_have_the_bits_of_dense_rows(job, name, p):
     X = hard(name)
-    found = job.backend.distances(rows(job, X[:20]), rows(job, X), p)
+    found = job.backend.distances.reduced(rows(job, X[:20]), rows(job, X), p)
     assert_array_equal(host(found), oracles.reduced_distances(X[:20], X, p))
 
 
@@ -52,7 +51,7 @@ def test_distances_have_the_bits_of_dense_rows(job, name, p):
 )
 def test_nearest(job, name, p):
     X = hard(name)
-    found = job.backend.build_index(rows(job, X), p).nearest(None, 30)
+    found = job.backend.search.nearest(job.backend.search.build_index(rows(job, X), p), None, 30)
     for ours, theirs in zip(
         found, oracles.nearest(oracles.reduced_distances(X, p=p), 30), strict=True
     ):
@@ -67,17 +66,19 @@ def test_neighborhoods_at_a_distance_that_occurs(job, name, negative):
     limit = np.sort(np.sort(reduced)[:, 4])[len(X) // 2]
     weights = np.where(np.arange(len(X)) % 9 == 0, -1, 1) if negative else np.ones(len(X), int)
     near = oracles.neighborhoods(reduced, limit)
-    within = job.backend.build_index(rows(job, X), 2).within(limit)
-    core = within.dense(job.take(weights) if negative else None, 5)
+    within = job.backend.density.neighborhoods(
+        job.backend.search.build_index(rows(job, X), 2), limit
+    )
+    core = within.core_points(job.take(weights) if negative else None, 5)
     assert_array_equal(host(core), near @ weights >= 5)
-    assert_array_equal(host(within.link(core)), oracles.link(near, host(core)))
+    assert_array_equal(host(within.components(core)), oracles.link(near, host(core)))
 
 
 def test_points_beyond_one_run(job):
     X = documents(n=4200, width=24).toarray()
     reduced, queries = oracles.reduced_distances(X[-3:], X), rows(job, X[-3:])
-    assert_array_equal(host(job.backend.distances(queries, rows(job, X), 2)), reduced)
-    found = job.backend.build_index(rows(job, X), 2).nearest(queries, 9)
+    assert_array_equal(host(job.backend.distances.reduced(queries, rows(job, X), 2)), reduced)
+    found = job.backend.search.nearest(job.backend.search.build_index(rows(job, X), 2), queries, 9)
     assert_array_equal(host(found.rows), oracles.nearest(reduced, 9)[0])
 
 
@@ -86,11 +87,13 @@ def test_centres(job, name):
     X = hard(name)
     centers = np.vstack([X[[0, 1, 2, 9, 20]], X[:30].mean(axis=0)])
     reduced, points = oracles.reduced_distances(X, centers), rows(job, X)
-    labels = job.backend.center_search(points).assign(job.take(centers))
+    labels = job.backend.kmeans.center_search(points).assign(job.take(centers))
     assert_array_equal(host(labels), reduced.argmin(axis=1))
-    own = job.backend.own_distances(points, job.take(centers), labels)
+    own = job.backend.kmeans.own_distances(points, job.take(centers), labels)
     assert_allclose(host(own), reduced.min(axis=1), rtol=1e-7)
-    assert_allclose(host(job.backend.distances(job.take(centers), points, 2)), reduced.T, rtol=1e-7)
+    assert_allclose(
+        host(job.backend.distances.reduced(job.take(centers), points, 2)), reduced.T, rtol=1e-7
+    )
 
 
 @pytest.mark.parametrize("k", [1, 16, 17, 37])
@@ -100,7 +103,9 @@ def test_many_centres_with_equal_ones_and_rows_on_them(job, name, k):
     centers = X[np.arange(k) % 33] * np.where(np.arange(k) % 3, 1.0, 0.9)[:, None]
     reduced = oracles.reduced_distances(X, centers)
     with np.errstate(over="ignore"):
-        labels, own = job.backend.center_search(rows(job, X)).nearest(job.take(centers))
+        labels, own = job.backend.kmeans.center_search(rows(job, X)).assign_and_measure(
+            job.take(centers)
+        )
     assert_array_equal(host(labels), reduced.argmin(axis=1))
     assert_allclose(host(own), reduced.min(axis=1), rtol=1e-7)
 
@@ -108,18 +113,20 @@ def test_many_centres_with_equal_ones_and_rows_on_them(job, name, k):
 @pytest.mark.parametrize("name", ["units", "offset", "overflow", "ties"])
 def test_nearest_from_shortlists(name, monkeypatch):
     monkeypatch.setattr(cpu_nearest, "SHORTLIST_COLUMNS", 1)
-    X, job = hard(name), Job(SparseBackend(CpuBackend()), None)
-    index = job.backend.build_index(rows(job, X), 2)
+    X, job = hard(name), Job(CpuBackend().with_sparse_rows(), None)
+    index = job.backend.search.build_index(rows(job, X), 2)
     for queries, asked in ((None, X), (rows(job, X[:9] * 1.5), X[:9] * 1.5)):
         expected = oracles.nearest(oracles.reduced_distances(asked, X), 6)
-        for ours, theirs in zip(index.nearest(queries, 6), expected, strict=True):
+        for ours, theirs in zip(
+            job.backend.search.nearest(index, queries, 6), expected, strict=True
+        ):
             assert_array_equal(ours, theirs)
 
 
 @pytest.mark.parametrize("name", ["ties", "offset"])
 def test_variance(job, name):
     X = hard(name)
-    found = job.backend.spread(rows(job, X), True).variance
+    found = job.backend.arrays.spread(rows(job, X), True).variance
     assert found == pytest.approx(X.var(axis=0).mean(), rel=1e-6)
 
 
@@ -127,10 +134,12 @@ def test_group_sums_survive_an_outlier_that_leaves(job):
     X, weights = hard("plain"), np.linspace(0.1, 2, 70)
     X[0, 0] = 1e30
     backend, points, labels = job.backend, rows(job, X), np.arange(70, dtype=np.int32) % 3
-    spread = backend.spread(points, True)
+    spread = backend.arrays.spread(points, True)
     assert spread.variance == pytest.approx(X.var(axis=0).mean())
-    grid = summation.grid_for(spread, X.dtype, backend.spread(job.take(weights[:, None]), False))
-    sums = backend.group_sums(points, job.take(weights), 4, grid)
+    grid = summation.grid_for(
+        spread, X.dtype, backend.arrays.spread(job.take(weights[:, None]), False)
+    )
+    sums = backend.kmeans.group_sums(points, job.take(weights), 4, grid)
     sums.regroup(job.take(labels))
     labels = np.where(np.arange(70) == 0, 3, labels).astype(np.int32)
     sums.regroup(job.take(labels))

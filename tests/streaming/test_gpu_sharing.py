@@ -8,8 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from benchmarks import streaming
-from gpuclust import DBSCAN, HDBSCAN, KMeans, memory_budget
-from gpuclust.backend import progress
+from gpuclust import DBSCAN, HDBSCAN, KMeans, memory_budget, progress
 from gpuclust.backend.cuda import discovery, reader
 from gpuclust.backend.cuda.structs import HostBuffer
 from tests.conftest import GPU, emulated, selected
@@ -153,6 +152,6 @@ def test_the_emulator_shows_a_missing_wait(emulator):
     assert target.get().all()
     side.synchronize()
     assert not target.get().any()
-    machine.backend.unit_rows(target)
+    machine.backend.arrays.unit_rows(target)
     with pytest.raises(ValueError, match="overtake"):
         xp.empty(4).set(rows, side)

@@ -9,9 +9,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 import gpuclust
-from gpuclust import DBSCAN, GaussianMixture, KMeans, memory_budget, metrics, nearest_neighbors
-from gpuclust.backend import budget, progress
+from gpuclust import (
+    DBSCAN,
+    GaussianMixture,
+    KMeans,
+    memory_budget,
+    metrics,
+    nearest_neighbors,
+    progress,
+)
+from gpuclust.backend import budget
 from gpuclust.backend.cuda import discovery
+from gpuclust.backend.cuda.search.selftest import tensor_cores_usable
 from gpuclust.cli.main import main
 from gpuclust.streaming.blocks import StreamedBlocks
 from gpuclust.streaming.store import Store
@@ -54,7 +63,7 @@ def _host_peak(call):
 
 def _device_peak(call):
     backend = discovery.open_backend(0)
-    assert backend.tensor_cores_usable  # runs the self-test
+    assert tensor_cores_usable(backend.device)  # runs the self-test
     gc.collect()
     if card := getattr(backend.xp.cuda.Device(), "_card", None):
         card.counters.reset()

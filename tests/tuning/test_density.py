@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn import cluster, datasets, metrics
 
 from gpuclust import DBSCAN
-from gpuclust.algorithms.density_sweep import DensitySweep
+from gpuclust.algorithms.density.sweep import DensitySweep
 from gpuclust.tuning import (
     UnreliableSuggestionWarning,
     dbscan_grid,
@@ -52,7 +52,7 @@ def test_cells_have_the_labels_and_scores_of_scikit_learn(device):
 def test_lists_beyond_the_budget_are_searched_in_batches(backend, monkeypatch):
     X = lattice()
     points = backend.asarray(X)
-    index = backend.build_index(points, 2.0)
+    index = backend.search.build_index(points, 2.0)
     monkeypatch.setattr(type(backend), "scratch_bytes", lambda self: 200_000)
     settings = [(3.5, 36), (4.0, 45), (5.0, 70), (1.0, 4)]
     sweep = DensitySweep(backend, index, points, [count for _, count in settings])

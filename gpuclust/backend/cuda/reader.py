@@ -29,7 +29,7 @@ class _Transfer(NamedTuple):
 
 
 class CudaReader:
-    """See `gpuclust.backend.interface.Reader`."""
+    """See `gpuclust.backend.interface.device.Reader`."""
 
     def __init__(
         self, device: Device, X: np.ndarray, dtype: Any, bounds: np.ndarray, spare: int

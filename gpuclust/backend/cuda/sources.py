@@ -40,8 +40,9 @@ def _directory() -> Path:
 
 @cache
 def files() -> dict[str, str]:
-    """Return the text of every kernel source by file name."""
-    return {path.name: path.read_text("utf-8") for path in sorted(_directory().glob("*.cu*"))}
+    """Return the text of every kernel source by its path in `kernels/`, as includes name it."""
+    paths = sorted(_directory().glob("*/*.cu*"))
+    return {f"{path.parent.name}/{path.name}": path.read_text("utf-8") for path in paths}
 
 
 @cache

@@ -1,21 +1,24 @@
-"""Host code for `kernels/sparse_pairs.cu` and `kernels/sparse_rows.cu`."""
+"""Host code for `kernels/sparse/inverted.cu` and `kernels/sparse/passes.cu`."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from gpuclust.backend.cuda.arguments import norm_struct
+from gpuclust.backend.cuda.density.ordering import order_by
 from gpuclust.backend.cuda.device import Device
-from gpuclust.backend.cuda.groups import CudaGroupSums
-from gpuclust.backend.cuda.index import CudaIndex
-from gpuclust.backend.cuda.neighborhoods import FusedNeighborhoods
-from gpuclust.backend.cuda.ordering import order_by
+from gpuclust.backend.cuda.kmeans.sums import CudaGroupSums
+from gpuclust.backend.cuda.pacing import paced
+from gpuclust.backend.cuda.search.index import CudaIndex
+from gpuclust.backend.cuda.search.traversal import Arranged
 from gpuclust.backend.cuda.structs import Struct, pack
-from gpuclust.backend.cuda.traversal import Arranged, norm_struct, paced
-from gpuclust.backend.interface import Array, Grid, GroupSums, Index, Neighborhoods, Ordering
-from gpuclust.backend.sparse.interface import Inverted, Least
+from gpuclust.backend.interface import Array
+from gpuclust.backend.interface.density import Ordering
+from gpuclust.backend.interface.kmeans import Grid, GroupSums
+from gpuclust.backend.interface.search import Index
+from gpuclust.backend.sparse.loops import Inverted, Least
 from gpuclust.backend.sparse.rows import SparseRows
-from gpuclust.backend.summation import LANES, blended
+from gpuclust.backend.summation import LANES
 
 _RUN = 1024  # kSparseRun
 # A block of distances, and the few temporaries like it that its reader makes.
@@ -23,14 +26,15 @@ _BYTES_PER_PAIR = 40
 
 
 class CudaSparseLoops:
-    """See `gpuclust.backend.sparse.interface.SparseLoops`."""
+    """See `gpuclust.backend.sparse.loops.SparseLoops`."""
 
     def __init__(self, device: Device) -> None:
-        self._device = device
+        self._device, self._block_pairs = device, 0
 
-    @cached_property
     def block_pairs(self) -> int:
-        return min(self._device.scratch_bytes() // _BYTES_PER_PAIR + 1, 1 << 26)
+        if not self._block_pairs:  # asking for free memory takes a call to the driver
+            self._block_pairs = min(self._device.scratch_bytes() // _BYTES_PER_PAIR + 1, 1 << 26)
+        return self._block_pairs
 
     def powers(self, X: SparseRows, p: float) -> Array:
         return _powers(self._device, X, p)
@@ -47,7 +51,7 @@ class CudaSparseLoops:
         return X.but(values=values, columns=rows, bounds=bounds, width=len(X), longest=len(X))
 
     def index(self, inverted: Inverted) -> Index:
-        return _SparseIndex(SparseProduct(self._device, inverted), None)
+        return CudaIndex(SparseProduct(self._device, inverted))
 
     def distances(
         self, queries: SparseRows, inverted: Inverted, tolerance: float, caps: Array | None = None
@@ -106,7 +110,7 @@ class CudaSparseLoops:
         sums.regroup(labels)
         means, summary = sums.means(previous, False)
         summary()
-        return blended(previous, means, rates)
+        return previous * (1 - rates[:, None]) + means * rates[:, None]
 
     def group_sums(
         self, X: SparseRows, weights: Array | None, n_groups: int, grid: Grid
@@ -135,11 +139,6 @@ class SparseProduct:
 
     def search_pairs(self, stage: str, reducer: Struct) -> None:
         self.search(stage, reducer, self.points)
-
-
-class _SparseIndex(CudaIndex):
-    def within(self, limit: float) -> Neighborhoods:
-        return FusedNeighborhoods(self.walker, limit, self._device.scratch_bytes())
 
 
 class _SparseGroupSums(CudaGroupSums):

@@ -28,7 +28,7 @@ _CODES = {
 _TYPE_OF = {np.dtype(code): name for name, code in _CODES.items()}
 
 
-class _Layout(NamedTuple):
+class _Packing(NamedTuple):
     type: str
     packer: struct.Struct
     alignment: int
@@ -41,7 +41,7 @@ class Struct:
 
     __slots__ = ("_items", "_layout", "_values", "data", "type")
 
-    def __init__(self, layout: _Layout, items: list[Any], values: list[Any]) -> None:
+    def __init__(self, layout: _Packing, items: list[Any], values: list[Any]) -> None:
         self._layout, self._items, self._values = layout, items, values
         self.type = layout.type
         self.data = layout.packer.pack(*items)
@@ -102,7 +102,7 @@ def _item(struct_name: str, name: str, is_pointer: bool, value: Any) -> tuple[An
 @cache
 def _layout(
     struct_name: str, kinds: tuple[Any, ...], numbers: tuple[tuple[str, Any], ...]
-) -> _Layout:
+) -> _Packing:
     """Check the members' types, and lay them out as C++ does: aligned, and never empty."""
     declaration = declarations()[struct_name]
     deduced: dict[str, str] = {}
@@ -122,7 +122,7 @@ def _layout(
     text += "x" * (-struct.calcsize(text) % widest if kinds else 1)
     name = f"{struct_name}<{', '.join(arguments)}>" if arguments else struct_name
     members = {m.name: (i, m.is_pointer, kinds[i]) for i, m in enumerate(declaration.members)}
-    return _Layout(name, struct.Struct(text), widest, members)
+    return _Packing(name, struct.Struct(text), widest, members)
 
 
 def _describe(struct_name: str, member: Member, kind: Any) -> tuple[str, str, int]:

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gpuclust.backend import progress
-from gpuclust.backend.cpu import centers as narrow
-from gpuclust.backend.cpu import threads
-from gpuclust.backend.cpu import wide_centers as wide
+from gpuclust import progress
+from gpuclust.backend.cpu.kmeans import centers as narrow
+from gpuclust.backend.cpu.kmeans import wide_centers as wide
+from gpuclust.jit import threads
 from tests import oracles
 
 

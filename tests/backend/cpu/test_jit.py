@@ -12,14 +12,15 @@ import gpuclust
 
 SEARCH = """
 import numpy as np
-from gpuclust.backend.cpu import distance, tiles
-from gpuclust.backend.cpu.index import CpuIndex
+from gpuclust.backend.cpu.density import neighborhoods
+from gpuclust.backend.cpu.distances import exact
+from gpuclust.backend.cpu.search import tiles
 
 for dtype, writeable in (np.float32, True), (np.float64, False):
     X = np.array([[0], [3]], dtype)
     X.flags.writeable = writeable
-    dense = CpuIndex(tiles.Differences(X, 2)).within(9).dense(np.ones(2, np.int64), 2)
-loops = tiles.scan_tile, distance._fill_squares
+    dense = neighborhoods(tiles.Differences(X, 2), 9).core_points(np.ones(2, np.int64), 2)
+loops = tiles.scan_tile, exact._fill_squares
 print(dense.all(), sum(len(loop.stats.cache_misses) for loop in loops))
 """
 
@@ -44,21 +45,22 @@ def search(package, **variables):
 def test_the_cache_serves_later_processes_until_an_inlined_file_changes(package):
     assert search(package) == (True, 2)
     assert search(package) == (True, 0)
-    reducers = package / "backend/cpu/reducers.py"
+    reducers = package / "backend/cpu/search/counting.py"
     reducers.write_text(reducers.read_text().replace("(self, i, j, j + 1)", "(self, i, j, j)"))
     assert search(package) == (False, 2)
 
 
 def test_no_folder_needs_to_be_writable(package):
     # Unlike permissions, a file in the way stops root too.
-    obstacle = package / "backend/cpu/__pycache__"
-    obstacle.touch()
+    for folder in ("search", "distances"):
+        obstacle = package / "backend/cpu" / folder / "__pycache__"
+        obstacle.touch()
     assert search(package, HOME=str(obstacle), XDG_CACHE_HOME=str(obstacle)) == (True, 2)
 
 
 LOOP = """
 import json, sys
-from gpuclust.backend.cpu.jit import compiled
+from gpuclust.jit.compiler import compiled
 
 @compiled
 def twice(x):

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from gpuclust.backend.cpu import memory
+from gpuclust.backend import host_memory
 
 V2_USAGE = "anon 900\nfile 3000\nshmem 100\n"
 V1_USAGE = "cache 3000\nrss 5\ntotal_rss 900\ntotal_shmem 100\n"
@@ -26,12 +26,12 @@ def machine(monkeypatch, tmp_path):
             file.write_text(limit)
             file.with_name("memory.stat").write_text(V2_USAGE if "max" in name else V1_USAGE)
 
-    monkeypatch.setattr(memory, "CONTROL_GROUPS", tmp_path)
-    monkeypatch.setattr(memory, "MEMBERSHIPS", tmp_path / "cgroup")
+    monkeypatch.setattr(host_memory, "CONTROL_GROUPS", tmp_path)
+    monkeypatch.setattr(host_memory, "MEMBERSHIPS", tmp_path / "cgroup")
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=8000))
-    memory._control_groups.cache_clear()
+    host_memory._control_groups.cache_clear()
     yield join
-    memory._control_groups.cache_clear()
+    host_memory._control_groups.cache_clear()
 
 
 @pytest.mark.parametrize(
@@ -48,22 +48,22 @@ def machine(monkeypatch, tmp_path):
 )
 def test_control_groups_limit_free_memory(machine, memberships, limits, free):
     machine(memberships, limits)
-    assert (memory.free_bytes(), memory.scratch_bytes()) == (free, free // 4)
+    assert (host_memory.free_bytes(), host_memory.scratch_bytes()) == (free, free // 4)
 
 
 def test_other_systems_give_the_machines_free_memory(machine, monkeypatch):
     monkeypatch.setattr(psutil, "LINUX", False)
-    assert memory.free_bytes() == 8000
+    assert host_memory.free_bytes() == 8000
 
 
 LIMITED = """
 import psutil
-from gpuclust.backend.cpu import memory
+from gpuclust.backend import host_memory
 
 process = psutil.Process()
 for resource, usage, room in (psutil.RLIMIT_AS, "vms", 200e6), (psutil.RLIMIT_DATA, "data", 100e6):
     process.rlimit(resource, 2 * [getattr(process.memory_info(), usage) + int(room)])
-    print(memory.free_bytes())
+    print(host_memory.free_bytes())
 """
 
 

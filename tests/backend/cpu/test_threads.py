@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from gpuclust.backend import progress
-from gpuclust.backend.cpu import threads
-from gpuclust.backend.cpu.threads import claim_cores, run_resumable, run_slices
+from gpuclust import progress
+from gpuclust.jit import threads
+from gpuclust.jit.threads import claim_cores, run_resumable, run_slices
 
 PATIENCE = 60
 """Seconds after which a deadlock fails its test."""

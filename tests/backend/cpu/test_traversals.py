@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gpuclust.backend import progress
-from gpuclust.backend.cpu import index as index_module
-from gpuclust.backend.cpu import product, tiles, tree
+from gpuclust import progress
 from gpuclust.backend.cpu.backend import CpuBackend
-from gpuclust.backend.cpu.frames import fit_frame
-from gpuclust.backend.cpu.rounding import round_points
+from gpuclust.backend.cpu.density import within
+from gpuclust.backend.cpu.distances.frames import fit_frame
+from gpuclust.backend.cpu.search import product, tiles, tree
+from gpuclust.backend.cpu.search.rounding import round_points
 from tests import oracles
 from tests.backend import hard_points
 from tests.backend.hard_points import KINDS, blobs, points
@@ -85,13 +85,13 @@ def test_product_bound_holds_for_every_pair(dtype, columns, kind):
     ],
 )
 def test_choice_follows_the_data(kind, n, columns, p, want):
-    assert cpu.build_index(points(kind, n, columns, "float64"), p).traversal == want
+    assert cpu.search.build_index(points(kind, n, columns, "float64"), p).name == want
 
 
 @pytest.mark.parametrize(("traversal", "p"), [("product", 1), ("grid", 2)])
 def test_impossible_traversal_is_refused(traversal, p):
     with pytest.raises(ValueError, match=f"traversal='{traversal}'"):
-        cpu.build_index(np.zeros((3, 2)), p, traversal)
+        cpu.search.build_index(np.zeros((3, 2)), p, traversal)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,9 @@ def test_impossible_traversal_is_refused(traversal, p):
 )
 def test_product_falls_back_on_tiles_of_differences_only_when_defeated(monkeypatch, kind, defeated):
     fallbacks = spy(monkeypatch, tiles, "distance_tile")
-    cpu.build_index(points(kind, 600, 20, "float64"), 2, "product").within(20).dense(None, 5)
+    cpu.density.neighborhoods(
+        cpu.search.build_index(points(kind, 600, 20, "float64"), 2, "product"), 20
+    ).core_points(None, 5)
     assert bool(fallbacks) == defeated
 
 
@@ -108,7 +110,9 @@ def test_dense_and_link_share_one_pass_over_half_of_the_tiles(monkeypatch):
     scans = spy(monkeypatch, product, "_scan")
     X = points(blobs, 640, 20, "float32")
     reduced = oracles.reduced_distances(X)
-    check_clusters(cpu, cpu.build_index(X, 2, "product"), reduced, tight_limits(reduced)[0], 5)
+    check_clusters(
+        cpu, cpu.search.build_index(X, 2, "product"), reduced, tight_limits(reduced)[0], 5
+    )
     assert len(scans) == 55
 
 
@@ -116,16 +120,22 @@ def test_tiles_of_one_component_are_skipped(monkeypatch):
     monkeypatch.setattr(tiles, "MAX_SIDE", 32)
     scans = spy(monkeypatch, product, "_scan")
     X = points(blobs, 32 * 40, 20, "float32")
-    assert cpu.build_index(X, 2, "product").within(math.inf).dense(None, 5).all()
+    assert (
+        cpu.density.neighborhoods(cpu.search.build_index(X, 2, "product"), math.inf)
+        .core_points(None, 5)
+        .all()
+    )
     assert len(scans) < 40 * 5
 
 
 def test_lists_beyond_the_budget_give_way_to_a_second_pass(monkeypatch):
-    monkeypatch.setattr(index_module, "scratch_bytes", lambda: 0)
-    replays = spy(monkeypatch, index_module, "replay_listed")
+    monkeypatch.setattr(within, "scratch_bytes", lambda: 0)
+    replays = spy(monkeypatch, within, "replay_listed")
     X = points(blobs, 300, 20, "float32")
     reduced = oracles.reduced_distances(X)
-    check_clusters(cpu, cpu.build_index(X, 2, "product"), reduced, tight_limits(reduced)[0], 5)
+    check_clusters(
+        cpu, cpu.search.build_index(X, 2, "product"), reduced, tight_limits(reduced)[0], 5
+    )
     assert not replays
 
 
@@ -133,8 +143,8 @@ def test_link_notices_that_the_dense_mask_was_edited():
     X = points(blobs, 300, 20, "float32")
     reduced = oracles.reduced_distances(X)
     limit, _ = tight_limits(reduced)
-    neighborhoods = cpu.build_index(X, 2, "product").within(limit)
-    dense = neighborhoods.dense(None, 5)
+    neighborhoods = cpu.density.neighborhoods(cpu.search.build_index(X, 2, "product"), limit)
+    dense = neighborhoods.core_points(None, 5)
     dense[::2] = False
     check_link(cpu, neighborhoods, reduced, limit, dense)
 
@@ -156,14 +166,14 @@ def test_tree_work_is_far_from_quadratic(monkeypatch, kind, limit):
     monkeypatch.setattr(tree, "SLICE_TERMS", nodes_per_call * tree.LANES * tree.pair_cost(2, 2))
     walks = spy(monkeypatch, tree, "_walk")
     X = points(kind, n, 2, "float64")
-    index = cpu.build_index(X, 2)
-    neighborhoods, queries = index.within(limit), X + 0.001
+    index = cpu.search.build_index(X, 2)
+    neighborhoods, queries = cpu.density.neighborhoods(index, limit), X + 0.001
     for search in (
-        lambda: neighborhoods.dense(None, n),
-        lambda: neighborhoods.link(np.arange(n) % 3 > 0),
-        lambda: index.lowest_within(queries, limit, np.arange(n, dtype=np.int32)),
-        lambda: index.nearest(None, 5),
-        lambda: index.nearest(queries, 5),
+        lambda: neighborhoods.core_points(None, n),
+        lambda: neighborhoods.components(np.arange(n) % 3 > 0),
+        lambda: cpu.density.lowest_within(index, queries, limit, np.arange(n, dtype=np.int32)),
+        lambda: cpu.search.nearest(index, None, 5),
+        lambda: cpu.search.nearest(index, queries, 5),
     ):
         walks.clear()
         search()
@@ -175,9 +185,9 @@ def test_memory_does_not_grow_with_pairs(monkeypatch, traversal):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
 
     def cluster(n):
-        index = cpu.build_index(points(uniform, n, 3, "float32"), 2, traversal)
-        neighborhoods = index.within(math.inf)
-        return neighborhoods.link(neighborhoods.dense(None, 5))
+        index = cpu.search.build_index(points(uniform, n, 3, "float32"), 2, traversal)
+        neighborhoods = cpu.density.neighborhoods(index, math.inf)
+        return neighborhoods.components(neighborhoods.core_points(None, 5))
 
     cluster(50)  # compilation has memory of its own
     labels, peak = traced(cluster, 10_000)
@@ -187,20 +197,20 @@ def test_memory_does_not_grow_with_pairs(monkeypatch, traversal):
 
 @pytest.mark.parametrize("traversal", ["tree", "product", "difference"])
 def test_searches_report_progress(traversal):
-    index = cpu.build_index(points(uniform, 2000, 3, "float32"), 2, traversal)
+    index = cpu.search.build_index(points(uniform, 2000, 3, "float32"), 2, traversal)
     shares = []
     with progress.reporting(lambda stage, done, total: shares.append(done / total)):
-        index.nearest(None, 2)
+        cpu.search.nearest(index, None, 2)
     assert shares == sorted(shares) and shares[-1] == 1
 
 
 def test_row_primitives_across_slices():
     X = np.ones((300_000, 4))
-    assert_array_equal(cpu.unit_rows(X), 0.5)
+    assert_array_equal(cpu.arrays.unit_rows(X), 0.5)
     X[[200_000, 290_000], 2] = np.nan
-    assert cpu.first_nonfinite_row(X) == 200_000
+    assert cpu.arrays.first_nonfinite_row(X) == 200_000
 
 
 def test_distances_across_tiles():
     X = points(blobs, 600, 70, "float32")
-    assert_array_equal(cpu.distances(X, X, 2), oracles.reduced_distances(X))
+    assert_array_equal(cpu.distances.reduced(X, X, 2), oracles.reduced_distances(X))

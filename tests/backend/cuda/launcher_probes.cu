@@ -1,5 +1,5 @@
 // Structs with awkward layouts, for the tests of the launcher.
-#include "common.cuh"
+#include "common/common.cuh"
 
 struct NoMembers {
   __device__ int value() const { return 7; }

@@ -1,5 +1,5 @@
-// One small kernel for each group of wrappers in ptx.cuh. Each runs as a single block.
-#include "common.cuh"
+// One small kernel for each group of wrappers in common/ptx.cuh. Each runs as a single block.
+#include "common/common.cuh"
 
 struct ConvertHalves {
   static constexpr int kThreads = 256;

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
 from gpuclust import OPTICS, nearest_neighbors
-from gpuclust.backend.cuda import seeding
+from gpuclust.backend.cuda.kmeans import seeding
 from gpuclust.backend.selection import select_backend
 from tests.counts.fits import groups, sparse
 from tests.emulator.cuda_api import Stream
@@ -39,8 +39,10 @@ def test_a_graph_in_several_blocks(cuda_backend):
 def test_seeds_are_replayed_across_slices(cuda_backend, monkeypatch):
     X, uniforms = groups(300, 5), np.random.default_rng(0).random((140, 3))
     monkeypatch.setattr(seeding, "_COORDINATES_PER_SLICE", 37 * X.size)
-    got = cuda_backend.greedy_seeds(cuda_backend.asarray(X), None, 4, uniforms)
-    assert_array_equal(got.get(), select_backend("cpu", 0).greedy_seeds(X, None, 4, uniforms))
+    got = cuda_backend.kmeans.greedy_seeds(cuda_backend.asarray(X), None, 4, uniforms)
+    assert_array_equal(
+        got.get(), select_backend("cpu", 0).kmeans.greedy_seeds(X, None, 4, uniforms)
+    )
 
 
 def test_replays_stay_on_a_stream_that_was_set_by_use(emulator):

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
-from gpuclust.algorithms.dbscan import dbscan
-from gpuclust.backend import progress
+from gpuclust import progress
+from gpuclust.algorithms.density.dbscan import dbscan
 from gpuclust.backend.cpu.backend import CpuBackend
-from gpuclust.backend.cuda import discovery, selftest
-from gpuclust.backend.cuda.traversal import paced
+from gpuclust.backend.cuda import discovery
+from gpuclust.backend.cuda.pacing import paced
+from gpuclust.backend.cuda.search import selftest
 from tests import oracles
 
 
@@ -20,14 +21,19 @@ def groups(n, width, seed=0, dtype=np.float32):
 
 def labels_of(backend, index, limit, min_samples=5, weights=None):
     weights = None if weights is None else backend.asarray(weights)
-    return backend.to_host(dbscan(backend, index.within(limit), min_samples, weights).labels)
+    return backend.to_host(
+        dbscan(backend, backend.density.neighborhoods(index, limit), min_samples, weights).labels
+    )
 
 
 def assert_same_as_cpu(backend, X, traversal, quantiles, k=5):
     cpu = CpuBackend()
-    reference, index = cpu.build_index(X, 2), backend.build_index(backend.asarray(X), 2, traversal)
-    assert index.traversal == traversal
-    want, got = reference.nearest(None, k), index.nearest(None, k)
+    reference, index = (
+        cpu.search.build_index(X, 2),
+        backend.search.build_index(backend.asarray(X), 2, traversal),
+    )
+    assert index.name == traversal
+    want, got = cpu.search.nearest(reference, None, k), backend.search.nearest(index, None, k)
     np.testing.assert_array_equal(backend.to_host(got.rows), want.rows)
     np.testing.assert_array_equal(backend.to_host(got.reduced), want.reduced)
     for limit in np.quantile(want.reduced[:, -1], quantiles, method="lower"):
@@ -41,8 +47,8 @@ def test_every_card_multiplies_its_panels(cuda_backend, n, width):
     X = groups(n, width)
     reduced = oracles.reduced_distances(X)
     limit = np.quantile(np.sort(reduced)[:, 4], 0.6, method="lower")
-    index = cuda_backend.build_index(cuda_backend.asarray(X), 2)
-    assert index.traversal == "product"
+    index = cuda_backend.search.build_index(cuda_backend.asarray(X), 2)
+    assert index.name == "product"
     want, _ = oracles.dbscan(reduced, limit, 5)
     np.testing.assert_array_equal(labels_of(cuda_backend, index, limit), want)
 
@@ -53,7 +59,7 @@ def test_every_card_finds_the_nearest_centre_among_near_ties(cuda_backend, k):
     rng = np.random.default_rng(k)
     # Many centres lie within fp16's error of each other, and some coincide.
     centers = X[rng.integers(0, 4, k)] + rng.choice([0, 1e-7, 1e-3, 1], (k, 1)) * groups(k, 70, 1)
-    search = cuda_backend.center_search(cuda_backend.asarray(X))
+    search = cuda_backend.kmeans.center_search(cuda_backend.asarray(X))
     for moved in (centers, centers[::-1] * 1.01):
         got = cuda_backend.to_host(search.assign(cuda_backend.asarray(moved)))
         np.testing.assert_array_equal(got, oracles.reduced_distances(X, moved).argmin(axis=1))
@@ -66,7 +72,9 @@ def test_a_few_rows_midway_between_centres(cuda_backend, nudge):
     X = centers[rng.integers(0, 20, 400)] + 0.1 * rng.normal(size=(400, 70))
     first, second = rng.integers(0, 20, (2, 40))
     X[::10] = (centers[first] + centers[second]) / 2 + nudge * rng.normal(size=(40, 70))
-    got = cuda_backend.center_search(cuda_backend.asarray(X)).assign(cuda_backend.asarray(centers))
+    got = cuda_backend.kmeans.center_search(cuda_backend.asarray(X)).assign(
+        cuda_backend.asarray(centers)
+    )
     want = oracles.reduced_distances(X, centers).argmin(axis=1)
     np.testing.assert_array_equal(cuda_backend.to_host(got), want)
 
@@ -81,7 +89,9 @@ def test_centres_huddled_far_from_their_points(cuda_backend, width, size):
     normals = (first - second) / np.linalg.norm(first - second, axis=1, keepdims=True)
     heights = ((X[::3] - (first + second) / 2) * normals).sum(axis=1, keepdims=True)
     X[::3] -= normals * (heights + rng.choice([0, 1e-9, -1e-5], heights.shape))
-    got = cuda_backend.center_search(cuda_backend.asarray(X)).assign(cuda_backend.asarray(centers))
+    got = cuda_backend.kmeans.center_search(cuda_backend.asarray(X)).assign(
+        cuda_backend.asarray(centers)
+    )
     want = oracles.reduced_distances(X, centers).argmin(axis=1)
     np.testing.assert_array_equal(cuda_backend.to_host(got), want)
 
@@ -91,10 +101,10 @@ def test_clamped_points_and_centres_stay_exact(cuda_backend):
     X[7], X[200], X[201] = 1e30, 4000, 4001
     centers = X[[0, 7, 1, 200, 201, 2]].astype(np.float64)
     on_device = cuda_backend.asarray(X)
-    got = cuda_backend.center_search(on_device).assign(cuda_backend.asarray(centers))
+    got = cuda_backend.kmeans.center_search(on_device).assign(cuda_backend.asarray(centers))
     want = oracles.reduced_distances(X, centers).argmin(axis=1)
     np.testing.assert_array_equal(cuda_backend.to_host(got), want)
-    index = cuda_backend.build_index(on_device, 2, "product")
+    index = cuda_backend.search.build_index(on_device, 2, "product")
     for limit in (69.0, 70.0, 1e20, np.inf):
         want, _ = oracles.dbscan(oracles.reduced_distances(X), limit, 2)
         np.testing.assert_array_equal(labels_of(cuda_backend, index, limit, 2), want)
@@ -121,9 +131,9 @@ def test_a_tree_of_four_levels(emulator):
 def test_a_symmetric_search_in_many_launches(emulator, traversal, width):
     card = emulator("sm_89", 4)
     X, cpu = groups(4500, width), CpuBackend()
-    reference = cpu.build_index(X, 2)
-    limit = np.median(reference.nearest(None, 5).reduced[:, -1])
-    index = card.backend.build_index(card.backend.asarray(X), 2, traversal)
+    reference = cpu.search.build_index(X, 2)
+    limit = np.median(cpu.search.nearest(reference, None, 5).reduced[:, -1])
+    index = card.backend.search.build_index(card.backend.asarray(X), 2, traversal)
     got = labels_of(card.backend, index, limit)
     assert card.counters.launches[f"run_{traversal.title()}Search"] == 3
     np.testing.assert_array_equal(got, labels_of(cpu, reference, limit))
@@ -134,7 +144,9 @@ def test_lists_past_the_budget_take_separate_passes(emulator):
     X = groups(500, 2)
     reduced = oracles.reduced_distances(X)
     limit = np.median(np.sort(reduced)[:, 149])
-    got = labels_of(card.backend, card.backend.build_index(card.backend.asarray(X), 2), limit, 150)
+    got = labels_of(
+        card.backend, card.backend.search.build_index(card.backend.asarray(X), 2), limit, 150
+    )
     assert "run_LinkListed" not in card.counters.launches
     np.testing.assert_array_equal(got, oracles.dbscan(reduced, limit, 150)[0])
 
@@ -181,15 +193,17 @@ def tiny(X):
 def test_data_that_defeats_fp16_is_noticed(emulator, spoil, traversal):
     backend, X = emulator().backend, groups(500, 40, dtype=np.float64)
     spoil(X)
-    assert backend.build_index(backend.asarray(X), 2).traversal == traversal
+    assert backend.search.build_index(backend.asarray(X), 2).name == traversal
 
 
 @pytest.mark.parametrize("spoil", [timestamps, one_outlier, offset])
 def test_leaves_stay_small_on_awkward_data(emulator, spoil):
     backend, X = emulator().backend, np.random.default_rng(0).random((6000, 2))
     spoil(X)
-    index = backend.build_index(backend.asarray(X), 2)
-    low, high = backend.to_host(index.walker.points.layout.boxes)[: 6000 // 32].transpose(1, 0, 2)
+    index = backend.search.build_index(backend.asarray(X), 2)
+    low, high = backend.to_host(index.traversal.points.layout.boxes)[: 6000 // 32].transpose(
+        1, 0, 2
+    )
     # 32 of 2,000 points in a unit square fill a box with sides of 0.13.
     assert np.median((high - low).max(axis=1)) < 0.2
 
@@ -203,7 +217,7 @@ def test_a_card_that_fails_the_self_test_uses_differences(emulator, monkeypatch)
     correct = selftest._as_panels
     monkeypatch.setattr(selftest, "_as_panels", lambda points: correct(points * np.float16(1.001)))
     with pytest.warns(RuntimeWarning, match="self-test"):
-        assert backend.build_index(backend.asarray(groups(200, 40)), 2).traversal == "difference"
+        assert backend.search.build_index(backend.asarray(groups(200, 40)), 2).name == "difference"
 
 
 def lattice(X):

@@ -27,5 +27,5 @@ def test_no_choice_changes_the_labels(emulator):
         with patch:
             assert_array_equal(fit(X, "cuda").labels_, expected, name)
         tried.append(name)
-    assert {"rounds.FEWEST_SPARED = 0", "groups._BLOCKS_PER_MULTIPROCESSOR = 4"} < set(tried)
+    assert {"rounds.FEWEST_SPARED = 0", "kmeans.sums._BLOCKS_PER_MULTIPROCESSOR = 4"} < set(tried)
     assert any("stages=1" in name for name in tried)

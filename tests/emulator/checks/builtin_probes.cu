@@ -1,5 +1,5 @@
 // Kernels that report what CUDA's built-ins return. Result i of thread t is out[i][t].
-#include "common.cuh"
+#include "common/common.cuh"
 
 struct WarpBuiltins {
   static constexpr int kThreads = 32;

@@ -1,6 +1,6 @@
 // Small kernels, each correct when `bug` is 0 and wrong in one way for every other value.
 // The numbers are named in test_planted_bugs.py.
-#include "common.cuh"
+#include "common/common.cuh"
 
 // Reverses 128 values through shared memory.
 struct Mirror {

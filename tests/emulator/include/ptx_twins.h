@@ -1,4 +1,4 @@
-// Twins of the wrappers in kernels/ptx.cuh.
+// Twins of the wrappers in kernels/common/ptx.cuh.
 //
 // The runtime knows the card, so nothing here depends on __CUDA_ARCH__ and most variants are
 // compiled once for all cards.

@@ -1,0 +1,1 @@
+"""DBSCAN, its generalisations, HDBSCAN and OPTICS."""

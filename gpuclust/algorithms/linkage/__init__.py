@@ -1,0 +1,1 @@
+"""Agglomerative linkages and DIANA. Single linkage is `algorithms.spanning_tree`."""

@@ -1,0 +1,174 @@
+"""Every linkage but single, as the edges along which clusters merge.
+
+Duplicates merge first. Ward's, centroid and median linkage then work on centroids, and the others
+on a matrix. While the clusters are too many for that, `reciprocal` thins them out by searching.
+"""
+
+import math
+
+import numpy as np
+
+from gpuclust import progress
+from gpuclust.algorithms.linkage.reciprocal import (
+    CentroidSearch,
+    Edges,
+    MemberSearch,
+    merge_reciprocal,
+)
+from gpuclust.backend.interface import Array, Backend
+from gpuclust.backend.interface.linkage import Dissimilarities, Merging, Method, as_dissimilarities
+from gpuclust.backend.norms import Form
+from gpuclust.hierarchy.merging import linkage_matrix
+
+FEW_CLUSTERS = 4096
+"""Up to this many, Ward's linkage scans all centroids sooner than it builds an index."""
+_THIN_ROUND = 1 / 200
+"""A round that merges a smaller share of the clusters does not repay its search."""
+_SLICE_TERMS = 1 << 32
+_KEEP_FROM_COLUMNS = 24
+"""From here on, keeping a distance between few centroids costs less than measuring it again."""
+
+
+def agglomerate(backend: Backend, points: Array, p: float, form: Form, method: Method) -> Array:
+    """Return SciPy's matrix on the host. For `Form.GIVEN`, the float64 `points` are used up."""
+    xp, n = backend.xp, len(points)
+    if form == Form.GIVEN:
+        if method >= Method.WARD:
+            points *= points
+        rows = xp.arange(n, dtype=np.int32)
+        pieces = [
+            _merge_all(backend, Dissimilarities(points, rows, p, form), method, xp.ones(n), n)
+        ]
+    else:
+        owners, sizes = _piles(backend, points)
+        copies = xp.flatnonzero(owners != xp.arange(n, dtype=np.int32))
+        pieces = [Edges(owners[copies], copies.astype(np.int32), xp.zeros(len(copies)))]
+        if method >= Method.WARD:
+            pieces += _by_centroids(backend, points, sizes, method)
+        else:
+            pieces += _by_matrix(
+                backend, as_dissimilarities(xp, points, p, form), owners, sizes, method
+            )
+    first, second, costs = (xp.concatenate(column) for column in zip(*pieces, strict=True))
+    if method < Method.CENTROID:
+        order = costs.argsort(kind="stable")
+        first, second, costs = first[order], second[order], costs[order]
+    first, second, costs = map(backend.to_host, (first, second, costs))
+    heights = np.sqrt(np.maximum(costs, 0.0)) if method >= Method.WARD else costs
+    return linkage_matrix(first, second, heights)
+
+
+def _piles(backend: Backend, points: Array) -> tuple[Array, Array]:
+    """Return the lowest row with each row's coordinates, and how many rows each is that for."""
+    xp = backend.xp
+    owners, sizes = xp.arange(len(points), dtype=np.int32), xp.ones(len(points))
+    # Adding zero turns -0.0 into 0.0. Only rows that tie in one column need the full sort.
+    column = points[:, 0] + 0.0
+    order = column.argsort()
+    ties = xp.flatnonzero(column[order[1:]] == column[order[:-1]])
+    if len(ties):
+        rows = xp.unique(xp.concatenate([order[ties], order[ties + 1]]))
+        columns = xp.ascontiguousarray(points.take(rows, axis=0).T) + 0.0
+        order, leads = xp.lexsort(columns), xp.ones(len(rows) + 1, np.bool_)
+        rows, columns = rows[order], columns.take(order, axis=1)
+        leads[1:-1] = (columns[:, 1:] != columns[:, :-1]).any(axis=0)
+        starts = xp.flatnonzero(leads)
+        lowest = rows[starts[:-1]]
+        owners[rows] = lowest[xp.cumsum(leads[:-1]) - 1].astype(np.int32)
+        sizes[rows] = 0.0
+        sizes[lowest] = (starts[1:] - starts[:-1]).astype(np.float64)
+    return owners, sizes
+
+
+def _by_centroids(backend: Backend, points: Array, sizes: Array, method: Method) -> list[Edges]:
+    xp, n = backend.xp, len(points)
+    centroids = points.astype(np.float64)
+    # A large offset would cost the centroids their digits. By Sterbenz's lemma this shift is exact.
+    low, high = map(backend.to_host, (centroids.min(axis=0), centroids.max(axis=0)))
+    shift = np.where(high <= 2 * low, low, np.where(low >= 2 * high, high, 0.0))
+    centroids -= backend.asarray(shift)
+    pieces = []
+    search = CentroidSearch(backend, centroids, sizes)
+    while method == Method.WARD:
+        pieces += merge_reciprocal(backend, search, FEW_CLUSTERS, _THIN_ROUND)
+        count = len(xp.flatnonzero(sizes))
+        if count <= FEW_CLUSTERS:
+            break
+        pieces.append(search.merge_listed())
+        if len(pieces[-1].costs) < 8 * _THIN_ROUND * count:
+            break
+    # Starting afresh with half the clusters keeps the scans free of empty slots.
+    while len(rows := xp.flatnonzero(sizes).astype(np.int32)) > 1:
+        pairs = as_dissimilarities(xp, centroids.take(rows, axis=0), 2.0, Form.REDUCED)._replace(
+            rows=rows
+        )
+        left, keep = sizes[rows], len(rows) // 2 if len(rows) > FEW_CLUSTERS else 1
+        pieces.append(_merge_all(backend, pairs, method, left, n, keep))
+        centroids[rows], sizes[rows] = pairs.values.T, left
+    return pieces
+
+
+def _by_matrix(
+    backend: Backend, pairs: Dissimilarities, owners: Array, sizes: Array, method: Method
+) -> list[Edges]:
+    xp, n = backend.xp, len(owners)
+    rows = xp.flatnonzero(sizes).astype(np.int32)
+    budget = backend.scratch_bytes()
+    fitting = max(math.isqrt(budget // 8), 1)
+    if len(rows) <= fitting:
+        pieces, matrix = [], _length_matrix(backend, pairs.take(rows))
+    elif method == Method.WEIGHTED:
+        raise MemoryError(
+            f"Weighted linkage of {len(rows):,} distinct rows needs a matrix of "
+            f"{8e-9 * len(rows) ** 2:.3g} GB, and {backend.name} can spare {1e-9 * budget:.3g} GB. "
+            "Choose average linkage, which goes on without a matrix, or another device."
+        )
+    else:
+        search = MemberSearch(backend, pairs, owners, sizes, method == Method.COMPLETE)
+        pieces = merge_reciprocal(backend, search, fitting, 0.0)
+        rows = xp.flatnonzero(sizes).astype(np.int32)
+        matrix = search.matrix(rows)
+    stored = Dissimilarities(matrix, rows, pairs.p, Form.GIVEN)
+    return [*pieces, _merge_all(backend, stored, method, sizes[rows], n)]
+
+
+def _length_matrix(backend: Backend, pairs: Dissimilarities) -> Array:
+    xp, count = backend.xp, len(pairs.rows)
+    matrix, positions = xp.empty((count, count), np.float64), xp.arange(count, dtype=np.int32)
+    step = 1 + _SLICE_TERMS // (count * (len(pairs.values) + 8))
+    for start, stop in progress.slices("distances", count, step):
+        backend.linkage.distance_rows(pairs, positions[start:stop], matrix[start:stop])
+    return matrix
+
+
+def _merge_all(
+    backend: Backend, pairs: Dissimilarities, method: Method, sizes: Array, n: int, keep: int = 1
+) -> Edges:
+    """Run rounds until at most `keep` clusters are left. `pairs.rows` names the slots."""
+    xp, count = backend.xp, len(sizes)
+    wide = pairs.form != Form.GIVEN and len(pairs.values) >= _KEEP_FROM_COLUMNS
+    kept = wide and count <= FEW_CLUSTERS and 8 * count**2 <= backend.scratch_bytes()
+    state = Merging(
+        sizes=sizes,
+        costs=xp.empty((count, 2), np.float64),
+        partners=xp.empty((count, 2), np.int32),
+        latest=xp.full(count, -1, np.int32),
+        merged=xp.empty((count, 3), np.int32),
+        records=xp.empty((count, 3), np.float64),
+        stale=xp.arange(count, dtype=np.int32),
+        counts=backend.asarray([0, 0, count], np.int32),
+        squares=np.empty((count, count) if kept else (0, 0)),
+    )
+    terms = count * (16 if pairs.form == Form.GIVEN else len(pairs.values) + 8)
+    while len(slots := xp.flatnonzero(sizes).astype(np.int32)) > keep:
+        progress.report("merging clusters", n - len(slots), n - 1)
+        # Mutual pairs empty the slots fast at first, so that is when the list is worth renewing.
+        early = method < Method.CENTROID and len(slots) > 0.9 * count
+        rounds = min(4 if early else 32, len(slots) - 1, 1 + _SLICE_TERMS // terms)
+        backend.linkage.merge_rounds(pairs, method, state, slots, rounds)
+    # Little beside the rounds, and on a GPU each of these operations would first be compiled.
+    merged, records, rows = map(backend.to_host, (state.merged, state.records, pairs.rows))
+    merged = merged[: count - len(slots)]
+    order = (merged[:, 2].astype(np.int64) * count + merged[:, 0]).argsort()
+    edges = rows[merged[order, 0]], rows[merged[order, 1]], records[order, 0]
+    return Edges(*map(backend.asarray, edges))

@@ -1,0 +1,1 @@
+"""Gaussian mixtures: their starts and EM, on one device and over blocks."""

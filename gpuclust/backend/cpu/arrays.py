@@ -1,0 +1,165 @@
+"""Single passes over the rows of a matrix."""
+
+import math
+
+import numpy as np
+
+from gpuclust.backend import summation
+from gpuclust.backend.interface.arrays import Spread
+from gpuclust.backend.norms import FINITE, Magnitudes
+from gpuclust.backend.summation import LANES
+from gpuclust.jit.compiler import compiled, inlined, read_only
+from gpuclust.jit.threads import run_slices, slice_size
+
+SLICE_VALUES = 1 << 19
+NO_WEIGHTS = read_only(np.empty(0))
+
+
+def rows_per_slice(X: np.ndarray) -> int:
+    """Return how many rows make a slice of one pass over `X`."""
+    return max(1, SLICE_VALUES // max(1, X.shape[1]))
+
+
+def sample_rows(X: np.ndarray, count: int) -> np.ndarray:
+    """Return at most `count` rows, the same on every call, and in no step with periodic data."""
+    if len(X) <= count:
+        return X
+    return X[np.random.default_rng(0).choice(len(X), count, replace=False)]
+
+
+def first_nonfinite_row(X: np.ndarray, bounds: Magnitudes = FINITE) -> int | None:
+    """See `ArrayPrimitives.first_nonfinite_row`."""
+    found, (least, most) = [], np.array(bounds.within(X.dtype), X.dtype)
+
+    def check(start: int, stop: int) -> None:
+        place = _first_outside(read_only(X[start:stop].ravel()), least, most)
+        if place >= 0:
+            found.append(start + place // X.shape[1])
+
+    run_slices(None, len(X), 2 * rows_per_slice(X), check)
+    return min(found, default=None)
+
+
+@compiled
+def _first_outside(values: np.ndarray, least: float, most: float) -> int:
+    # A minimum, unlike an early return, lets the loop fill vectors.
+    first = len(values)
+    for place in range(len(values)):
+        magnitude = abs(values[place])
+        inside = (magnitude <= most) & ((magnitude >= least) | (magnitude == 0))
+        first = min(first, len(values) if inside else place)
+    return first if first < len(values) else -1
+
+
+def select_rows(X: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """See `ArrayPrimitives.select_rows`."""
+    chosen = np.flatnonzero(mask)
+    return chosen, X.take(chosen, axis=0)
+
+
+def unit_rows(X: np.ndarray) -> np.ndarray:
+    """Return the rows at length 1, in float64. A zero row becomes NaN."""
+    out = np.empty(X.shape)
+
+    def fill(start: int, stop: int) -> None:
+        out[start:stop] = X[start:stop]
+        _normalize(out[start:stop])
+
+    run_slices(None, len(X), rows_per_slice(X), fill)
+    return out
+
+
+@compiled
+def _normalize(X: np.ndarray) -> None:
+    for i in range(len(X)):
+        # Dividing by the largest magnitude first keeps the squares from overflowing or vanishing.
+        largest = 0.0
+        for column in range(X.shape[1]):
+            largest = max(largest, abs(X[i, column]))
+        total = 0.0
+        for column in range(X.shape[1]):
+            X[i, column] /= largest
+            total += X[i, column] * X[i, column]
+        length = math.sqrt(total)
+        for column in range(X.shape[1]):
+            X[i, column] /= length
+
+
+def optional(weights: np.ndarray | None) -> np.ndarray:
+    """Return weights for `weight_of`. An empty array stands for None, and saves a compilation."""
+    return NO_WEIGHTS if weights is None else read_only(weights)
+
+
+@inlined
+def weight_of(weights: np.ndarray, row: int) -> float:
+    return weights[row] if len(weights) else 1.0
+
+
+@inlined
+def lane_sum(values: np.ndarray, start: int) -> float:
+    """Return the lane sum of the 32 values from `start`, which it overwrites."""
+    half = LANES // 2
+    while half:
+        for lane in range(start, start + half):
+            values[lane] += values[lane + half]
+        half //= 2
+    return values[start]
+
+
+def spread(X: np.ndarray, variance: bool) -> Spread:
+    """See `ArrayPrimitives.spread`."""
+    n, d = X.shape
+    # Narrow rows are read several at a time, so that the inner loop fills vectors.
+    together = min(max(64 // d, 1), n)
+    origin, flat = np.tile(X[0], together).astype(np.float64), read_only(X).reshape(-1)
+    step = max(slice_size(n, 2 * d), 256)
+    parts = np.zeros((-(-n // step), 4, together * d))
+    parts[:, 0] = np.inf
+
+    def measure(start: int, stop: int) -> None:
+        _measure(flat[start * d : stop * d], origin, *parts[start // step])
+
+    run_slices(None, n, step, measure)
+    smallest, largest, sums, squares = parts.swapaxes(0, 1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        moments = summation.OffsetSums(sums.reshape(-1, d).sum(axis=0), float(squares.sum()))
+    mean_variance = moments.variance(n) if variance else 0.0
+    greatest = np.inf if np.isnan(moments.squares) else float(largest.max())
+    return Spread(float(smallest.min()), greatest, mean_variance)
+
+
+@compiled
+def _measure(
+    values: np.ndarray,
+    origin: np.ndarray,
+    smallest: np.ndarray,
+    largest: np.ndarray,
+    sums: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    for first in range(0, len(values), len(origin)):
+        row = values[first : first + len(origin)]
+        for i in range(len(row)):
+            magnitude = abs(np.float64(row[i]))
+            smallest[i] = min(smallest[i], magnitude if magnitude > 0 else np.inf)
+            largest[i] = max(largest[i], magnitude)
+        for i in range(len(row)):
+            offset = row[i] - origin[i]
+            sums[i] += offset
+            squares[i] += offset * offset
+
+
+def total(values: np.ndarray, weights: np.ndarray | None) -> float:
+    """See `ArrayPrimitives.total`."""
+    slots = np.zeros(summation.slot_count(len(values)))
+    _fill_slots(read_only(values), optional(weights), slots)
+    return float(slots[::LANES].copy().sum())
+
+
+@compiled
+def _fill_slots(values: np.ndarray, weights: np.ndarray, slots: np.ndarray) -> None:
+    for first in range(0, len(values), len(slots)):
+        for slot in range(min(len(slots), len(values) - first)):
+            slots[slot] += values[first + slot] * weight_of(weights, first + slot)
+    for start in range(0, len(slots), LANES):
+        lane_sum(slots, start)

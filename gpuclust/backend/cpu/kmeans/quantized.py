@@ -1,0 +1,167 @@
+"""Points as int16 rows, and what their integer products prove about squared distances.
+
+A point is centred, scaled and clamped, and then rounded in a unit of its own, which gives it the
+length L = `_LENGTH`. Rounding moves it by at most R = sqrt(columns) / 2 units, so the product of
+two rows is off by at most 2 L R + R², and |x|² + |y|² - 2 x.y gives an interval for the distance.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuclust.backend.cpu.distances.estimates import UNDERFLOW
+from gpuclust.backend.cpu.distances.frames import fit_frame
+from gpuclust.jit.compiler import compiled, inlined, read_only, reordered
+from gpuclust.jit.threads import run_slices, slice_size
+from gpuclust.jit.vectors import WIDTH, load, pair_products, splat, store, to_floats, totals
+
+TILE_ROWS = 8
+"""Rows in one call of `tile_products`: enough sums to hide the latency of a multiply-add."""
+
+_LENGTH = 32000.0  # keeps coordinates within int16, and products within int32
+# Clamping coordinates only shortens distances, so it keeps lower bounds true and products finite.
+_CLAMP = 2.0**40
+# Relative to |x|² + |y|², more than the float32 roundings between the points and an interval.
+_ROUNDING = 2.0**-19
+
+
+class Frame(NamedTuple):
+    """Points become (x - origin) * scale. `error` bounds that of a product, in the rows' units."""
+
+    origin: np.ndarray
+    scale: float
+    error: np.float32
+
+
+class Quantized(NamedTuple):
+    """Rounded points. Their number is padded to whole vectors, with points infinitely far away."""
+
+    pairs: np.ndarray  # (point, pair of int16 columns as an int32)
+    units: np.ndarray
+    lows: np.ndarray  # a point's share in a lower bound: its squared norm, or a little less
+    margins: np.ndarray  # and in the width of an interval
+
+
+def frame_for(X: np.ndarray) -> Frame:
+    """Return the frame of these points, with the error of their products."""
+    moved = 0.501 * math.sqrt(X.shape[1])
+    return Frame(*fit_frame(X), np.float32(2 * _LENGTH * moved + moved**2))
+
+
+def aligned_zeros(n_rows: int, n_columns: int, dtype: type) -> np.ndarray:
+    """Return a matrix of 4-byte values that starts a cache line, so that no vector spans two."""
+    memory: np.ndarray = np.zeros(n_rows * n_columns + WIDTH, dtype)
+    return memory[-memory.ctypes.data % 64 // 4 :][: n_rows * n_columns].reshape(n_rows, n_columns)
+
+
+def quantize(frame: Frame, X: np.ndarray) -> Quantized:
+    """Round all points."""
+    (n, d), X = X.shape, read_only(X)
+    pairs = aligned_zeros(n + -n % WIDTH, -(-d // (2 * WIDTH)) * WIDTH, np.int32)
+    coarse = Quantized(pairs, *np.zeros((3, len(pairs)), np.float32))
+    coarse.lows[n:] = np.inf
+    columns = pairs.view(np.int16)
+    step = slice_size(n, d + 48)
+    run_slices(None, n, step, lambda a, b: _round(frame, X, a, b, np.empty(d), columns, coarse))
+    return coarse
+
+
+def as_panels(frame: Frame, points: Quantized) -> np.ndarray:
+    """Arrange points for `tile_products`, as (panel, pair of columns, point of the panel)."""
+    count, used = len(points.pairs) // WIDTH, -(-len(frame.origin) // 2)
+    panels = aligned_zeros(count * used, WIDTH, np.int32).reshape(count, used, WIDTH)
+    panels[...] = points.pairs[:, :used].reshape(count, WIDTH, used).swapaxes(1, 2)
+    return panels
+
+
+@reordered
+def _sum_of_squares(values: np.ndarray) -> float:
+    result = 0.0
+    for i in range(len(values)):
+        result += values[i] * values[i]
+    return result
+
+
+@compiled
+def _round(
+    frame: Frame,
+    X: np.ndarray,
+    start: int,
+    stop: int,
+    values: np.ndarray,
+    columns: np.ndarray,
+    coarse: Quantized,
+) -> None:
+    for row in range(start, stop):
+        for column in range(len(values)):
+            value = (X[row, column] - frame.origin[column]) * frame.scale
+            values[column] = min(max(value, -_CLAMP), _CLAMP)
+        norm = _sum_of_squares(values)
+        per_unit = _LENGTH / math.sqrt(norm + UNDERFLOW)
+        for column in range(len(values)):
+            columns[row, column] = np.int32(np.rint(values[column] * per_unit))
+        slack = _ROUNDING * norm + UNDERFLOW
+        coarse.units[row], coarse.lows[row] = 1 / per_unit, norm - slack
+        coarse.margins[row] = 3 * slack if norm < _CLAMP * _CLAMP / 2 else math.inf
+
+
+@inlined
+def listed_products(
+    X: Quantized, i: int, Y: Quantized, listed: np.ndarray, count: int, out: np.ndarray
+) -> None:
+    """Multiply a point by the first `count` listed points of `Y`, and by up to three more."""
+    width = X.pairs.shape[1]
+    for at in range(0, count, 4):
+        s0 = s1 = s2 = s3 = splat(0)
+        y0, y1 = listed[at] * width, listed[at + 1] * width
+        y2, y3 = listed[at + 2] * width, listed[at + 3] * width
+        for left in range(0, width, WIDTH):
+            x = load(X.pairs, i * width + left)
+            s0 = s0 + pair_products(x, load(Y.pairs, y0 + left))
+            s1 = s1 + pair_products(x, load(Y.pairs, y1 + left))
+            s2 = s2 + pair_products(x, load(Y.pairs, y2 + left))
+            s3 = s3 + pair_products(x, load(Y.pairs, y3 + left))
+        store(out, at, totals(s0, s1, s2, s3))
+
+
+@inlined
+def lower_bound(frame: Frame, X: Quantized, i: int, Y: Quantized, j: int, product: Any) -> float:
+    """Bound the squared distance of two points from below, in the frame's unit."""
+    scaled = (np.float32(product) + frame.error) * (X.units[i] + X.units[i])
+    return X.lows[i] + Y.lows[j] - scaled * Y.units[j]
+
+
+@inlined
+def lower_bounds(
+    frame: Frame, X: Quantized, i: int, Y: Quantized, first: int, products: Any
+) -> Any:
+    """Return `lower_bound` for a panel of `Y`, from a vector that `tile_products` wrote."""
+    scaled = (to_floats(products) + splat(frame.error)) * splat(X.units[i] + X.units[i])
+    return splat(X.lows[i]) + load(Y.lows, first) - scaled * load(Y.units, first)
+
+
+@inlined
+def upper_bound(frame: Frame, X: Quantized, i: int, Y: Quantized, j: int, low: float) -> float:
+    """Return the upper end of the interval whose lower end is `low`."""
+    return 4.001 * frame.error * X.units[i] * Y.units[j] + X.margins[i] + Y.margins[j] + low
+
+
+@inlined
+def tile_products(
+    pairs: np.ndarray, rows: np.ndarray, top: int, panels: np.ndarray, panel: int, out: np.ndarray
+) -> None:
+    """Multiply `TILE_ROWS` of the listed rows by a panel, into `out[top:, panel * WIDTH:]`."""
+    x0, x1, x2 = pairs[rows[top]], pairs[rows[top + 1]], pairs[rows[top + 2]]
+    x3, x4, x5 = pairs[rows[top + 3]], pairs[rows[top + 4]], pairs[rows[top + 5]]
+    x6, x7 = pairs[rows[top + 6]], pairs[rows[top + 7]]
+    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0)
+    for i in range(panels.shape[1]):
+        y = load(panels, (panel * panels.shape[1] + i) * WIDTH)
+        s0, s1 = s0 + pair_products(splat(x0[i]), y), s1 + pair_products(splat(x1[i]), y)
+        s2, s3 = s2 + pair_products(splat(x2[i]), y), s3 + pair_products(splat(x3[i]), y)
+        s4, s5 = s4 + pair_products(splat(x4[i]), y), s5 + pair_products(splat(x5[i]), y)
+        s6, s7 = s6 + pair_products(splat(x6[i]), y), s7 + pair_products(splat(x7[i]), y)
+    sums = s0, s1, s2, s3, s4, s5, s6, s7
+    for i in range(TILE_ROWS):
+        store(out, (top + i) * out.shape[1] + panel * WIDTH, sums[i])

@@ -1,0 +1,258 @@
+"""Greedy k-means++, as `KMeansPrimitives.greedy_seeds` defines it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust import progress
+from gpuclust.backend import summation
+from gpuclust.backend.cpu.arrays import optional, weight_of
+from gpuclust.backend.cpu.distances.estimates import UNDERFLOW, estimate_squared, relative_error
+from gpuclust.backend.cpu.distances.exact import (
+    LANES,
+    block_distances,
+    four_from,
+    four_squared_distances,
+)
+from gpuclust.jit.compiler import compiled, inlined, read_only
+from gpuclust.jit.threads import run_slices, slice_size
+
+SPAN = 512
+"""Rows whose potentials are summed together, so that a draw need not walk over all rows."""
+
+_ESTIMATE_FROM_COLUMNS = 48
+_BATCH = 32
+"""Rows whose pairs with the trials are listed together. They stay in the cache meanwhile."""
+
+
+class _State(NamedTuple):
+    X: np.ndarray
+    weights: np.ndarray
+    seeds: np.ndarray
+    closest: np.ndarray  # each row's reduced distance to its nearest seed
+    owners: np.ndarray  # and the number of that seed
+    nearer: np.ndarray  # for each row, a bit for each trial that may be nearer still
+    trial_rows: np.ndarray
+    apart: np.ndarray  # (seed, trial): reduced distances, or less
+    least_apart: np.ndarray  # for each seed, the least of these
+    span_sums: np.ndarray
+    span_peaks: np.ndarray  # each span's largest potential
+    span_scales: np.ndarray  # the scale of each span's sum, or 0 if it is out of date
+    error: float
+
+
+def greedy_seeds(
+    X: np.ndarray, weights: np.ndarray | None, first: int, uniforms: np.ndarray
+) -> np.ndarray:
+    """See `KMeansPrimitives.greedy_seeds`."""
+    (n, d), (steps, trials) = X.shape, uniforms.shape
+    spans = -(-n // SPAN)
+    state = _State(
+        read_only(X),
+        optional(weights),
+        seeds=np.empty(steps + 1, np.int32),
+        closest=np.empty(n),
+        owners=np.empty(n, np.int32),
+        nearer=np.ones(n, np.uint32),
+        trial_rows=np.full(trials, first, np.int32),
+        apart=np.empty((steps, trials)),
+        least_apart=np.empty(steps),
+        span_sums=np.empty(spans, np.int64),
+        span_peaks=np.empty(spans),
+        span_scales=np.zeros(spans),
+        error=relative_error(d),
+    )
+    spans_per_slice = slice_size(spans, SPAN * trials * (d + 16))
+    _add_seed(state, 0, 0, spans_per_slice)
+    for step, _ in progress.slices("seeding", steps, 1):
+        scale = summation.potential_scale(float(state.span_peaks.max()), n)
+        _draw_trials(state, step + 1, scale, uniforms[step])
+        _add_seed(state, step + 1, _best_trial(state, scale, spans_per_slice), spans_per_slice)
+    return state.seeds
+
+
+def _best_trial(state: _State, scale: float, spans_per_slice: int) -> int:
+    """Return the first trial of the greatest gain. Estimates nearly always show which that is."""
+    (n, d), step, trials = state.X.shape, spans_per_slice * SPAN, state.trial_rows
+    gains = np.zeros((-(-n // step), 2, len(trials)), np.int64)
+
+    def estimate(start: int, stop: int) -> None:
+        listed = np.empty((2, _BATCH * len(trials)), np.uint32)
+        _estimate_gains(state, scale, start, stop, *gains[start // step], *listed)
+
+    def measure(start: int, stop: int) -> None:
+        scratch = np.zeros(LANES + 1, np.uint32), np.zeros((1, d, LANES)), np.empty((3, LANES))
+        _measure_gains(state, scale, start, stop, gains[start // step, 0], *scratch)
+
+    if d >= _ESTIMATE_FROM_COLUMNS:
+        run_slices(None, n, step, estimate)
+        least, most = gains.sum(axis=0)
+        best = int(least.argmax())
+        if (trials[most >= least[best]] == trials[best]).all():
+            return best
+        gains[:] = 0
+    run_slices(None, n, step, measure)
+    return int(gains[:, 0].sum(axis=0).argmax())
+
+
+def _add_seed(state: _State, step: int, trial: int, spans_per_slice: int) -> None:
+    state.seeds[step] = state.trial_rows[trial]
+    spans = len(state.span_sums)
+
+    def join(first: int, last: int) -> None:
+        _join(state, step, trial, first, last, np.empty(SPAN, np.uint32))
+
+    run_slices(None, spans, 2 * spans_per_slice, join)
+
+
+@inlined
+def _whole(state: _State, row: int, reduced: float, scale: float) -> np.int64:
+    return np.int64(weight_of(state.weights, row) * reduced * scale)
+
+
+@inlined
+def _span_rows(state: _State, span: int) -> range:
+    return range(span * SPAN, min(span * SPAN + SPAN, len(state.X)))
+
+
+@inlined
+def _interval(state: _State, row: int, other: int) -> tuple[float, float]:
+    """Return bounds of the reduced distance between two rows."""
+    estimate = estimate_squared(state.X, row, state.X, other)
+    low = max(estimate * (1 - state.error) - UNDERFLOW, 0.0) if estimate < math.inf else 0.0
+    return low, estimate * (1 + state.error) + UNDERFLOW
+
+
+@compiled
+def _draw_trials(state: _State, step: int, scale: float, uniforms: np.ndarray) -> None:
+    total = np.int64(0)
+    for span in range(len(state.span_sums)):
+        if state.span_scales[span] != scale:
+            span_sum = np.int64(0)
+            for row in _span_rows(state, span):
+                span_sum += _whole(state, row, state.closest[row], scale)
+            state.span_sums[span], state.span_scales[span] = span_sum, scale
+        total += state.span_sums[span]
+    for trial in range(len(uniforms)):
+        rest, span = min(np.int64(uniforms[trial] * total), total - 1), 0
+        while rest >= state.span_sums[span]:
+            rest -= state.span_sums[span]
+            span += 1
+        for row in _span_rows(state, span):
+            rest -= _whole(state, row, state.closest[row], scale)
+            if rest < 0:
+                break
+        state.trial_rows[trial] = row
+        for seed in range(step):
+            state.apart[seed, trial] = _interval(state, row, state.seeds[seed])[0]
+            so_far = state.least_apart[seed] if trial else math.inf
+            state.least_apart[seed] = min(so_far, state.apart[seed, trial])
+
+
+@compiled
+def _estimate_gains(
+    state: _State,
+    scale: float,
+    start: int,
+    stop: int,
+    least: np.ndarray,
+    most: np.ndarray,
+    rows: np.ndarray,
+    trials: np.ndarray,
+) -> None:
+    for first in range(start, stop, _BATCH):
+        for pair in range(_list_open_pairs(state, first, min(first + _BATCH, stop), rows, trials)):
+            row, trial = rows[pair], trials[pair]
+            closest, (low, high) = (
+                state.closest[row],
+                _interval(state, row, state.trial_rows[trial]),
+            )
+            state.nearer[row] |= int(low < closest) << trial
+            before = _whole(state, row, closest, scale)
+            least[trial] += before - _whole(state, row, min(high, closest), scale)
+            most[trial] += before - _whole(state, row, min(low, closest), scale)
+
+
+@compiled
+def _measure_gains(
+    state: _State,
+    scale: float,
+    row: int,
+    stop: int,
+    gains: np.ndarray,
+    rows: np.ndarray,
+    block: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    """Gather the rows that any trial may take into a block, and measure all trials against it."""
+    closest, weights, found = work[0], work[1], work[2]
+    while row < stop:
+        count = 0
+        while row < stop and count < LANES:
+            rows[count], state.nearer[row] = row, 0
+            count += state.least_apart[state.owners[row]] <= _reach(state, row)
+            row += 1
+        for lane in range(count):
+            own = rows[lane]
+            closest[lane], weights[lane] = state.closest[own], weight_of(state.weights, own)
+            for column in range(block.shape[1]):
+                block[0, column, lane] = state.X[own, column]
+        for trial in range(len(gains)):
+            block_distances(state.X, state.trial_rows[trial], block, 0, 2.0, found)
+            gain = np.int64(0)
+            for lane in range(count):
+                before, after = closest[lane], min(found[lane], closest[lane])
+                gain += np.int64(weights[lane] * before * scale)
+                gain -= np.int64(weights[lane] * after * scale)
+            gains[trial] += gain
+            for lane in range(count):
+                state.nearer[rows[lane]] |= int(found[lane] < closest[lane]) << trial
+
+
+@inlined
+def _reach(state: _State, row: int) -> float:
+    """A trial twice as far from the row's seed as the row is cannot be nearer to the row."""
+    return 4.0001 * state.closest[row] + 1e-290
+
+
+@inlined
+def _list_open_pairs(
+    state: _State, start: int, stop: int, rows: np.ndarray, trials: np.ndarray
+) -> int:
+    """List, without a branch, the rows and trials that may be nearer than the row's seed."""
+    count = 0
+    for row in range(start, stop):
+        reach, apart = _reach(state, row), state.apart[state.owners[row]]
+        state.nearer[row] = 0
+        for trial in range(len(apart)):
+            rows[count], trials[count] = row, trial
+            count += apart[trial] <= reach
+    return count
+
+
+@compiled
+def _join(
+    state: _State, step: int, trial: int, first_span: int, last_span: int, rows: np.ndarray
+) -> None:
+    """Hand the rows that are nearer to the winning trial over to it."""
+    X, seed = state.X, state.seeds[step]
+    for span in range(first_span, last_span):
+        count = 0
+        for row in _span_rows(state, span):
+            rows[count] = row
+            count += state.nearer[row] >> trial & 1
+        for at in range(0, count, 4):
+            a, b, c, d = four_from(at, count)
+            four = rows[a], rows[b], rows[c], rows[d]
+            found = four_squared_distances(X, four, X, (seed, seed, seed, seed))
+            for place in range(4):
+                row = four[place]
+                if step == 0 or found[place] < state.closest[row]:
+                    state.closest[row], state.owners[row] = found[place], step
+            state.span_scales[span] = 0.0
+        if state.span_scales[span] == 0:
+            peak = 0.0
+            for row in _span_rows(state, span):
+                peak = max(peak, weight_of(state.weights, row) * state.closest[row])
+            state.span_peaks[span] = peak

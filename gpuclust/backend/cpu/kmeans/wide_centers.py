@@ -1,0 +1,266 @@
+"""Exact nearest centres of wide points, through certified int16 products.
+
+`coarse` gives an interval for each squared distance, and float64 decides where intervals overlap.
+
+A row that keeps its lead is skipped. With many columns and centres few do, so from the second
+search on, and where it fits, a lower bound is kept for each row and centre (Elkan 2003). A row
+then takes products with only the centres that may have come nearer than its own.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust.backend import host_memory
+from gpuclust.backend.cpu.distances.estimates import reordered_squared
+from gpuclust.backend.cpu.kmeans.center_moves import lead_of, loses_lead, moves_and_losses
+from gpuclust.backend.cpu.kmeans.inertia import own_distances
+from gpuclust.backend.cpu.kmeans.quantized import (
+    TILE_ROWS,
+    Frame,
+    Quantized,
+    aligned_zeros,
+    as_panels,
+    frame_for,
+    listed_products,
+    lower_bound,
+    lower_bounds,
+    quantize,
+    tile_products,
+    upper_bound,
+)
+from gpuclust.jit.compiler import compiled, inlined, read_only
+from gpuclust.jit.formulas import squared_distance
+from gpuclust.jit.threads import run_slices, slice_size
+from gpuclust.jit.vectors import (
+    WIDTH,
+    greater,
+    load,
+    not_above,
+    prefetch_row,
+    rank_lanes,
+    roots,
+    splat,
+    store,
+    two_least,
+)
+
+MIN_BOUNDED_COLUMNS = 128
+MIN_BOUNDED_COORDINATES = 1 << 15  # of all centres
+"""Below these, reading the bounds costs about as much as the products that they save."""
+
+MAX_BOUNDS_PER_COLUMN = 4
+"""Keeps the bounds within a small multiple of the size of the points."""
+
+_SINGLE_PRODUCT_COST = 4
+"""A product taken alone costs about as much as this many within a tile."""
+
+_BATCH = 8 * TILE_ROWS
+_PRODUCTS_PER_TERM = 64
+"""Products of int16 in the time of one float64 difference."""
+
+_ROUND_DOWN = np.float32(1 - 2.0**-21)
+_LANE_NUMBERS = np.arange(WIDTH, dtype=np.float32)
+
+_BITS = np.arange(256)[:, None] >> np.arange(WIDTH) & 1
+_BIT_COUNTS = _BITS.sum(axis=1)
+_SET_BITS = np.argsort(-_BITS, axis=1, kind="stable").astype(np.int32)
+
+
+class _Centers(NamedTuple):
+    exact: np.ndarray
+    coarse: Quantized
+    panels: np.ndarray
+    losses: np.ndarray  # since the last search; like all distances here, in the frame's unit
+    drifts: np.ndarray  # the sum of all moves
+
+
+class _Rows(NamedTuple):
+    X: np.ndarray
+    coarse: Quantized
+    labels: np.ndarray
+    leads: np.ndarray
+    lower: np.ndarray  # (row, centre): a lower bound plus the drift at its time; may have no rows
+
+
+class _Batch(NamedTuple):
+    rows: np.ndarray
+    products: np.ndarray  # (slot, centre)
+    lows: np.ndarray  # for one row
+    listed: np.ndarray  # numbers of centres
+    singles: np.ndarray  # the row's products with these
+
+
+class WideCenterSearch:
+    """See `gpuclust.backend.interface.kmeans.CenterSearch`."""
+
+    def __init__(self, X: np.ndarray, frame: Frame | None = None) -> None:
+        self._frame = frame or frame_for(X)
+        self._no_bounds = np.empty((0, 0), np.float32)
+        state = np.zeros(len(X), np.int32), np.zeros(len(X)), self._no_bounds
+        self._rows = _Rows(read_only(X), quantize(self._frame, X), *state)
+        self._centers: _Centers | None = None
+
+    def for_others(self, X: np.ndarray) -> "WideCenterSearch":
+        return WideCenterSearch(X, self._frame)
+
+    def assign_and_measure(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        labels = self.assign(centers)
+        return labels, own_distances(self._rows.X, centers, labels)
+
+    def assign(self, centers: np.ndarray) -> np.ndarray:
+        # Unset while the bounds are half updated, so that an interrupted search is forgotten.
+        former, self._centers = self._centers, None
+        (n, d), k = self._rows.X.shape, len(centers)
+        padded = k + -k % WIDTH
+        if former is None or len(former.exact) != k:
+            former, self._rows = None, self._rows._replace(lower=self._no_bounds)
+            self._rows.labels[:] = 0
+        bounded = len(self._rows.lower) > 0
+        if former is not None and not bounded and self._bounds_pay(k):
+            lower = aligned_zeros(n, padded, np.float32)
+            former, self._rows = None, self._rows._replace(lower=lower)
+        prepared = self._prepare(centers.copy(), former)
+
+        def search(start: int, stop: int) -> None:
+            batch = _Batch(
+                np.zeros(_BATCH, np.int64),
+                np.empty((_BATCH, padded), np.int32),
+                np.empty(padded, np.float32),
+                *np.empty((2, padded + WIDTH), np.int32),
+            )
+            _search(self._frame, prepared, self._rows, bounded, start, stop, batch)
+
+        step = max(slice_size(n, (padded + 32) * (d + 64) // _PRODUCTS_PER_TERM), _BATCH)
+        run_slices("nearest centres", n, step, search)
+        self._centers = prepared
+        return self._rows.labels.copy()
+
+    def _bounds_pay(self, k: int) -> bool:
+        n, d = self._rows.X.shape
+        many = MIN_BOUNDED_COORDINATES / d <= k <= MAX_BOUNDS_PER_COLUMN * d
+        return d >= MIN_BOUNDED_COLUMNS and many and 4 * n * k <= host_memory.scratch_bytes()
+
+    def _prepare(self, exact: np.ndarray, former: _Centers | None) -> _Centers:
+        k, coarse = len(exact), quantize(self._frame, exact)
+        moves, losses = moves_and_losses(None if former is None else former.exact, exact)
+        drifts = np.zeros(len(coarse.units), np.float32)
+        with np.errstate(over="ignore"):
+            moves, losses = moves * self._frame.scale, losses * self._frame.scale
+            if former is not None:
+                drifts[:k] = np.nextafter((former.drifts[:k] + moves).astype(np.float32), np.inf)
+        return _Centers(exact, coarse, as_panels(self._frame, coarse), losses, drifts)
+
+
+@compiled
+def _search(
+    frame: Frame, centers: _Centers, rows: _Rows, bounded: bool, row: int, stop: int, batch: _Batch
+) -> None:
+    while row < stop:
+        count = 0
+        while row < stop and count < _BATCH:
+            lost = loses_lead(rows.leads, row, centers.losses[rows.labels[row]])
+            if bounded and lost:
+                ahead = min(row + 2, stop - 1)
+                prefetch_row(rows.coarse.pairs, ahead)
+                prefetch_row(rows.lower, ahead)
+                lost = not _decide_alone(frame, centers, rows, row, batch)
+            batch.rows[count] = row
+            count += lost
+            row += 1
+        for slot in range(count):
+            prefetch_row(rows.coarse.pairs, batch.rows[slot])
+        # The last tile is filled up with whichever rows the batch held before.
+        for panel in range(len(centers.panels)):
+            for top in range(0, count, TILE_ROWS):
+                pairs = rows.coarse.pairs
+                tile_products(pairs, batch.rows, top, centers.panels, panel, batch.products)
+        for slot in range(count):
+            _decide_slot(frame, centers, rows, batch, slot)
+
+
+@inlined
+def _list_bits(mask: int, first: int, listed: np.ndarray, count: int) -> int:
+    """Append the centres of a panel's mask to a list, without a branch, and return its length."""
+    for shift in (0, 8):
+        byte = mask >> shift & 255
+        store(listed, count, load(_SET_BITS, byte * WIDTH) + splat(first + shift))
+        count += _BIT_COUNTS[byte]
+    return count
+
+
+@inlined
+def _decide_alone(frame: Frame, centers: _Centers, rows: _Rows, row: int, batch: _Batch) -> bool:
+    """Settle a row from single products with its open centres, unless there are too many."""
+    lows, listed, best = batch.lows, batch.listed, rows.labels[row]
+    store(listed, 0, splat(best))
+    listed_products(rows.coarse, row, centers.coarse, listed, 1, batch.singles)
+    lowest = lower_bound(frame, rows.coarse, row, centers.coarse, best, batch.singles[0])
+    limit = upper_bound(frame, rows.coarse, row, centers.coarse, best, lowest)
+    reach, count = splat(math.sqrt(limit) * (1 + 2.0**-20)), 0
+    for first in range(0, len(lows), WIDTH):
+        bounds = load(rows.lower, row * len(lows) + first) - load(centers.drifts, first)
+        count = _list_bits(not_above(bounds, reach), first, listed, count)
+    if count * _SINGLE_PRODUCT_COST > len(lows) or limit == math.inf:
+        return False
+    store(listed, count, splat(best))  # fills up the last four
+    listed_products(rows.coarse, row, centers.coarse, listed, count, batch.singles)
+    for i in range(count):
+        j = listed[i]
+        low = lows[i] = lower_bound(frame, rows.coarse, row, centers.coarse, j, batch.singles[i])
+        best, lowest = j if low < lowest else best, min(low, lowest)
+    limit, close = upper_bound(frame, rows.coarse, row, centers.coarse, best, lowest), 0
+    for i in range(count):
+        j = listed[close] = np.uint32(listed[i])
+        close += lows[i] <= limit
+        distance = np.sqrt(max(lows[i], np.float32(0)))
+        rows.lower[row, j] = (distance + centers.drifts[j]) * _ROUND_DOWN
+    rows.labels[row] = best if close == 1 else _nearest_among(centers, rows, row, listed[:close])
+    return True
+
+
+@inlined
+def _decide_slot(frame: Frame, centers: _Centers, rows: _Rows, batch: _Batch, slot: int) -> None:
+    """Settle a row from its products with all centres."""
+    row, padded, numbers = batch.rows[slot], len(batch.lows), load(_LANE_NUMBERS, 0)
+    lowest, second, nearest = splat(math.inf), splat(math.inf), numbers
+    for first in range(0, padded, WIDTH):
+        products = load(batch.products, slot * padded + first)
+        lows = lower_bounds(frame, rows.coarse, row, centers.coarse, first, products)
+        store(batch.lows, first, lows)
+        lowest, second, nearest = rank_lanes(lows, numbers, lowest, second, nearest)
+        numbers = numbers + splat(float(WIDTH))
+        if len(rows.lower):
+            kept = roots(greater(lows, splat(0.0))) + load(centers.drifts, first)
+            store(rows.lower, row * padded + first, kept * splat(_ROUND_DOWN))
+    low, runner_up, best = two_least(lowest, second, nearest)
+    limit = upper_bound(frame, rows.coarse, row, centers.coarse, best, low)
+    rows.leads[row] = lead_of(limit, max(np.float64(runner_up), 0.0))
+    if runner_up <= limit:
+        close, highest = 0, splat(min(limit * (1 + 2.0**-20), 1e38))  # below the padding's bounds
+        for first in range(0, padded, WIDTH):
+            mask = not_above(load(batch.lows, first), highest)
+            close = _list_bits(mask, first, batch.listed, close)
+        best = _nearest_among(centers, rows, row, batch.listed[:close])
+    rows.labels[row] = best
+
+
+@compiled
+def _nearest_among(centers: _Centers, rows: _Rows, row: int, close: np.ndarray) -> int:
+    """Decide between centres, given in ascending order, by their exact distances."""
+    best, lowest, second = close[0], math.inf, math.inf
+    for j in close:
+        estimate = reordered_squared(rows.X, row, centers.exact, j)
+        if estimate < lowest:
+            best = j
+        lowest, second = min(lowest, estimate), min(second, max(lowest, estimate))
+    # The order of a sum changes it by at most a rounding for each column, or by underflow.
+    if min(second, 1e300) > lowest * (1 + rows.X.shape[1] * 2.0**-49) + 1e-290:
+        return int(best)
+    best, lowest = close[0], math.inf
+    for j in close:
+        reduced = squared_distance(rows.X, row, centers.exact, j)
+        if reduced < lowest:
+            best, lowest = j, reduced
+    return int(best)

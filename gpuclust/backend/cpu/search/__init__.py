@@ -1,0 +1,14 @@
+"""A search is norm x traversal x reducer, and each is written once.
+
+- A traversal finds the points within each query's radius: `tree` by pruning boxes, `product` by a
+  certified float32 matrix product, `tiles` from all differences, a matrix or a function. It is
+  also the index that other families search, and `choice` picks it.
+- A reducer owns the radii and consumes pairs as they are found. Each family has its own.
+
+`traversal` says what the two expect of each other.
+"""
+
+from gpuclust.backend.cpu.search.choice import build_index, matrix_index
+from gpuclust.backend.cpu.search.neighbors import nearest
+
+__all__ = ["build_index", "matrix_index", "nearest"]

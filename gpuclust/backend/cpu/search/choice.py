@@ -1,0 +1,70 @@
+"""Picks the traversal for a set of points. The choice affects speed, never a result."""
+
+import numpy as np
+
+from gpuclust.backend.cpu.arrays import sample_rows
+from gpuclust.backend.cpu.search.counting import Weigh
+from gpuclust.backend.cpu.search.neighbors import empty_heaps
+from gpuclust.backend.cpu.search.product import Product
+from gpuclust.backend.cpu.search.tiles import CustomTiles, Differences, Matrix
+from gpuclust.backend.cpu.search.traversal import Traversal
+from gpuclust.backend.cpu.search.tree import Tree
+from gpuclust.backend.norms import Custom, Grouped, Norm
+
+TREE_COLUMNS = 6
+"""Up to this width a tree wins even on uniform data."""
+MAX_TRIAL_COLUMNS = 64
+"""Beyond this width a tree is not worth building on the chance that it beats a product."""
+MIN_PRODUCT_ROWS = 128
+MIN_TRIAL_ROWS = 2048
+BREAK_EVEN = {"product": 0.06, "difference": 0.3}
+"""The share of a tree that each query may meet before tiles are faster."""
+
+
+def build_index(X: np.ndarray, norm: Norm | Custom, traversal: str | None = None) -> Traversal:
+    """See `SearchPrimitives.build_index`."""
+    if isinstance(norm, Custom):
+        return CustomTiles(X, norm)
+    if traversal is None:
+        return _fastest_grouped(X, norm) if isinstance(norm, Grouped) else _fastest(X, norm)
+    if traversal == "tree":
+        return Tree(X, norm)
+    if traversal == "difference":
+        return Differences(X, norm)
+    if traversal == "product" and norm == 2:
+        return Product(X)
+    raise ValueError(
+        f"traversal={traversal!r} is not available for p={norm}. "
+        "Use 'tree', 'difference', None, or 'product' with p=2."
+    )
+
+
+def matrix_index(D: np.ndarray) -> Traversal:
+    """See `SearchPrimitives.matrix_index`."""
+    return Matrix(D)
+
+
+def _fastest_grouped(X: np.ndarray, norm: Grouped) -> Traversal:
+    """Return a tree, unless a trial shows that it prunes little."""
+    tree, queries = Tree(X, norm), sample_rows(X, 32)
+    if X.shape[1] <= TREE_COLUMNS or len(X) < MIN_TRIAL_ROWS:
+        return tree
+    counts = np.zeros(len(queries), np.int64)
+    trial = Weigh(np.zeros(len(queries)), 0.0, np.arange(len(X) + 1, dtype=np.int64), 10, counts)
+    prunes = tree.answers_within(trial, queries, BREAK_EVEN["difference"])
+    return tree if prunes else Differences(X, norm)
+
+
+def _fastest(X: np.ndarray, p: float) -> Traversal:
+    n, columns = X.shape
+    if columns <= TREE_COLUMNS:
+        return Tree(X, p)
+    tiles = Differences(X, p)
+    if p == 2 and n >= MIN_PRODUCT_ROWS and (product := Product(X)).prunes_well():
+        tiles = product
+    if n < MIN_TRIAL_ROWS or (tiles.name == "product" and columns > MAX_TRIAL_COLUMNS):
+        return tiles
+    # Wide data often has few dimensions of its own, which only a trial shows.
+    tree, queries = Tree(X, p), sample_rows(X, 32)
+    trial = empty_heaps(tree, len(queries), k=10)
+    return tree if tree.answers_within(trial, queries, BREAK_EVEN[tiles.name]) else tiles

@@ -1,0 +1,203 @@
+"""Traversals that look at all pairs, one cache-sized tile at a time."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from gpuclust import progress
+from gpuclust.backend.cpu.distances.exact import LANES, distance_tile, pair_cost
+from gpuclust.backend.cpu.distances.tiles import CustomSource
+from gpuclust.backend.cpu.search.traversal import DONE, Reducer, Traversal
+from gpuclust.backend.host_memory import tile_side
+from gpuclust.backend.norms import Custom, Norm
+from gpuclust.jit.compiler import compiled, inlined
+from gpuclust.jit.masks import MASK_LANES, at_most, each_at_most, pop_lane
+from gpuclust.jit.threads import claim_cores, run_resumable, run_slices
+
+MAX_SIDE = 512
+MIN_TILE_PAIRS = 256 * 256
+"""Tiles shrink to give every thread some, but below this Python's overhead would show."""
+MAX_TILE_TERMS = 1 << 29
+"""Coordinate differences in a tile: about 0.1 s, which bounds the wait after Ctrl-C."""
+
+TileScan = Callable[[Reducer, np.ndarray, slice, bool], None]
+"""Gives a reducer the pairs of some queries and a run of points, and if told so their mirrors."""
+
+
+class Tiles(Traversal):
+    """Schedules tiles. Subclasses say how to scan one."""
+
+    mirrors = True
+
+    def __init__(self, n: int, cost_of_pair: int, max_side: int | None = None) -> None:
+        self.order = np.arange(n, dtype=np.int32)
+        affordable = math.isqrt(MAX_TILE_TERMS // cost_of_pair)
+        self._max_side = tile_side(min(max_side or MAX_SIDE, affordable))
+
+    @abstractmethod
+    def _scanner(self, queries: np.ndarray | None) -> TileScan:
+        """Prepare a search for these queries."""
+
+    def node_minima(self, values: np.ndarray) -> np.ndarray:
+        return values[:0].copy()
+
+    def search(self, stage: str, reducer: Reducer, queries: np.ndarray | None = None) -> None:
+        self._search(stage, reducer, queries is None, self._scanner(queries))
+
+    def _search(self, stage: str, reducer: Reducer, own: bool, scanner: TileScan) -> None:
+        n, live = len(self.order), np.flatnonzero(reducer.radii != DONE)
+        scan = partial(_scan_unless_settled, scanner, reducer)
+        with claim_cores() as threads:
+            if own and self.mirrors and 2 * len(live) > n:
+                side = max(math.isqrt(MIN_TILE_PAIRS), n // (2 * threads))
+                _search_half(stage, scan, self._runs(n, side))
+            else:
+                height = max(MIN_TILE_PAIRS // min(n, MAX_SIDE), len(live) // (2 * threads))
+                rows = [live[run] for run in self._runs(len(live), height)]
+                _search_all(stage, scan, rows, self._runs(n, n + LANES))
+
+    def _runs(self, n: int, length: int) -> list[slice]:
+        length = max(1, min(length, self._max_side) // LANES) * LANES
+        return [slice(start, min(start + length, n)) for start in range(0, n, length)]
+
+
+def _search_all(
+    stage: str, scan: Callable[..., None], rows: list[np.ndarray], columns: list[slice]
+) -> None:
+    """Give each run of queries to one thread, which takes it past all points."""
+    columns = [columns[number] for number in _scrambled(len(columns))]
+
+    def scan_next(tile: int, _: int) -> int:
+        row, column = divmod(tile, len(columns))
+        scan(rows[row], columns[column], False)
+        return tile + 1
+
+    run_resumable(stage, len(rows) * len(columns), len(columns), scan_next)
+
+
+def _search_half(stage: str, scan: Callable[..., None], runs: list[slice]) -> None:
+    """Compute each pair once for both its ends.
+
+    As in a round-robin tournament, no run of points is in two tiles of one round, so threads never
+    share a query. The diagonal goes first, since sorted data has its near pairs there.
+    """
+    count = len(runs)
+
+    def play(tiles: list[tuple[int, int]], number: int, _: int) -> None:
+        a, b = tiles[number]
+        scan(np.arange(runs[a].start, runs[a].stop), runs[b], a != b)
+
+    run_slices(None, count, 1, partial(play, [(a, a) for a in range(count)]))
+    for played, total in enumerate(_scrambled(count), 1):
+        tiles = [(a, b) for a in range(count) if a < (b := (total - a) % count)]
+        run_slices(None, len(tiles), 1, partial(play, tiles))
+        progress.report(stage, played, count)
+
+
+def _scan_unless_settled(
+    scan: TileScan, reducer: Reducer, rows: np.ndarray, columns: slice, mirror: bool
+) -> None:
+    def wanted(queries: np.ndarray, points: np.ndarray) -> bool:
+        live = reducer.radii[queries].max() != DONE
+        return live and not reducer.settles_tile(queries, points)
+
+    points = np.arange(columns.start, columns.stop)
+    if wanted(rows, points) or (mirror and wanted(points, rows)):
+        scan(reducer, rows, columns, mirror)
+
+
+def _scrambled(count: int) -> list[int]:
+    """Return an order in which sorted data cannot keep bringing ever nearer points."""
+    golden = (math.sqrt(5) - 1) / 2
+    return sorted(range(count), key=lambda number: number * golden % 1)
+
+
+class Differences(Tiles):
+    """Computes every distance from coordinate differences."""
+
+    name = "difference"
+
+    def __init__(self, X: np.ndarray, p: Norm) -> None:
+        super().__init__(len(X), pair_cost(X.shape[1], p))
+        self._X, self._p = X, p
+
+    def _scanner(self, queries: np.ndarray | None) -> TileScan:
+        Q = self._X if queries is None else queries
+
+        def scan(reducer: Reducer, rows: np.ndarray, columns: slice, mirror: bool) -> None:
+            tile = np.ascontiguousarray(distance_tile(Q[rows], self._X[columns], self._p))
+            scan_tile(tile, reducer, rows, columns.start, mirror)
+
+        return scan
+
+
+class Matrix(Tiles):
+    """Reads distances from a square matrix, which need not be symmetric."""
+
+    name = "matrix"
+    mirrors = False
+
+    def __init__(self, D: np.ndarray) -> None:
+        super().__init__(len(D), 1)
+        self._D = D
+
+    def _scanner(self, queries: np.ndarray | None) -> TileScan:
+        D = self._D if queries is None else queries
+
+        def scan(reducer: Reducer, rows: np.ndarray, columns: slice, mirror: bool) -> None:
+            tile = np.ascontiguousarray(D[rows, columns], np.float64)
+            if queries is None:  # a point is its own neighbour, whatever the diagonal holds
+                (own,) = np.nonzero((columns.start <= rows) & (rows < columns.stop))
+                tile[own, rows[own] - columns.start] = 0
+            scan_tile(tile, reducer, rows, columns.start, mirror)
+
+        return scan
+
+
+class CustomTiles(Tiles):
+    """Takes distances from a Python function."""
+
+    name = "custom"
+
+    def __init__(self, X: np.ndarray, custom: Custom) -> None:
+        super().__init__(len(X), min(custom.cost, MAX_TILE_TERMS))
+        self._X, self._measure, self._own = X, custom.measure, CustomSource(X, custom)
+
+    def _scanner(self, queries: np.ndarray | None) -> TileScan:
+        def scan(reducer: Reducer, rows: np.ndarray, columns: slice, mirror: bool) -> None:
+            if queries is None:
+                tile = self._own.tile(rows, columns)
+            else:
+                tile = self._measure(queries[rows], self._X[columns])
+            scan_tile(tile, reducer, rows, columns.start, mirror)
+
+        return scan
+
+
+@inlined
+def offer(reducer: Reducer, i: int, j: int, reduced: float, mirror: bool) -> None:
+    """Report a pair to each end that wants it."""
+    if reduced <= reducer.radii[i]:
+        reducer.visit(i, j, reduced)
+    if mirror and reduced <= reducer.radii[j]:
+        reducer.visit(j, i, reduced)
+
+
+@compiled
+def scan_tile(
+    tile: np.ndarray, reducer: Reducer, rows: np.ndarray, left: int, mirror: bool
+) -> None:
+    """Offer the reduced distances of these queries to the points from `left` on."""
+    for row in range(len(rows)):
+        i = rows[row]
+        for start in range(0, tile.shape[1], MASK_LANES):
+            chunk, first = tile[row, start : start + MASK_LANES], left + start
+            hits = at_most(chunk, reducer.radii[i])
+            if mirror:
+                hits |= each_at_most(chunk, reducer.radii[first:])
+            while hits:
+                lane, hits = pop_lane(hits)
+                offer(reducer, i, first + lane, chunk[lane], mirror)

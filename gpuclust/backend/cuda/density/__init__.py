@@ -1,0 +1,17 @@
+"""DBSCAN's searches (`within`) and OPTICS' `ordering`. ST-DBSCAN expands on the host."""
+
+from gpuclust.backend.cuda.density.ordering import reachability_order
+from gpuclust.backend.cuda.density.within import (
+    lowest_within,
+    neighborhoods,
+    number_components,
+    weigh_within,
+)
+
+__all__ = [
+    "lowest_within",
+    "neighborhoods",
+    "number_components",
+    "reachability_order",
+    "weigh_within",
+]

@@ -1,0 +1,186 @@
+"""Core points, their components and border points, by the reducers of `density/within.cuh`."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backend.cuda.arrays import mark_rows
+from gpuclust.backend.cuda.device import Device
+from gpuclust.backend.cuda.search.copies import reorder
+from gpuclust.backend.cuda.search.index import CudaIndex
+from gpuclust.backend.cuda.search.traversal import Arranged, Traversal
+from gpuclust.backend.cuda.search.tree import Tree
+from gpuclust.backend.cuda.structs import Struct, pack
+from gpuclust.backend.interface import Array
+
+
+def neighborhoods(device: Device, index: CudaIndex, limit: float) -> "SearchedNeighborhoods":
+    """See `DensityPrimitives.neighborhoods`."""
+    if index.name in ("tree", "matrix"):
+        return SearchedNeighborhoods(index.traversal, limit)
+    return FusedNeighborhoods(index.traversal, limit, device.scratch_bytes())
+
+
+def lowest_within(
+    device: Device, index: CudaIndex, queries: Array, limit: float, values: Array
+) -> Array:
+    """See `DensityPrimitives.lowest_within`."""
+    by_place = reorder(device, values, index.traversal.points.originals)
+    return _lowest_values(index.traversal, index.traversal.arrange(queries), limit, by_place)
+
+
+def weigh_within(
+    device: Device, index: CudaIndex, queries: Array, limit: float, weights: Array | None, cap: int
+) -> Array:
+    """See `DensityPrimitives.weigh_within`."""
+    traversal = index.traversal
+    arranged, originals = traversal.arrange(queries), traversal.points.originals
+    sums = device.xp.empty(arranged.n, np.int64)
+    reducer = pack(
+        "Count",
+        limit=limit,
+        weights=None if weights is None else reorder(device, weights, originals),
+        enough=cap,
+        only_grows=True,
+        dense=None,
+        places=arranged.originals,
+        sums=sums,
+    )
+    traversal.search("counting neighbours", reducer, arranged)
+    return sums
+
+
+def number_components(device: Device, roots: Array) -> Array:
+    """See `DensityPrimitives.number_components`."""
+    n, (marks, _) = len(roots), mark_rows(device, len(roots), roots=roots, mask=None)
+    numbers = device.xp.empty(n, np.int64)
+    device.each("NumberRoots", n, roots=roots, marks=marks, numbers=numbers)
+    return numbers
+
+
+def _lowest_values(
+    traversal: Traversal, queries: Arranged, limit: float, values: Array, keep_own: bool = False
+) -> Array:
+    """Return, in the caller's order, each query's lowest value in range. `values` go by place."""
+    lowest = traversal.device.xp.empty(queries.n, np.int32)
+    reducer = pack(
+        "Lowest",
+        limit=limit,
+        values=values,
+        known=values if keep_own else None,
+        places=queries.originals,
+        lowest=lowest,
+    )
+    traversal.search("labelling", reducer, queries, tagged=True)
+    return lowest
+
+
+class SearchedNeighborhoods:
+    """One search each for counts, links and the points outside. Serves every traversal."""
+
+    def __init__(self, traversal: Traversal, limit: float) -> None:
+        self._traversal = traversal
+        self._device = traversal.device
+        self._n = traversal.points.n
+        self._originals = traversal.points.originals
+        self._limit = limit
+        # The mask that `core_points` returned last, and what `components` of that mask can reuse.
+        self._dense: Array | None = None
+        self._kept: Any = None
+
+    def core_points(self, weights: Array | None, enough: int) -> Array:
+        by_place = self._device.xp.empty(self._n, np.bool_)
+        reducer = pack(
+            "Count",
+            limit=self._limit,
+            weights=None if weights is None else reorder(self._device, weights, self._originals),
+            enough=min(enough, 2**62),
+            only_grows=weights is None or int(weights.min()) >= 0,
+            dense=by_place,
+            places=None,
+            sums=None,
+        )
+        self._traversal.search("counting neighbours", reducer, self._traversal.points)
+        self._dense = self._kept = by_place
+        if self._originals is not None:
+            n = self._n
+            self._dense = self._device.all_ones(n, np.bool_)
+            self._device.each(
+                "ClearUnset", n, by_place=by_place, originals=self._originals, n=n, mask=self._dense
+            )
+        return self._dense
+
+    def components(self, members: Array) -> Array:
+        xp, n = self._device.xp, self._n
+        known = members is self._dense
+        parent = self._plant(
+            self._kept if known else reorder(self._device, members, self._originals)
+        )
+        self._traversal.search_pairs("linking", pack("Link", limit=self._limit, parent=parent))
+        roots, lowest = xp.empty(n, np.int32), self._device.all_ones(n, np.uint32)
+        self._device.each(
+            "LowestRows",
+            n,
+            parent=parent,
+            originals=self._originals,
+            n=n,
+            roots=roots,
+            lowest=lowest,
+        )
+        self._device.each("NameComponents", n, lowest=lowest, n=n, roots=roots)
+        # The border rule: any other point takes the lowest label in its neighbourhood.
+        return _lowest_values(self._traversal, self._traversal.points, self._limit, roots, True)
+
+    def _plant(self, members: Array | None) -> Array:
+        parent = self._device.xp.empty(self._n, np.int32)
+        if isinstance(self._traversal, Tree):
+            reducer = pack("LinkGroup", limit=self._limit, members=members, parent=parent)
+            self._traversal.search_own_leaf(reducer)
+        else:
+            self._device.each("PlantForest", self._n, members=members, n=self._n, parent=parent)
+        return parent
+
+
+class FusedNeighborhoods(SearchedNeighborhoods):
+    """For tiles, where a search costs all pairs: `core_points` links in the same pass if it can."""
+
+    def __init__(self, traversal: Traversal, limit: float, budget: int) -> None:
+        super().__init__(traversal, limit)
+        self._budget = budget
+        self._listed: tuple[Array, Struct, Array] | None = None
+
+    def core_points(self, weights: Array | None, enough: int) -> Array:
+        xp, n = self._device.xp, self._n
+        lightest = 1 if weights is None else int(weights.min())
+        capacity = min(enough // lightest + 1, n) if lightest > 0 and 0 < enough < 2**62 else None
+        if capacity is None or 4 * n * capacity > self._budget:
+            return super().core_points(weights, enough)
+        sums = xp.ones(n, np.uint64) if weights is None else weights.astype(np.uint64)
+        lists = {
+            "capacity": capacity,
+            "lengths": xp.zeros(n, np.int32),
+            "lists": xp.empty((n, capacity), np.int32),
+        }
+        parent = self._plant(None)
+        reducer = pack(
+            "CountAndLink",
+            limit=self._limit,
+            weights=weights,
+            enough=enough,
+            sums=sums,
+            parent=parent,
+            **lists,
+        )
+        self._traversal.search_pairs("counting and linking", reducer)
+        dense = sums >= enough
+        self._listed = dense, pack("ListedPairs", dense=dense, n=n, **lists), parent
+        return dense
+
+    def components(self, members: Array) -> Array:
+        if self._listed is None or members is not self._listed[0]:
+            return super().components(members)
+        _, pairs, parent = self._listed
+        roots = self._device.xp.empty(self._n, np.int32)
+        self._device.each("LinkListed", self._n, pairs=pairs, parent=parent)
+        self._device.each("LabelListed", self._n, pairs=pairs, parent=parent, roots=roots)
+        return roots

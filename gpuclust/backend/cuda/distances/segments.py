@@ -1,0 +1,213 @@
+"""Host code for `kernels/distances/segments.cuh` and the kernels that feed it with distances."""
+
+import math
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+
+from gpuclust.backend.cuda.arguments import norm_struct, rows_struct
+from gpuclust.backend.cuda.device import Device
+from gpuclust.backend.cuda.pacing import paced
+from gpuclust.backend.cuda.search import frame
+from gpuclust.backend.cuda.search.index import usable_frame
+from gpuclust.backend.cuda.search.product import PANEL_BYTES, Shape
+from gpuclust.backend.cuda.search.tiles import TILE, tile_count
+from gpuclust.backend.cuda.structs import Struct, pack
+from gpuclust.backend.interface import Array
+from gpuclust.backend.interface.distances import Band
+from gpuclust.backend.norms import Form
+
+# Up to this width differences cost no more than the smallest product.
+WIDEST_DIFFERENCES = 16
+_STRIPE = 16  # Segments::kStripe
+_LONGEST_CHUNK = 64
+# A band's results, and the few temporaries like them that its reader makes.
+_BYTES_PER_RESULT = 64
+
+
+class Source(Protocol):
+    """Produces distances among `n` points. `cost` is a pair's, in coordinate differences."""
+
+    n: int
+    cost: float
+
+    def feed(self, runs: Struct, start: int, stop: int, blocks: int) -> None:
+        """Launch the kernels that merge the distances of these rows into `runs`."""
+
+
+class CudaSegments:
+    """See `gpuclust.backend.interface.SegmentDistances`."""
+
+    def __init__(self, device: Device, source: Source) -> None:
+        self._device, self._source = device, source
+        self.stride = min(-(-tile_count(source.n) // 32), _LONGEST_CHUNK) * TILE
+
+    def bands(self, bounds: np.ndarray, extremes: bool) -> Iterator[Band]:
+        device, n, count = self._device, int(bounds[-1]), len(bounds) - 1
+        xp, skipped = device.xp, n % self._source.n
+        layout = {
+            "bounds": xp.asarray(bounds, dtype=np.int32),
+            "run_of_column": xp.asarray(
+                np.repeat(np.arange(count, dtype=np.int32), np.diff(bounds))
+            ),
+            "columns": n,
+            "chunk_tiles": self.stride // TILE,
+        }
+        tallest = max(device.scratch_bytes() // (count * _BYTES_PER_RESULT), 1)
+        first = int(2**38 / (n * self._source.cost))
+        covered = self._source.n - skipped
+        for top, bottom in paced(device, "summing distances", covered, first, _STRIPE * TILE):
+            for start in range(skipped + top, skipped + bottom, tallest):
+                rows = min(tallest, skipped + bottom - start)
+                sums = xp.zeros((count, rows), np.float64)
+                least = xp.full(sums.shape, np.inf, np.float64) if extremes else None
+                most = xp.zeros(sums.shape, np.float64) if extremes else None
+                runs = pack(
+                    "Segments",
+                    **layout,
+                    first_row=start,
+                    rows=rows,
+                    sums=sums,
+                    least=least,
+                    most=most,
+                )
+                blocks = -(-tile_count(rows) // _STRIPE) * _STRIPE * -(-n // self.stride)
+                self._source.feed(runs, start, start + rows, blocks)
+                yield Band(start, start + rows, sums, least, most)
+
+
+class MatrixSource:
+    """Distances that are given."""
+
+    cost = 100.0
+
+    def __init__(self, device: Device, D: Array, order: Array) -> None:
+        self.n = len(order)
+        self._device, self._matrix, self._order = device, rows_struct(D), order
+
+    def feed(self, runs: Struct, start: int, stop: int, blocks: int) -> None:
+        kernel = pack("MatrixSegments", matrix=self._matrix, order=self._order, runs=runs)
+        self._device.launch(kernel, blocks)
+
+
+class DifferenceSource:
+    """Distances from float64 differences: any norm and any data."""
+
+    def __init__(self, device: Device, X: Array, p: float, form: Form) -> None:
+        self.n = len(X)
+        self.cost = 4.0 * X.shape[1] + 32
+        self._device, self._points = device, rows_struct(X)
+        self._norm, self._length = norm_struct(p), _length_struct(p, form)
+
+    def feed(self, runs: Struct, start: int, stop: int, blocks: int) -> None:
+        self._feed_tiles(runs, None, blocks)
+
+    def _feed_tiles(self, runs: Struct, wanted: Array | None, blocks: int) -> None:
+        kernel = pack(
+            "DifferenceSegments",
+            norm=self._norm,
+            length=self._length,
+            points=self._points,
+            wanted=wanted,
+            runs=runs,
+        )
+        self._device.launch(kernel, blocks)
+
+
+class ProductSource(DifferenceSource):
+    """Euclidean distances from tensor cores, and from differences where those are too loose."""
+
+    def __init__(self, device: Device, X: Array, form: Form, fitted: frame.Frame) -> None:
+        super().__init__(device, X, 2, form)
+        self._X, self._scale = X, fitted.scale
+        self._center = device.xp.asarray(fitted.center, dtype=np.float64)
+        self._per_length = fitted.scale ** (-1 if form == Form.ROOT else -2)
+        self._shape = streaming_shape(device)
+        self._columns = self._split(X, as_rows=False)
+
+    def feed(self, runs: Struct, start: int, stop: int, blocks: int) -> None:
+        left_out = self._device.xp.empty((tile_count(stop - start), tile_count(self.n)), np.bool_)
+        kernel = pack(
+            "ProductSegments",
+            length=self._length,
+            points=self._points,
+            rows=self._split(self._X[start:stop], as_rows=True),
+            columns=self._columns,
+            per_length=self._per_length,
+            left_out=left_out,
+            runs=runs,
+            kStages=self._shape.stages,
+            kWarpgroups=self._shape.warpgroups,
+            kBlocksWanted=self._shape.blocks,
+        )
+        self._device.launch(kernel, blocks, self._shape.shared_bytes(0))
+        self._feed_tiles(runs, left_out, blocks)
+
+    def _split(self, X: Array, as_rows: bool) -> Struct:
+        xp, tiles = self._device.xp, tile_count(len(X))
+        split = pack(
+            "Split",
+            panels=xp.empty(tiles * 3 * frame.panel_count(X.shape[1]) * PANEL_BYTES, np.uint8),
+            squares=xp.empty(tiles * TILE, np.float32),
+            units=xp.empty(tiles * TILE, np.float32),
+        )
+        self._device.each(
+            "SplitPoints",
+            tiles * TILE * 32,
+            points=rows_struct(X),
+            center=self._center,
+            scale=self._scale,
+            as_rows=as_rows,
+            split=split,
+        )
+        return split
+
+
+def streaming_shape(device: Device) -> Shape:
+    """Return the deepest pipeline that fits, for rows too wide to stay in shared memory."""
+    for stages, blocks in ((3, 2), (2, 2), (2, 1)):
+        shape = Shape(TILE, stages, False, device.capability == 90, blocks)
+        if shape.fits(device, 0):
+            return shape
+    return Shape(TILE, 1, False, False, 1)
+
+
+def by_segment(device: Device, X: Array, order: Array, norm: float, form: Form) -> CudaSegments:
+    """See `DistancePrimitives.by_segment`."""
+    X = X.take(order, axis=0)
+    wide = norm == 2 and len(X) > TILE and X.shape[1] > WIDEST_DIFFERENCES
+    fitted = usable_frame(device, X) if wide else None
+    if fitted is None:
+        return CudaSegments(device, DifferenceSource(device, X, norm, form))
+    return CudaSegments(device, ProductSource(device, X, form, fitted))
+
+
+def matrix_by_segment(device: Device, D: Array, order: Array) -> CudaSegments:
+    """See `DistancePrimitives.matrix_by_segment`."""
+    return CudaSegments(device, MatrixSource(device, D, order))
+
+
+def sum_segments(device: Device, values: Array, members: np.ndarray, bounds: np.ndarray) -> Array:
+    """See `DistancePrimitives.sum_segments`."""
+    xp = device.xp
+    sums = xp.empty((len(bounds) - 1, values.shape[1]), np.float64)
+    device.each(
+        "SumSegments",
+        sums.size,
+        values=values,
+        width=values.shape[1],
+        members=xp.asarray(members, dtype=np.int64),
+        bounds=xp.asarray(bounds, dtype=np.int64),
+        segments=len(sums),
+        sums=sums,
+    )
+    return sums
+
+
+def _length_struct(p: float, form: Form) -> Struct:
+    if form == Form.ARC:
+        return pack("Arc")
+    if form != Form.ROOT or p in (1, math.inf):
+        return pack("Multiple", factor=0.5 if form == Form.HALF else 1.0)
+    return pack("SquareRoot") if p == 2 else pack("OtherRoot", exponent=1 / p)

@@ -1,0 +1,58 @@
+"""Nearest-centre search: the points are the queries, and the centres a small set of columns."""
+
+import numpy as np
+
+from gpuclust.backend.cuda.arguments import rows_struct
+from gpuclust.backend.cuda.device import Device
+from gpuclust.backend.cuda.kmeans.inertia import own_distances
+from gpuclust.backend.cuda.search.frame import Frame
+from gpuclust.backend.cuda.search.index import usable_frame
+from gpuclust.backend.cuda.search.product import ProductTiles, Rounded
+from gpuclust.backend.cuda.search.tiles import DifferenceTiles
+from gpuclust.backend.cuda.search.traversal import Arranged
+from gpuclust.backend.cuda.structs import pack
+from gpuclust.backend.interface import Array
+
+# Past this width tensor cores beat differences among a few centres.
+_WIDEST_DIFFERENCES = 4
+
+
+def center_search(device: Device, X: Array) -> "CudaCenterSearch":
+    """See `KMeansPrimitives.center_search`."""
+    wide = X.shape[1] > _WIDEST_DIFFERENCES
+    return CudaCenterSearch(device, X, usable_frame(device, X) if wide else None)
+
+
+class CudaCenterSearch:
+    """See `CenterSearch`. With a frame it runs on tensor cores, and rounds the points only once."""
+
+    def __init__(self, device: Device, X: Array, frame: Frame | None) -> None:
+        self._device, self._X, self._frame = device, X, frame
+        # Rounding starts now, so that it runs while the host prepares the rest.
+        layout = rows_struct(X) if frame is None else Rounded(device, frame, X)
+        self._queries = Arranged(len(X), None, layout)
+        self._product: ProductTiles | None = None
+
+    def for_others(self, X: Array) -> "CudaCenterSearch":
+        search = CudaCenterSearch(self._device, X, self._frame)
+        search._product = self._product
+        return search
+
+    def assign(self, centers: Array) -> Array:
+        tiles = self._tiles(centers)
+        labels = self._device.xp.empty(self._queries.n, np.int32)
+        tiles.search("assigning", pack("NearestLabel", labels=labels), self._queries)
+        return labels
+
+    def assign_and_measure(self, centers: Array) -> tuple[Array, Array]:
+        labels = self.assign(centers)
+        return labels, own_distances(self._device, self._X, centers, labels)
+
+    def _tiles(self, centers: Array) -> ProductTiles | DifferenceTiles:
+        if self._frame is None:
+            return DifferenceTiles(self._device, centers, 2)
+        if self._product is not None and self._product.points.n == len(centers):
+            self._product.points.layout.replace(centers)
+        else:
+            self._product = ProductTiles(self._device, centers, self._frame, centers=True)
+        return self._product

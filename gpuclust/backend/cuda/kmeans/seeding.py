@@ -1,0 +1,104 @@
+"""Greedy k-means++, through `kernels/kmeans/seeding.cu`."""
+
+import numpy as np
+
+from gpuclust import progress
+from gpuclust.backend import summation
+from gpuclust.backend.cuda.device import Device
+from gpuclust.backend.cuda.rounds import Rounds
+from gpuclust.backend.cuda.search.frame import SAMPLE_ROWS, fit_frame
+from gpuclust.backend.cuda.search.traversal import sample_rows
+from gpuclust.backend.cuda.structs import Struct, pack
+from gpuclust.backend.interface import Array
+
+MIN_SPAN = 128
+MAX_SPAN = 2048
+"""Rows for one block. The largest is kMaxSeedSpan."""
+
+MIN_SCREENED_COLUMNS = 9
+MIN_SCREENED_STEPS = 12
+"""Narrower rows are hardly longer than their bytes, and the first steps rule out few rows."""
+
+_SEEDS_PER_BLOCK = 128
+_WORD_COLUMNS = 16
+_BLOCKS_PER_MULTIPROCESSOR = 4
+_COORDINATES_PER_SLICE = 1 << 34
+"""Read between two waits for the GPU, which let progress and Ctrl-C through."""
+
+
+def greedy_seeds(
+    device: Device, X: Array, weights: Array | None, first: int, uniforms: np.ndarray
+) -> Array:
+    """See `KMeansPrimitives.greedy_seeds`."""
+    steps, trials = uniforms.shape
+    span = -(-len(X) // (device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR))
+    span = min(max(span, MIN_SPAN), MAX_SPAN)
+    spans = -(-len(X) // span)
+    seeds = device.xp.empty(steps + 1, np.int32)
+    state = _state(device, X, weights, first, uniforms, span, seeds)
+    draws = trials * -(-steps // _SEEDS_PER_BLOCK)
+    blocks = {"SumPotentials": spans, "DrawTrials": draws, "TryTrials": spans, "AddSeed": spans}
+    launches = [(pack(name, state=state), count) for name, count in blocks.items()]
+    device.launch(*launches[-1])
+    rounds = Rounds(device, launches, steps)
+    per_slice = max(_COORDINATES_PER_SLICE // X.size, 1)
+    for start, stop in progress.slices("seeding", steps, per_slice):
+        rounds.run(stop - start)
+        if stop < steps:
+            device.synchronize()
+    return seeds
+
+
+def _bytes(device: Device, X: Array, steps: int) -> Struct:
+    """Return the int8 copy of the points, or an empty one if it would not pay or fit."""
+    xp, (n, d) = device.xp, X.shape
+    padded, count = n + -n % 32, -(-d // _WORD_COLUMNS)
+    pays = d >= MIN_SCREENED_COLUMNS and steps >= MIN_SCREENED_STEPS
+    fits = pays and padded * (count + 1) * _WORD_COLUMNS <= device.scratch_bytes()
+    frame = fit_frame(sample_rows(X, SAMPLE_ROWS)) if fits else None
+    if frame is None:
+        return pack("Quantized", words=None, scales=None, count=0, scale=1.0)
+    words, scales = xp.empty((padded, count, 4), np.int32), xp.empty((padded, 4), np.float32)
+    rounded = pack("Quantized", words=words, scales=scales, count=count, scale=frame.scale)
+    source = {"values": X, "n": n, "width": d, "center": xp.asarray(frame.center.astype(X.dtype))}
+    device.each("Quantize", 8 * padded, **source, slack=frame.slack, bytes=rounded)
+    return rounded
+
+
+def _state(
+    device: Device,
+    X: Array,
+    weights: Array | None,
+    first: int,
+    uniforms: np.ndarray,
+    span: int,
+    seeds: Array,
+) -> Struct:
+    xp, (n, d), k, trials = device.xp, X.shape, len(seeds), uniforms.shape[1]
+    slots, spans = trials + trials % 2, -(-n // span)
+    return pack(
+        "Seeding",
+        X=X,
+        weights=weights,
+        uniforms=xp.asarray(uniforms),
+        rows=n,
+        columns=d,
+        trials=trials,
+        span=span,
+        spans=spans,
+        bits=summation.potential_bits(n),
+        bytes=_bytes(device, X, k - 1),
+        closest=xp.empty(n, np.float64),
+        owners=xp.empty(n, np.int32),
+        nearer=xp.empty(n, np.uint32),
+        span_sums=xp.empty(spans, np.int64),
+        trial_rows=xp.asarray(np.full(trials, first, np.int32)),
+        trial_points=xp.zeros((d, slots), np.float64),
+        trial_words=xp.zeros((-(-d // _WORD_COLUMNS), slots, 4), np.int32),
+        apart=xp.empty(k, np.uint64),
+        largest=xp.zeros(k, np.uint64),
+        gains=xp.zeros((k, trials), np.uint64),
+        seeds=seeds,
+        steps=xp.zeros(2, np.int32),
+        kSlots=slots,
+    )

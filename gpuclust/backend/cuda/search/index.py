@@ -1,0 +1,85 @@
+"""Picks the traversal for a set of points, and finds nearest neighbours through any."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust.backend.cuda.device import Device
+from gpuclust.backend.cuda.search import frame, selftest, tree
+from gpuclust.backend.cuda.search.copies import Copies, reorder
+from gpuclust.backend.cuda.search.product import ProductTiles
+from gpuclust.backend.cuda.search.tiles import TILE, DifferenceTiles, Matrix
+from gpuclust.backend.cuda.search.traversal import Traversal, sample_rows
+from gpuclust.backend.cuda.structs import pack
+from gpuclust.backend.interface import Array
+from gpuclust.backend.interface.search import Neighbors
+from gpuclust.backend.norms import Norm
+
+# Up to this many points, all pairs take less time than sorting them into a tree.
+_FEW_POINTS = 4096
+# Past these widths tensor cores beat the tree.
+_WIDEST_EUCLIDEAN_TREE = 8
+_WIDEST_EUCLIDEAN_TREE_OF_MANY = 12
+_MANY_POINTS = 500_000
+# Below this many points even one pile of duplicates is searched in a few milliseconds.
+_HARMLESS_COPIES = 1024
+
+
+class CudaIndex(NamedTuple):
+    """An `Index`. `copies` is None unless the points are dense coordinates."""
+
+    traversal: Traversal
+    copies: Copies | None = None
+
+    @property
+    def name(self) -> str:
+        return self.traversal.name
+
+
+def build_index(device: Device, X: Array, norm: Norm, traversal: str | None = None) -> CudaIndex:
+    """See `SearchPrimitives.build_index`. A `traversal` that cannot hold the data is ignored."""
+    (n, width), copies = X.shape, Copies(device, X)
+    widest = _WIDEST_EUCLIDEAN_TREE_OF_MANY if n > _MANY_POINTS else _WIDEST_EUCLIDEAN_TREE
+    wide = traversal is None and n > TILE and width > widest
+    if norm == 2 and (wide or traversal == "product"):
+        fitted = usable_frame(device, X, insist=not wide)
+        if fitted is not None:
+            return CudaIndex(ProductTiles(device, X, fitted), copies)
+    many = traversal is None and n > _FEW_POINTS
+    if width <= tree.WIDTHS[-1] and (traversal == "tree" or many):
+        return CudaIndex(tree.Tree(device, X, norm), copies)
+    return CudaIndex(DifferenceTiles(device, X, norm), copies)
+
+
+def matrix_index(device: Device, D: Array) -> CudaIndex:
+    """See `SearchPrimitives.matrix_index`."""
+    return CudaIndex(Matrix(device, D))
+
+
+def usable_frame(device: Device, X: Array, insist: bool = False) -> frame.Frame | None:
+    """Return the fp16 frame of the points, or None if tensor cores would not help."""
+    sample = sample_rows(X, frame.SAMPLE_ROWS)
+    fitted = frame.fit_frame(sample)
+    helps = fitted is not None and (insist or frame.resolves(fitted, sample))
+    return fitted if helps and selftest.tensor_cores_usable(device) else None
+
+
+def nearest(device: Device, index: CudaIndex, queries: Array | None, k: int) -> Neighbors:
+    """See `SearchPrimitives.nearest`."""
+    xp, (traversal, copies), points = device.xp, index, index.traversal.points
+    arranged = points if queries is None else traversal.arrange(queries)
+    found = Neighbors(xp.empty((arranged.n, k), np.int32), xp.empty((arranged.n, k), np.float64))
+    surplus = None
+    if copies is not None and points.n > _HARMLESS_COPIES:
+        surplus = reorder(device, copies.surplus(k), points.originals)
+    reducer = pack(
+        "Nearest",
+        k=k,
+        surplus=surplus,
+        places=arranged.originals,
+        originals=points.originals,
+        distances=found.reduced,
+        neighbors=found.rows,
+    )
+    traversal.search("finding neighbours", reducer, arranged, tagged=surplus is not None)
+    return found

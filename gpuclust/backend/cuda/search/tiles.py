@@ -1,0 +1,139 @@
+"""The traversals that visit every pair: the schedule of tiles, differences, and a given matrix."""
+
+from abc import ABC, abstractmethod
+from functools import lru_cache
+
+from gpuclust.backend.cuda.arguments import rows_struct, search_norm
+from gpuclust.backend.cuda.device import Device
+from gpuclust.backend.cuda.pacing import paced
+from gpuclust.backend.cuda.search.traversal import Arranged, coprime_stride
+from gpuclust.backend.cuda.structs import Struct, pack
+from gpuclust.backend.interface import Array
+from gpuclust.backend.norms import Norm
+
+TILE = 128
+# A block's run of tiles in a symmetric search. Longer runs let blocks drift apart in the cache.
+_LONGEST_CHUNK = 256
+
+
+def tile_count(n: int) -> int:
+    """Return the number of tiles that n points fill."""
+    return -(-n // TILE)
+
+
+@lru_cache(maxsize=8)
+def full_schedule(first_row_tile: int, n_columns: int) -> Struct:
+    """Send one block for each row tile from `first_row_tile` on over all the columns."""
+    tiles = tile_count(n_columns)
+    return pack(
+        "Schedule",
+        first_row_tile=first_row_tile,
+        row_tiles=0,
+        column_tiles=tiles,
+        stride=coprime_stride(tiles),
+        first_step=0,
+        stop_step=0,
+        chunk=0,
+    )
+
+
+class Tiles(ABC):
+    """Cuts a search into launches, as `kernels/search/schedule.cuh` reads them."""
+
+    device: Device
+    points: Arranged
+    # Pairs that take a fast card some tens of milliseconds, and the blocks that fill a card.
+    first_pairs: int
+    wave: int
+
+    @abstractmethod
+    def launch(self, reducer: Struct, queries: Arranged, schedule: Struct, blocks: int) -> None:
+        """Start the tile kernel."""
+
+    def search(self, stage: str, reducer: Struct, queries: Arranged, tagged: bool = False) -> None:
+        first = self.first_pairs // (TILE * self.points.n)
+        for start, stop in paced(self.device, stage, tile_count(queries.n), first, self.wave):
+            self.launch(reducer, queries, full_schedule(start, self.points.n), stop - start)
+
+    def search_pairs(self, stage: str, reducer: Struct) -> None:
+        tiles = tile_count(self.points.n)
+        steps = tiles // 2 + 1
+        # Short first launches make dense points core and join them. Later ones then drop their
+        # pairs by tag, where one long launch would visit each with every block at once.
+        warm = min(steps, 16)
+        for start, stop in ((0, min(steps, 2)), (2, warm)):
+            self._launch_steps(reducer, start, stop)
+        first = self.first_pairs // (TILE * self.points.n)
+        for start, stop in paced(self.device, stage, steps, max(first, 16), start=warm):
+            self._launch_steps(reducer, start, stop)
+
+    def _launch_steps(self, reducer: Struct, start: int, stop: int) -> None:
+        if start >= stop:
+            return
+        tiles = tile_count(self.points.n)
+        # Several waves of blocks, so that the last, partly filled one matters little.
+        chunks = max(-(-(stop - start) // _LONGEST_CHUNK), 6 * self.wave // tiles)
+        chunk = max(-(-(stop - start) // chunks), 2)
+        schedule = pack(
+            "Schedule",
+            first_row_tile=0,
+            row_tiles=tiles,
+            column_tiles=tiles,
+            stride=1,
+            first_step=start,
+            stop_step=stop,
+            chunk=chunk,
+        )
+        self.launch(reducer, self.points, schedule, tiles * -(-(stop - start) // chunk))
+
+
+class DifferenceTiles(Tiles):
+    """`kernels/search/difference_tiles.cu`: any norm and any data."""
+
+    name = "difference"
+
+    def __init__(self, device: Device, X: Array, p: Norm) -> None:
+        self.device = device
+        self.points = self.arrange(X)
+        self.first_pairs = 2**36 // (X.shape[1] + 4)
+        self.wave = 4 * device.multiprocessors
+        self._norm = search_norm(device, p, X.shape[1])
+
+    def arrange(self, queries: Array) -> Arranged:
+        return Arranged(len(queries), None, rows_struct(queries))
+
+    def launch(self, reducer: Struct, queries: Arranged, schedule: Struct, blocks: int) -> None:
+        kernel = pack(
+            "DifferenceSearch",
+            norm=self._norm,
+            queries=queries.layout,
+            points=self.points.layout,
+            schedule=schedule,
+            reducer=reducer,
+        )
+        self.device.launch(kernel, blocks)
+
+
+class Matrix:
+    """`kernels/search/matrix_search.cu`. A pass over device memory is short: one launch."""
+
+    name = "matrix"
+
+    def __init__(self, device: Device, D: Array) -> None:
+        self.device = device
+        self.points = self.arrange(D)
+
+    def arrange(self, queries: Array) -> Arranged:
+        return Arranged(len(queries), None, rows_struct(queries))
+
+    def search(self, stage: str, reducer: Struct, queries: Arranged, tagged: bool = False) -> None:
+        self.device.each(
+            "MatrixSearch",
+            queries.n,
+            matrix=queries.layout,
+            include_diagonal=queries is self.points,
+            reducer=reducer,
+        )
+
+    def search_pairs(self, stage: str, reducer: Struct) -> None:
+        self.search(stage, reducer, self.points)

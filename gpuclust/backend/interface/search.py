@@ -1,0 +1,46 @@
+"""Points arranged for search, and their nearest neighbours. Other families search an index too."""
+
+from typing import NamedTuple, Protocol
+
+from gpuclust.backend.interface.device import Array
+from gpuclust.backend.norms import Custom, Norm
+
+
+class Index(Protocol):
+    """Points as the back end that built it holds them. Queries have their dtype and width."""
+
+    @property
+    def name(self) -> str:
+        """Its traversal, such as "tree", "product", "difference" or "matrix"."""
+
+
+class Neighbors(NamedTuple):
+    """For each query, its nearest rows ordered by (reduced distance, row)."""
+
+    rows: Array
+    reduced: Array
+
+
+class SearchPrimitives(Protocol):
+    """`backend.search`."""
+
+    def build_index(self, X: Array, norm: Norm | Custom, traversal: str | None = None) -> Index:
+        """Index points, choosing the traversal from the data unless it is given.
+
+        Under a `Grouped` norm the points are float64, and only searches within 0 have a meaning.
+        """
+
+    def matrix_index(self, D: Array) -> Index:
+        """Index points known by their square matrix of distances, which count as reduced.
+
+        Row i gives the neighbours of i, and a pair is linked if either entry is within the limit.
+        Queries are rows of distances to the n points. A sparse `D` is a graph: a pair that it
+        does not store is within no limit.
+        """
+
+    def nearest(self, index: Index, queries: Array | None, k: int) -> Neighbors:
+        """Return the 1 <= k <= n nearest points. None asks for the points themselves.
+
+        In a graph a list may run out. It then goes on at infinity: with the point itself, so that
+        it is safe to follow, or for other queries with row -1.
+        """

@@ -1,0 +1,33 @@
+"""The reference back end: the memory of the host, and a module for each family."""
+
+from typing import Any
+
+from gpuclust.backend.host import Host
+from gpuclust.backend.interface import Backend
+from gpuclust.backend.reference import (
+    arrays,
+    density,
+    distances,
+    kmeans,
+    linkage,
+    mixture,
+    search,
+    spanning_tree,
+)
+
+
+class ReferenceBackend(Host):
+    """See `gpuclust.backend.interface.Backend`."""
+
+    name = "reference"
+    arrays: Any = arrays
+    distances: Any = distances
+    search: Any = search
+    density: Any = density
+    spanning_tree: Any = spanning_tree
+    linkage: Any = linkage
+    kmeans: Any = kmeans
+    mixture: Any = mixture
+
+    def with_sparse_rows(self) -> Backend:
+        return self

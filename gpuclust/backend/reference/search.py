@@ -1,0 +1,55 @@
+"""An index is the full matrix of distances, and neighbours come from sorting its rows."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust.backend.interface import Array
+from gpuclust.backend.interface.search import Neighbors
+from gpuclust.backend.norms import Custom, Norm
+from gpuclust.backend.reference.arrays import as_float64, require_small
+from gpuclust.backend.reference.distances import measure
+from gpuclust.backend.sparse.rows import SparseRows
+
+
+class FullMatrix(NamedTuple):
+    """An `Index`. A pair that a graph does not store is at NaN, which is within no limit."""
+
+    name: str
+    points: Array
+    from_queries: Callable[[Array], np.ndarray]
+
+    def reduced(self, queries: Array | None = None) -> np.ndarray:
+        """Return the reduced distances from queries, or from the points: each at 0 from itself."""
+        if queries is not None:
+            return self.from_queries(queries)
+        found = self.from_queries(self.points)
+        np.fill_diagonal(found, 0)
+        return found
+
+
+def build_index(X: Array, norm: Norm | Custom, traversal: str | None = None) -> FullMatrix:
+    return FullMatrix("difference", X, lambda queries: measure(queries, X, norm))
+
+
+def matrix_index(D: Array) -> FullMatrix:
+    if isinstance(D, SparseRows):
+        return FullMatrix("graph", D, _stored)
+    return FullMatrix("matrix", D, as_float64)
+
+
+def _stored(graph: SparseRows) -> np.ndarray:
+    require_small(*graph.shape)
+    found = np.full(graph.shape, np.nan)
+    found[graph.owners(), graph.columns] = graph.values
+    return found
+
+
+def nearest(index: FullMatrix, queries: Array | None, k: int) -> Neighbors:
+    matrix = index.reduced(queries)
+    rows = matrix.argsort(axis=1, kind="stable")[:, :k]  # ties go to the lowest row, and NaN last
+    reduced = np.take_along_axis(matrix, rows, axis=1)
+    missing = np.isnan(reduced)
+    rows = np.where(missing, np.arange(len(rows))[:, None] if queries is None else -1, rows)
+    return Neighbors(rows.astype(np.int32), np.where(missing, np.inf, reduced))

@@ -1,0 +1,135 @@
+"""Euclidean distances from sparse rows to dense centres, at the cost of the stored entries.
+
+They are estimated from products. Rows that the estimate leaves open are measured against the
+compressed centres, which is quick when it is common: rows tie while the centres are still seeds.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from gpuclust.backend.interface import Array, Backend
+from gpuclust.backend.interface.distances import TOLERANCE
+from gpuclust.backend.sparse.loops import (
+    UNDERFLOW,
+    Inverted,
+    SparseDevice,
+    SparseLoops,
+    rounding_error,
+)
+from gpuclust.backend.sparse.room import require_room
+from gpuclust.backend.sparse.rows import SparseRows, compressed, dense
+
+
+def require_room_for_centers(backend: Backend, X: Array, n_centers: int, copies: int = 6) -> None:
+    """Refuse the dense centres of sparse rows if they cannot fit.
+
+    `copies` counts the float64 arrays of their size, such as a transpose and the limbs of sums.
+    """
+    if isinstance(X, SparseRows):
+        subject = f"Centres are dense, so {n_centers:,} of them with {X.width:,} columns"
+        remedy = (
+            "Ask for fewer clusters, drop empty and rare columns, or make the rows narrow with "
+            "sklearn.decomposition.TruncatedSVD."
+        )
+        require_room(backend, 8 * copies * n_centers * X.width, subject, remedy)
+
+
+class SparseCenterSearch:
+    """See `gpuclust.backend.interface.kmeans.CenterSearch`. Labels are those of the dense rows."""
+
+    def __init__(self, device: SparseDevice, X: SparseRows) -> None:
+        self._device, self._loops, self._X = device, device.loops, X.but(angular=False)
+        self._squares = device.loops.powers(X, 2)
+
+    def for_others(self, X: SparseRows) -> "SparseCenterSearch":
+        return SparseCenterSearch(self._device, X)
+
+    def assign(self, centers: Array) -> Array:
+        return self._search(centers)[0]
+
+    def assign_and_measure(self, centers: Array) -> tuple[Array, Array]:
+        labels, reduced, slack = self._search(centers)
+        loose = self._X.xp.flatnonzero(~(slack < TOLERANCE * reduced))
+        if 0 < len(loose) <= 2 * len(centers):  # dense, they cost less than inverting the centres
+            offsets = dense(self._X[loose]) - centers[labels[loose]]
+            reduced[loose] = (offsets * offsets).sum(axis=1)
+        elif len(loose):
+            found = center_distances(self._loops, self._X[loose], centers, labels[loose])
+            reduced[loose] = found[:, 0]
+        return labels, reduced
+
+    def _search(self, centers: Array) -> tuple[Array, Array, Array]:
+        """Return the labels, estimates of the reduced distances to them, and their errors."""
+        loops, X, xp = self._loops, self._X, self._X.xp
+        prepared = _Centers(loops, X, centers)
+        with np.errstate(over="ignore", invalid="ignore"):
+            labels, first, second = loops.least_excess(X, prepared.by_column, prepared.squares)
+            reduced = first + self._squares
+            slack = prepared.slack(self._squares, reduced)
+            # A centre whose products overflow would drop out of the ranking.
+            sure = (second > first + 2 * slack) & (prepared.squares.max() < 1e300)
+        rows = xp.flatnonzero(~sure)
+        if len(rows):
+            index = loops.index(prepared.inverted)
+            labels[rows] = self._device.dense.search.nearest(index, X[rows], 1).rows[:, 0]
+            slack[rows] = np.inf
+        return labels, reduced, slack
+
+
+center_search = SparseCenterSearch
+
+
+def own_distances(device: SparseDevice, X: SparseRows, centers: Array, labels: Array) -> Array:
+    return center_distances(device.loops, X, centers, labels).reshape(-1)
+
+
+def center_distances(
+    loops: SparseLoops, X: SparseRows, centers: Array, labels: Array | None = None
+) -> Array:
+    """Return reduced distances within `TOLERANCE`: to all centres, or to each row's own."""
+    xp, prepared = X.xp, _Centers(loops, X, centers)
+    squares = loops.powers(X, 2)[:, None]
+    with np.errstate(over="ignore", invalid="ignore"):
+        reduced = prepared.excess(X, labels)
+        reduced += squares
+        sure = (reduced > prepared.floor(squares)) & (reduced < np.inf)
+    loose = xp.unique(xp.flatnonzero(~sure) // reduced.shape[1])
+    for start in range(0, len(loose), prepared.rows_at_once):
+        rows = loose[start : start + prepared.rows_at_once]
+        found = loops.distances(X[rows], prepared.inverted, TOLERANCE)
+        own = None if labels is None else labels[rows][:, None]
+        reduced[rows] = found if own is None else xp.take_along_axis(found, own, 1)
+    return reduced + (squares == 0) if X.angular else reduced
+
+
+class _Centers:
+    def __init__(self, loops: SparseLoops, X: SparseRows, centers: Array) -> None:
+        self._loops, self._xp = loops, X.xp
+        self.by_column = X.xp.ascontiguousarray(centers.T, np.float64)
+        self.squares = loops.center_squares(self.by_column)
+        self._error = rounding_error(X.width)
+        self.rows_at_once = max(loops.block_pairs() // len(centers), 1)
+
+    def excess(self, X: SparseRows, labels: Array | None) -> Array:
+        """Estimate by how much each reduced distance exceeds the row's squared length."""
+        excess = self._loops.products(X, self.by_column, labels)
+        excess *= -2
+        excess += self.squares if labels is None else self.squares[labels][:, None]
+        return excess
+
+    def slack(self, squares: Array, reduced: Array) -> Array:
+        """Bound an estimate's error. A centre is no longer than the row and the distance are."""
+        return 2 * self._error * (squares + self._xp.abs(reduced)) + UNDERFLOW
+
+    def floor(self, squares: Array) -> Array:
+        """Return the estimate above which `slack` is within `TOLERANCE`."""
+        room = TOLERANCE - 2 * self._error
+        return (2 * self._error * squares + UNDERFLOW) * (1 / room if room > 0 else np.inf)
+
+    @cached_property
+    def inverted(self) -> Inverted:
+        postings = compressed(self._xp, self.by_column)
+        centers = self._loops.transposed(postings)
+        centers = centers.but(longest=int(self._xp.diff(centers.bounds).max()))
+        return Inverted(centers, postings, self._loops.powers(centers, 2), 2)

@@ -1,0 +1,141 @@
+"""What each back end provides for sparse points, and the estimate that both compute.
+
+Estimate
+    A row's power is its reduced distance from the origin. Each column that two rows share adds
+    (|a|^p + |b|^p - |a - b|^p) / 2 to their overlap, from left to right; for p = 2 that is taken as
+    a b. The two powers less twice the overlap are within `error` times the sum of that result's
+    magnitude and the powers, plus `UNDERFLOW`, of the reduced distance.
+Angular rows
+    Their reduced distance is 2 - 2 u.v, at most 4, so rows that share no column tie exactly. Below
+    `NEAR` it comes from differences instead, which puts equal rows at 0. A zero row is at 2 from
+    the others, as if it had a column of its own. A search puts it at 4, where it bridges nothing.
+"""
+
+import math
+from typing import NamedTuple, Protocol
+
+from gpuclust.backend.interface import Array, Backend
+from gpuclust.backend.interface.density import Ordering
+from gpuclust.backend.interface.kmeans import Grid, GroupSums
+from gpuclust.backend.interface.search import Index
+from gpuclust.backend.sparse.room import require_room
+from gpuclust.backend.sparse.rows import SparseRows, compressed
+
+UNDERFLOW = 1e-300
+NEAR = 2.0**-26
+# The peak of a search for each column, whether or not that has entries.
+_COLUMN_BYTES = 24
+
+
+class Inverted(NamedTuple):
+    """Points, their transpose, and their powers under the p-norm."""
+
+    points: SparseRows
+    postings: SparseRows
+    powers: Array
+    p: float
+
+    def error(self, queries: SparseRows) -> float:
+        """Return the estimate's relative error. A largest difference is no sum, and has none."""
+        if self.p == math.inf:
+            return math.inf
+        return rounding_error(self.points.longest + queries.longest)
+
+    def lonely(self, searching: bool) -> float:
+        """Return the reduced distance of a zero row if the points are angular, else 0."""
+        return (4.0 if searching else 2.0) if self.points.angular else 0.0
+
+
+class Least(NamedTuple):
+    """For each row: the int32 place of a least value, that value, and the least of the others."""
+
+    places: Array
+    first: Array
+    second: Array
+
+
+class SparseLoops(Protocol):
+    """The loops over entries."""
+
+    def block_pairs(self) -> int:
+        """Return the most distances worth holding at once."""
+
+    def powers(self, X: SparseRows, p: float) -> Array:
+        """Return each row's reduced distance from the origin."""
+
+    def unit_values(self, X: SparseRows) -> Array:
+        """Return the values of `ArrayPrimitives.unit_rows`. A zero row stays as it is."""
+
+    def transposed(self, X: SparseRows) -> SparseRows:
+        """Return the columns as rows."""
+
+    def index(self, inverted: Inverted) -> Index:
+        """Index the points. Queries are sparse as well."""
+
+    def distances(
+        self, queries: SparseRows, inverted: Inverted, tolerance: float, caps: Array | None = None
+    ) -> Array:
+        """Return reduced distances of shape (query, point), each at most its point's cap.
+
+        `caps` make it a search, as far as zero rows go.
+        """
+
+    def reachability_order(
+        self, X: SparseRows, inverted: Inverted | None, core: Array, limit: float
+    ) -> Ordering:
+        """See `DensityPrimitives.reachability_order`. Without `inverted`, `X` is a graph."""
+
+    def products(self, X: SparseRows, by_column: Array, labels: Array | None) -> Array:
+        """Multiply rows by a float64 (column, centre) matrix, summing from left to right.
+
+        Given int32 `labels`, the result has one column: each row's product with its own centre.
+        """
+
+    def least_excess(self, X: SparseRows, by_column: Array, squares: Array) -> Least:
+        """Rank the centres of such a matrix by their `squares` less twice their products."""
+
+    def center_squares(self, by_column: Array) -> Array:
+        """Return the squared lengths of the centres in such a matrix, summed in any order."""
+
+    def blend(
+        self,
+        X: SparseRows,
+        weights: Array | None,
+        labels: Array,
+        previous: Array,
+        rates: Array,
+        grid: Grid,
+    ) -> Array:
+        """Move each centre by its rate of the way to its rows' mean. The layout is any."""
+
+    def group_sums(
+        self, X: SparseRows, weights: Array | None, n_groups: int, grid: Grid
+    ) -> GroupSums:
+        """See `KMeansPrimitives.group_sums`."""
+
+
+def rounding_error(terms: int) -> float:
+    """Bound the relative error of sums of this many terms, eight times over."""
+    return (terms + 80) * 2.0**-50
+
+
+def invert(loops: SparseLoops, X: SparseRows, p: float) -> Inverted:
+    """Prepare points for `SparseLoops.index` and `SparseLoops.distances`."""
+    return Inverted(X, loops.transposed(X), loops.powers(X, p), p)
+
+
+class SparseDevice:
+    """The first argument of every sparse primitive: the dense back end, and its loops."""
+
+    def __init__(self, dense: Backend, loops: SparseLoops) -> None:
+        self.dense, self.loops, self.xp = dense, loops, dense.xp
+        self._latest: tuple[Array, Inverted] | None = None
+
+    def inverted(self, Y: Array, p: float) -> Inverted:
+        """Invert points, unless they are the last ones again: callers work in batches."""
+        if self._latest is None or self._latest[0] is not Y or self._latest[1].p != p:
+            subject = f"The lists of rows for {Y.shape[1]:,} sparse columns"
+            remedy = "Drop the empty columns, as in X[:, numpy.unique(X.indices)]."
+            require_room(self.dense, _COLUMN_BYTES * Y.shape[1], subject, remedy)
+            self._latest = Y, invert(self.loops, compressed(self.xp, Y), p)
+        return self._latest[1]

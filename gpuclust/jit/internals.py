@@ -1,0 +1,119 @@
+"""Every use of what Numba and LLVM do not promise to keep.
+
+Check these, and run the tests, before raising the bound on Numba's version in `pyproject.toml`.
+"""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from llvmlite import ir
+from numba.core.caching import FunctionCache
+
+from gpuclust import forks
+
+# Without the run-time library, passing an array costs no atomic reference count. The price is
+# that compiled code cannot allocate: its caller passes scratch space in.
+OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+
+_CACHE_FILE = re.compile(r".+_(?P<digest>[0-9a-f]{8})-\d+\.py.+\.nb[ic]")
+# Loops may take code and constants from these files of the package, and from their own folder.
+_SHARED_SOURCES = (
+    "jit/*",
+    "backend/*",
+    "backend/cpu/**/*",
+    "backend/interface/*",
+    "backend/sparse/*",
+)
+_I32 = ir.IntType(32)
+
+
+def cached(jit: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    """Return the dispatcher that `jit` makes of a function, cached on disk and safe from forks."""
+    # Numba notices edits to the function's own file only, and names cache files after this.
+    digest = _digest_of_sources(Path(inspect.getfile(function)).parent)
+    function.__qualname__ += "_" + digest
+    dispatcher = jit(function)
+    dispatcher.compile = forks.postponed()(dispatcher.compile)
+    with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process
+        dispatcher._cache = _DiskCache(function, digest)
+    return dispatcher
+
+
+class _DiskCache(FunctionCache):
+    """The cache of `enable_caching`, except that a damaged or unwritable file is only a miss."""
+
+    def __init__(self, function: Callable[..., Any], digest: str) -> None:
+        super().__init__(function)
+        self._digest = digest
+
+    def load_overload(self, argument_types: Any, context: Any) -> Any:
+        with contextlib.suppress(Exception):  # unpickling a damaged file may raise anything
+            loaded = super().load_overload(argument_types, context)
+            # Numba writes its index first, so a failed save can leave it naming other code.
+            if loaded is None or loaded.signature.args == tuple(argument_types):
+                return loaded
+        with contextlib.suppress(OSError):
+            self.flush()
+        return None
+
+    def save_overload(self, argument_types: Any, result: Any) -> None:
+        with contextlib.suppress(Exception):  # it reads the index too, which may still be damaged
+            super().save_overload(argument_types, result)
+        _remove_outdated(self.cache_path, self._digest)
+
+
+@functools.cache
+def _remove_outdated(folder: str, digest: str) -> None:
+    """Delete the loops of other versions of the sources. Numba never overwrites their files."""
+    with contextlib.suppress(OSError):
+        for path in Path(folder).iterdir():
+            if (match := _CACHE_FILE.fullmatch(path.name)) and match["digest"] != digest:
+                path.unlink(missing_ok=True)
+
+
+@functools.cache
+def _digest_of_sources(folder: Path) -> str:
+    return _digest(sorted(folder.glob("*.py")), _digest_of_shared_sources())
+
+
+@functools.cache
+def _digest_of_shared_sources() -> str:
+    package = Path(__file__).parents[1]
+    return _digest(sorted(file for each in _SHARED_SOURCES for file in package.glob(f"{each}.py")))
+
+
+def _digest(files: list[Path], salt: str = "") -> str:
+    return hashlib.sha256(b"".join([salt.encode(), *map(Path.read_bytes, files)])).hexdigest()[:8]
+
+
+def element_pointer(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
+    """Emit the address of an element of an array of Numba's type `kind`, in its flat order."""
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
+
+
+def masked_load(builder: Any, address: Any, mask: Any, zeros: Any, bits: int) -> Any:
+    """Emit a load of the lanes in `mask`, which are floats of this many bits."""
+    name = f"llvm.masked.load.v{zeros.type.count}f{bits}.p0"
+    return _call(builder, name, zeros.type, address, _I32(4), mask, zeros)
+
+
+def prefetch(builder: Any, number: Any) -> None:
+    """Emit a prefetch, for reading and into every cache, of the data at an integer address."""
+    pointer = builder.inttoptr(number, ir.IntType(8).as_pointer())
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _I32(0), _I32(3), _I32(1))
+
+
+def square_roots(builder: Any, vector: Any) -> Any:
+    """Emit the square roots of a vector of float32."""
+    return _call(builder, f"llvm.sqrt.v{vector.type.count}f32", vector.type, vector)
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(builder.module.declare_intrinsic(name, fnty=kind), arguments)

@@ -1,0 +1,244 @@
+"""Vectors of 16 float32 or int32 lanes, for compiled loops that must keep sums in registers.
+
+They are LLVM's portable vectors, which it splits to fit the machine. `+`, `-` and `*` work by lane.
+They, the loads, `store` and the comparisons also take float64 lanes.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import models, register_model
+
+from gpuclust.jit import internals
+from gpuclust.jit.compiler import inlined, inlined_by_type, instruction
+
+WIDTH = 16
+
+
+class _Vector(types.Type):
+    def __init__(self, lane: Any) -> None:
+        self.lane = lane
+        super().__init__(f"vector({lane})")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        lane = manager.lookup(vector.lane).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(lane, WIDTH))
+
+
+_FLOATS, _INTEGERS = _Vector(types.float32), _Vector(types.int32)
+_I32 = ir.IntType(32)
+_LANES = ir.VectorType(_I32, WIDTH)
+
+
+def _emitting(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Adapt `emit(builder, *arguments)` to Numba's signature for code generators."""
+    return lambda context, builder, signature, arguments: emit(builder, *arguments)
+
+
+def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_I32, len(lanes))(lanes))
+
+
+def _fill_lanes(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(number.type, WIDTH)(None), number, _I32(0))
+    return _shuffle(builder, first, [0] * WIDTH)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
+    first = internals.element_pointer(context, builder, kind, array, offset)
+    return builder.bitcast(first, context.get_value_type(_Vector(kind.dtype)).as_pointer())
+
+
+@instruction
+def load(_: Any, array: Any, offset: Any) -> Any:
+    """Read the values of a C-contiguous array from this position in its flat order."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, array, *arguments), align=4)
+
+    return _Vector(array.dtype)(array, types.intp), generate
+
+
+@instruction
+def load_some(_: Any, array: Any, offset: Any, count: Any) -> Any:
+    """Like `load`, but read only the first `count` lanes, and fill any others with zeros."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, kind = _address(context, builder, array, *arguments[:2]), signature.return_type
+        bound = _fill_lanes(builder, builder.trunc(arguments[2], _I32))
+        mask = builder.icmp_signed("<", _LANES(list(range(WIDTH))), bound)
+        zeros = context.get_value_type(kind)(None)
+        return internals.masked_load(builder, address, mask, zeros, array.dtype.bitwidth)
+
+    return _Vector(array.dtype)(array, types.intp, types.intp), generate
+
+
+@instruction
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write what `load` reads."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=4)
+
+    return types.void(array, types.intp, _Vector(array.dtype)), generate
+
+
+@instruction
+def _prefetch(_: Any, address: Any) -> Any:
+    return types.void(types.uintp), _emitting(internals.prefetch)
+
+
+@inlined
+def prefetch_row(X: Any, row: int) -> None:
+    """Start loading a row, or the start of a long one, which the processor then follows up."""
+    for offset in range(0, min(X.strides[0], 1024), 64):
+        _prefetch(X.ctypes.data + np.uint64(row * X.strides[0] + offset))
+
+
+@instruction
+def splat(_: Any, value: Any) -> Any:
+    """Fill all lanes with a number, narrowed to 32 bits."""
+    vector = _FLOATS if isinstance(value, types.Float) else _INTEGERS
+    return vector(vector.lane), _emitting(_fill_lanes)
+
+
+@instruction
+def splat_double(_: Any, value: Any) -> Any:
+    """Fill all lanes with a float64."""
+    return _Vector(types.float64)(types.float64), _emitting(_fill_lanes)
+
+
+@instruction
+def splat_like(_: Any, vector: Any, value: Any) -> Any:
+    """Fill the lanes of another vector's type."""
+    return vector(vector, vector.lane), _emitting(lambda builder, _, x: _fill_lanes(builder, x))
+
+
+@instruction
+def pair_products(_: Any, a: Any, b: Any) -> Any:
+    """Read each int32 lane as two int16, and return the dot products of these pairs."""
+
+    def emit(builder: Any, *operands: Any) -> Any:
+        narrow, wide = (ir.VectorType(ir.IntType(bits), 2 * WIDTH) for bits in (16, 32))
+        products = builder.mul(*(builder.sext(builder.bitcast(v, narrow), wide) for v in operands))
+        even, odd = (_shuffle(builder, products, list(range(i, 2 * WIDTH, 2))) for i in (0, 1))
+        return builder.add(even, odd)
+
+    return _INTEGERS(_INTEGERS, _INTEGERS), _emitting(emit)
+
+
+@instruction
+def to_floats(_: Any, vector: Any) -> Any:
+    floats = ir.VectorType(ir.FloatType(), WIDTH)
+    return _FLOATS(_INTEGERS), _emitting(lambda builder, v: builder.sitofp(v, floats))
+
+
+@instruction
+def roots(_: Any, vector: Any) -> Any:
+    return _FLOATS(_FLOATS), _emitting(internals.square_roots)
+
+
+@instruction
+def totals(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Return the sums of four integer vectors in the first four lanes."""
+
+    def emit(builder: Any, *vectors: Any) -> Any:
+        def fold(left: Any, right: Any, step: int) -> Any:
+            """Add lanes `step` apart: of `left` where the lane lacks that bit, else of `right`."""
+            own = [lane + WIDTH * bool(lane & step) for lane in range(WIDTH)]
+            both = (_LANES(own), _LANES([lane ^ step for lane in own]))
+            return builder.add(*(builder.shuffle_vector(left, right, lanes) for lanes in both))
+
+        sums = fold(fold(vectors[0], vectors[1], 1), fold(vectors[2], vectors[3], 1), 2)
+        for step in (4, 8):
+            sums = fold(sums, sums, step)
+        return sums
+
+    return _INTEGERS(*[_INTEGERS] * 4), _emitting(emit)
+
+
+@instruction
+def least(_: Any, vector: Any) -> Any:
+    """Return the smallest of floats that are not NaN."""
+
+    def emit(builder: Any, values: Any) -> Any:
+        for step in (8, 4, 2, 1):
+            others = _shuffle(builder, values, [lane ^ step for lane in range(WIDTH)])
+            values = builder.select(builder.fcmp_ordered("<", values, others), values, others)
+        return builder.extract_element(values, _I32(0))
+
+    return vector.lane(vector), _emitting(emit)
+
+
+@instruction
+def where_less(_: Any, a: Any, b: Any, chosen: Any, other: Any) -> Any:
+    """Return `chosen` in the lanes where a < b, and `other` in the rest."""
+
+    def emit(builder: Any, left: Any, right: Any, *options: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", left, right), *options)
+
+    return chosen(a, a, chosen, chosen), _emitting(emit)
+
+
+@instruction
+def not_above(_: Any, a: Any, b: Any) -> Any:
+    """Return a bit for each lane in which a > b is false, as it is for NaN."""
+
+    def emit(builder: Any, *operands: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_unordered("<=", *operands), ir.IntType(WIDTH))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(_FLOATS, _FLOATS), _emitting(emit)
+
+
+@inlined
+def lesser(a: Any, b: Any) -> Any:
+    return where_less(a, b, a, b)
+
+
+@inlined
+def greater(a: Any, b: Any) -> Any:
+    return where_less(b, a, a, b)
+
+
+@inlined
+def rank_lanes(
+    values: Any, numbers: Any, lowest: Any, second: Any, nearest: Any
+) -> tuple[Any, Any, Any]:
+    """Return each lane's two least and the number of its least, once it has seen `values` too."""
+    nearest = where_less(values, lowest, numbers, nearest)
+    return lesser(lowest, values), lesser(second, greater(lowest, values)), nearest
+
+
+@inlined
+def two_least(lowest: Any, second: Any, numbers: Any) -> tuple[Any, Any, int]:
+    """Return the two least of the lanes' two least, and the first's entry in distinct `numbers`."""
+    low = least(lowest)
+    number = least(
+        where_less(splat_like(lowest, low), lowest, splat_like(numbers, np.inf), numbers)
+    )
+    off = numbers - splat_like(numbers, number)
+    return low, least(where_less(off - off, off * off, lowest, second)), int(number)
+
+
+def _define_operator(name: str) -> None:
+    @instruction
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        opcode = "f" + name if isinstance(a.lane, types.Float) else name
+        return a(a, a), _emitting(lambda builder, *operands: getattr(builder, opcode)(*operands))
+
+    def on_vectors(a: Any, b: Any) -> Any:
+        return (lambda a, b: apply(a, b)) if isinstance(a, _Vector) else None
+
+    inlined_by_type(on_vectors, getattr(operator, name))
+
+
+for _name in ("add", "sub", "mul"):
+    _define_operator(_name)

@@ -1,0 +1,147 @@
+// The p-norms, and the exact reduced distance that gpuclust/backend/norms.py defines.
+//
+// add() folds one coordinate difference into a sum. In double it is the definition. In float it is
+// an estimate, which differs from the exact distance by at most roundings() + width units in the
+// last place.
+#pragma once
+#include "common/common.cuh"
+
+struct Euclidean {
+  __device__ double add(double sum, double difference) const {
+    return sum + difference * difference;
+  }
+  __device__ float add(float sum, float difference) const {
+    return fmaf(difference, difference, sum);
+  }
+  __device__ int roundings() const { return 2; }
+};
+
+struct Manhattan {
+  __device__ double add(double sum, double difference) const { return sum + fabs(difference); }
+  __device__ float add(float sum, float difference) const { return sum + fabsf(difference); }
+  __device__ int roundings() const { return 1; }
+};
+
+struct Chebyshev {
+  __device__ double add(double sum, double difference) const { return max(sum, fabs(difference)); }
+  __device__ float add(float sum, float difference) const { return max(sum, fabsf(difference)); }
+  __device__ int roundings() const { return 1; }
+};
+
+struct WholePower {
+  int p;
+
+  template <class Real>
+  __device__ Real add(Real sum, Real difference) const {
+    const Real length = max(difference, -difference);
+    Real product = length;
+#pragma unroll 1
+    for (int i = 1; i < p; ++i) product *= length;
+    return sum + product;
+  }
+  __device__ int roundings() const { return 2 * p; }
+};
+
+// Inlined into an unrolled tile, pow would take seconds to compile.
+__device__ __noinline__ inline double real_power(double length, double p) { return pow(length, p); }
+
+struct RealPower {
+  double p;
+
+  __device__ double add(double sum, double difference) const {
+    return sum + real_power(fabs(difference), p);
+  }
+  __device__ int roundings() const { return 0; }
+};
+
+// Limits on groups of columns, as norms.Grouped defines them. Points are double.
+struct Grouped {
+  const double* rules;  // for each column: its power, then the limit if it ends a group, else -1
+};
+
+__device__ __noinline__ inline double any_power(double length, double p) {
+  return p <= 64 && p == floor(p) ? WholePower{(int)p}.add(0.0, length) : pow(length, p);
+}
+
+struct GroupedColumn {
+  double p;
+  double limit;
+
+  __device__ double add(double sum, double difference) const {
+    const double length = fabs(difference);
+    sum += p == 2 ? length * length : p == 1 ? length : any_power(length, p);
+    return limit < 0 ? sum : sum <= limit ? 0 : infinity();
+  }
+};
+
+// What adds the differences in column k.
+template <class Norm>
+__device__ __forceinline__ Norm column_of(Norm norm, int) {
+  return norm;
+}
+
+__device__ __forceinline__ GroupedColumn column_of(Grouped norm, int k) {
+  return {norm.rules[2 * k], norm.rules[2 * k + 1]};
+}
+
+// The type in which a traversal compares points of types A and B: float if it can, else double.
+template <class Norm, class A, class B>
+struct Working {
+  using Real = double;
+};
+template <class Norm>
+struct Working<Norm, float, float> {
+  using Real = float;
+};
+template <>
+struct Working<RealPower, float, float> {
+  using Real = double;
+};
+
+// A row-major matrix of points.
+template <class T>
+struct Rows {
+  const T* values;
+  int n;
+  int width;
+
+  using Value = T;
+  __device__ const T* operator[](int row) const { return values + (long long)row * width; }
+};
+
+// kCount neighbouring values that load as 16-byte words.
+template <class T, int kCount>
+struct alignas(16) Run {
+  T at[kCount];
+};
+
+template <int kCount, class T>
+__device__ __forceinline__ Run<T, kCount> load_run(const T* first) {
+  return *reinterpret_cast<const Run<T, kCount>*>(first);
+}
+
+__device__ __forceinline__ bool is_aligned(const void* pointer) {
+  return (unsigned long long)pointer % 16 == 0;
+}
+
+// One thread reads both points. The additions form a chain, so the loads are issued well ahead.
+template <class Norm, class A, class B>
+__device__ __forceinline__ double exact_distance(Norm norm, const A* a, const B* b, int width) {
+  constexpr int kAhead = sizeof(A) + sizeof(B) > 8 ? 16 : 32;
+  double sum = 0;
+  int k = 0;
+  if (is_aligned(a) && is_aligned(b)) {
+#pragma unroll 1
+    for (; k + kAhead <= width; k += kAhead) {
+      const auto x = load_run<kAhead>(a + k);
+      const auto y = load_run<kAhead>(b + k);
+#pragma unroll
+      for (int c = 0; c < kAhead; ++c) {
+        sum = column_of(norm, k + c).add(sum, (double)x.at[c] - (double)y.at[c]);
+      }
+    }
+  }
+#pragma unroll 8
+  for (; k < width; ++k) sum = column_of(norm, k).add(sum, (double)a[k] - (double)b[k]);
+  return sum;
+}

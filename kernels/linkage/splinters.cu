@@ -1,0 +1,145 @@
+// Grows a splinter in every group of points: the point that gains most moves, while any gains.
+//
+// Each move depends on the one before, and a launch for each would leave the card idle. So one
+// block guesses several moves from a few promising points (PlanMoves), every point checks whether
+// it should have gone first (CheckMoves), and the moves before the first wrong guess are made
+// (MakeMoves). The first guess is always right.
+#include "common/blocks.cuh"
+#include "linkage/dissimilarities.cuh"
+
+constexpr int kPlanLength = 32;
+
+struct Move {
+  double gain;
+  int position;
+
+  __device__ bool beats(Move other) const {
+    return gain > other.gain || (gain == other.gain && position < other.position);
+  }
+};
+
+struct Splinters {
+  const int* groups;     // for each position
+  const double* totals;  // its summed length to the whole group
+  double* inward;        // and to the splinter
+  bool* moved;
+  const int* starts;  // for each group
+  int* made;          // the moves before this plan
+  int* planned;
+  int* confirmed;  // -1 once the group is finished
+  int* positions;  // kPlanLength for each group
+  double* gains;
+
+  // The mean length to the rest minus that to the splinter, which holds `count` points.
+  __device__ static double gain(double total, double inward, int count, int size) {
+    return (total - inward) / (size - count - 1) - (count ? inward / count : 0);
+  }
+
+  __device__ int size(int group) const { return starts[group + 1] - starts[group]; }
+  __device__ long long entry(int group, int step) const {
+    return (long long)group * kPlanLength + step;
+  }
+};
+
+// A block for each group. Each thread enters the best of the points that it strides over.
+template <class Dissimilarities>
+struct PlanMoves {
+  Dissimilarities pairs;
+  Splinters state;
+
+  static constexpr int kThreads = 256;
+
+  __device__ static Move best_of_block(Move own) {
+    const auto larger = [](double a, double b) { return max(a, b); };
+    const double gain = across_block<kThreads>(own.gain, larger);
+    const int position = own.gain == gain ? own.position : kIntMax;
+    return {gain, across_block<kThreads>(position, [](int a, int b) { return min(a, b); })};
+  }
+
+  __device__ void run() const {
+    const int group = blockIdx.x, size = state.size(group), start = state.starts[group];
+    if (state.confirmed[group] < 0) return;
+    const int made = state.made[group] + state.confirmed[group];
+    const Move none{-infinity(), kIntMax};
+    Move own = none;
+#pragma unroll 4
+    for (int s = threadIdx.x; s < size; s += kThreads) {
+      const int i = start + s;
+      const Move move{Splinters::gain(state.totals[i], state.inward[i], made, size), i};
+      if (!state.moved[i] && move.beats(own)) own = move;
+    }
+    const bool entered = own.position != kIntMax;
+    const double total = entered ? state.totals[own.position] : 0;
+    double inward = entered ? state.inward[own.position] : 0;
+    int step = 0;
+    for (; step < kPlanLength && made + step < size - 1; ++step) {
+      const Move best = best_of_block(own);
+      if (made + step > 0 && !(best.gain > 0)) break;
+      if (own.position == best.position) {
+        state.positions[state.entry(group, step)] = best.position;
+        state.gains[state.entry(group, step)] = best.gain;
+        own = none;
+      } else if (own.position != kIntMax) {
+        inward += length_between(pairs, own.position, best.position);
+        own.gain = Splinters::gain(total, inward, made + step + 1, size);
+      }
+    }
+    __syncthreads();  // every thread has read the counts
+    if (threadIdx.x > 0) return;
+    state.made[group] = made;
+    state.planned[group] = step;
+    state.confirmed[group] = step > 0 ? step : -1;
+  }
+};
+
+// A thread for each position. Any order of the atomics leaves the earliest wrong step.
+template <class Dissimilarities>
+struct CheckMoves {
+  Dissimilarities pairs;
+  Splinters state;
+
+  static constexpr int kThreads = 128;
+
+  __device__ void run() const {
+    const long long i = thread_number();
+    if (i >= pairs.n || state.moved[i]) return;
+    const int group = state.groups[i], size = state.size(group), made = state.made[group];
+    const int* plan = state.positions + state.entry(group, 0);
+    const double* gains = state.gains + state.entry(group, 0);
+    const double total = state.totals[i];
+    double inward = state.inward[i];
+    const auto check_next = [&](int s, double length) {
+      if (plan[s] == i) return false;
+      inward += length;
+      const Move own{Splinters::gain(total, inward, made + s + 1, size), (int)i};
+      if (!own.beats({gains[s + 1], plan[s + 1]})) return true;
+      atomicMin(state.confirmed + group, s + 1);
+      return false;
+    };
+    for_each_length(pairs, i, state.planned[group] - 1, [&](int s) { return plan[s]; }, check_next);
+  }
+};
+
+// A thread for each position.
+template <class Dissimilarities>
+struct MakeMoves {
+  Dissimilarities pairs;
+  Splinters state;
+
+  static constexpr int kThreads = 128;
+
+  __device__ void run() const {
+    const long long i = thread_number();
+    if (i >= pairs.n || state.moved[i]) return;
+    const int group = state.groups[i];
+    const int* plan = state.positions + state.entry(group, 0);
+    double inward = state.inward[i];
+    const auto make = [&](int s, double length) {
+      inward += length;
+      if (plan[s] == i) state.moved[i] = true;
+      return true;
+    };
+    for_each_length(pairs, i, state.confirmed[group], [&](int s) { return plan[s]; }, make);
+    state.inward[i] = inward;
+  }
+};

@@ -1,0 +1,101 @@
+// From distances estimated by coordinate differences to a reducer's visits, 32 columns at a time.
+// Shared by the tree, the difference tiles and the matrix traversal.
+#pragma once
+#include "common/norms.cuh"
+#include "search/reducer.cuh"
+
+// Bit c says that column c of a group is certainly, or possibly, within a row's limit.
+struct Hits {
+  unsigned sure = 0;
+  unsigned maybe = 0;
+};
+
+// Compares estimates with a limit. Estimates in double are exact.
+template <class Real>
+struct Sieve {
+  Real sure;
+  Real maybe;
+
+  template <class Norm>
+  __device__ Sieve(Norm, int, double limit) : sure(limit), maybe(limit) {}
+
+  __device__ void retire() { sure = maybe = -1; }
+
+  // Feed a group's columns from the last to the first.
+  __device__ void shift_in(Hits& hits, Real estimate) const {
+    hits.sure = hits.maybe = hits.maybe << 1 | (estimate <= maybe);
+  }
+};
+
+template <>
+struct Sieve<float> {
+  float sure;
+  float maybe;
+
+  // Twice the worst relative error, which leaves room for second-order terms and for float64's
+  // own rounding, and more than underflow can lose.
+  template <class Norm>
+  __device__ static double relative(Norm norm, int width) {
+    return (width + norm.roundings() + 1.0) * 0x1p-23;
+  }
+  static constexpr double kUnderflow = 0x1p-110;
+
+  template <class Norm>
+  __device__ Sieve(Norm norm, int width, double limit)
+      : sure(__double2float_rd(limit * (1 - relative(norm, width)) - kUnderflow)),
+        maybe(__double2float_ru(limit * (1 + relative(norm, width)) + kUnderflow)) {}
+
+  __device__ void retire() { sure = maybe = -1; }
+
+  // Non-negative floats order like their bits, so the sign of one subtraction is the answer.
+  __device__ void shift_in(Hits& hits, float estimate) const {
+    const int bits = __float_as_int(estimate);
+    hits.sure = __funnelshift_l(bits - max(__float_as_int(sure) + 1, 0), hits.sure, 1);
+    hits.maybe = __funnelshift_l(bits - max(__float_as_int(maybe) + 1, 0), hits.maybe, 1);
+  }
+};
+
+// One warp's shared scratch: each column's tag, and the columns that have the same one.
+struct GroupTags {
+  int tag[kWarp];
+  unsigned alike[kWarp];
+};
+
+// Hands the hits among columns first to first + 31 to the reducer. The whole warp must call it.
+// exact(c) measures column first + c against this lane's row.
+template <class Reducer, class Exact>
+__device__ __forceinline__ void offer_group(const Reducer& reducer, typename Reducer::Row& row,
+                                            int first, int n_columns, Hits hits, GroupTags& tags,
+                                            Exact exact) {
+  if (!__any_sync(kAllLanes, hits.maybe != 0)) return;
+  const int lane = lane_number();
+  int tag = lane < n_columns - first ? reducer.tag(first + lane) : kNoTag;
+  unsigned pending = hits.maybe & __ballot_sync(kAllLanes, tag >= 0);
+
+  if constexpr (Reducer::kTakesGroups) {
+    for (unsigned unsure = pending & ~hits.sure; unsure; unsure &= unsure - 1) {
+      if (exact(lowest_bit(unsure)) > row.limit) pending &= ~(1u << lowest_bit(unsure));
+    }
+    reducer.visit_group(row, first, pending);
+  } else {
+    if constexpr (Reducer::kComparesTags) {
+      if (tag >= 0) tag = reducer.refresh(tag);
+      // Also the point at which every lane has finished with the previous group's tags.
+      __syncwarp();
+      tags.tag[lane] = tag;
+      tags.alike[lane] = __match_any_sync(kAllLanes, tag);
+      __syncwarp();
+    }
+    while (pending) {
+      const int c = lowest_bit(pending);
+      pending &= pending - 1;
+      bool done = Reducer::kComparesTags && !Reducer::wants(row.tag, tags.tag[c]);
+      if (!done) {
+        const bool measure = Reducer::kNeedsDistance || !(hits.sure >> c & 1);
+        const double reduced = measure ? exact(c) : 0;
+        done = reduced <= row.limit && reducer.visit(row, first + c, reduced);
+      }
+      if (Reducer::kComparesTags && done) pending &= ~tags.alike[c];
+    }
+  }
+}

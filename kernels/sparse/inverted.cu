@@ -1,0 +1,96 @@
+// Searches and distance matrices of sparse rows, by the steps of sparse/inverted.cuh.
+#include "search/reducer.cuh"
+#include "sparse/inverted.cuh"
+
+constexpr int kSparseRun = 1024;
+
+// A warp for each query from `first` to `stop`. Lane 0 is the thread that owns the reducer's row.
+// A symmetric reducer gets each pair from its later end.
+template <class Pairs, class Reducer>
+struct SparseSearch {
+  Pairs sides;
+  int first;
+  int stop;
+  Reducer reducer;
+
+  static constexpr int kThreads = 128;
+  using Row = typename Reducer::Row;
+
+  __device__ void run() const {
+    __shared__ double of_warps[kThreads / kWarp][kSparseRun];
+    double* overlaps = of_warps[threadIdx.x / kWarp];
+    if (thread_number() / kWarp >= stop - first) return;
+    const int i = first + thread_number() / kWarp, lane = lane_number();
+    const int n = Reducer::kSymmetric ? i : sides.points.n;
+    Row row = lane == 0 ? reducer.open(i) : Row{};
+    share(row);
+    for (long long left = 0; left < n && row.limit >= 0; left += kSparseRun) {
+      const int count = min(n - left, (long long)kSparseRun);
+      sides.sum_overlaps(i, left, count, overlaps);
+      for (int base = 0; base < count && row.limit >= 0; base += kWarp) {
+        double reduced = 0;
+        const int at = base + lane;
+        const bool hit = at < count && reaches(row, i, left + at, overlaps[at], reduced);
+        unsigned hits = __ballot_sync(kAllLanes, hit);
+        if (!hits) continue;
+        for (; hits; hits &= hits - 1) {
+          const double found = __shfl_sync(kAllLanes, reduced, lowest_bit(hits));
+          const int j = left + base + lowest_bit(hits);
+          if (lane == 0 && found <= row.limit) reducer.visit(row, j, found);
+        }
+        share(row);
+      }
+    }
+    if (lane == 0) reducer.close(row);
+  }
+
+  __device__ static void share(Row& row) {
+    row.limit = __shfl_sync(kAllLanes, row.limit, 0);
+    row.tag = __shfl_sync(kAllLanes, row.tag, 0);
+  }
+
+  // Tells whether the row wants point j, and sets `reduced` if the reducer reads it.
+  __device__ bool reaches(const Row& row, int i, int j, double overlap, double& reduced) const {
+    const SparseEstimate estimate = sides.estimate(i, j, overlap);
+    if (estimate.low() > row.limit) return false;
+    const int tag = reducer.tag(j);
+    if (tag < 0 || !Reducer::wants(row.tag, reducer.refresh(tag))) return false;
+    const bool sure = sides.lonely == 0 && estimate.value + estimate.slack < row.limit;
+    if (sure && !Reducer::kNeedsDistance) return true;
+    reduced = sides.exact(i, j, overlap, row.limit);
+    return reduced <= row.limit;
+  }
+};
+
+// A warp for each query and run of points. `reduced` has the shape (query, point).
+template <class Pairs>
+struct SparseDistances {
+  Pairs sides;
+  double tolerance;
+  const double* caps;  // may be null
+  double* reduced;
+
+  static constexpr int kThreads = 128;
+
+  __device__ void run() const {
+    __shared__ double of_warps[kThreads / kWarp][kSparseRun];
+    double* overlaps = of_warps[threadIdx.x / kWarp];
+    const long long warp = thread_number() / kWarp, left = warp / sides.queries.n * kSparseRun;
+    const int i = warp % sides.queries.n, n = sides.points.n;
+    if (left >= n) return;
+    const int count = min(n - left, (long long)kSparseRun);
+    sides.sum_overlaps(i, left, count, overlaps);
+    for (int at = lane_number(); at < count; at += kWarp) {
+      const int j = left + at;
+      const double cap = caps ? caps[j] : infinity();
+      const SparseEstimate estimate = sides.estimate(i, j, overlaps[at]);
+      double found = estimate.value;
+      if (estimate.low() >= cap) {
+        found = cap;
+      } else if (sides.lonely > 0 || !(estimate.slack < tolerance * found)) {
+        found = sides.exact(i, j, overlaps[at], cap);
+      }
+      reduced[(long long)i * n + j] = min(found, cap);
+    }
+  }
+};

@@ -1,0 +1,92 @@
+// Distances between sparse rows; gpuclust/backend/sparse/loops.py defines the estimate.
+//
+// A warp takes one query to a run of points. It walks the query's columns from left to right, and
+// its lanes add each column's postings to the points' overlaps in shared memory. Then each lane
+// looks at one point at a time, and merges the two rows only if the estimate leaves doubt.
+#pragma once
+#include "sparse/csr.cuh"
+
+template <class Norm>
+__device__ __forceinline__ double overlap_of(Norm norm, double a, double b) {
+  return (norm.add(norm.add(0.0, a), b) - norm.add(0.0, a - b)) / 2;
+}
+__device__ __forceinline__ double overlap_of(Euclidean, double a, double b) { return a * b; }
+
+// After an overflow, every comparison of the two members is false.
+struct SparseEstimate {
+  double value;
+  double slack;
+
+  __device__ double low() const { return value > slack ? value - slack : 0; }
+};
+
+template <class Norm>
+struct Sides {
+  Norm norm;
+  Csr queries;
+  const double* query_powers;
+  Csr points;
+  const double* point_powers;
+  Csr postings;
+  double error;
+  double lonely;  // the distance of a zero row if rows are angular, else 0
+  bool own;       // whether the queries are the points
+
+  static constexpr double kUnderflow = 1e-300;
+  static constexpr double kNear = 0x1p-26;
+
+  // Sums query i's overlaps with `count` points from `left` on. The whole warp must call it.
+  __device__ void sum_overlaps(int i, int left, int count, double* overlaps) const {
+    const int lane = lane_number();
+    for (int j = lane; j < count; j += kWarp) overlaps[j] = 0;
+    const long long stop = error < infinity() ? queries.bounds[i + 1] : 0;
+    for (long long base = queries.bounds[i]; base < stop; base += kWarp) {
+      long long start = 0;
+      int length = 0;
+      double value = 0;
+      if (base + lane < stop) {
+        const int column = queries.columns[base + lane];
+        const long long end = postings.bounds[column + 1];
+        start = postings.first_from(postings.bounds[column], end, left);
+        length = postings.first_from(start, min(end, start + count), left + count) - start;
+        value = queries.values[base + lane];
+      }
+      for (unsigned todo = __ballot_sync(kAllLanes, length > 0); todo; todo &= todo - 1) {
+        const int source = lowest_bit(todo), size = __shfl_sync(kAllLanes, length, source);
+        const long long first = __shfl_sync(kAllLanes, start, source);
+        const double a = __shfl_sync(kAllLanes, value, source);
+        // A column lists a point once, so lanes meet only across columns, and those take turns.
+        __syncwarp();
+        for (long long at = first + lane; at < first + size; at += kWarp) {
+          overlaps[postings.columns[at] - left] += overlap_of(norm, a, postings.values[at]);
+        }
+      }
+    }
+    __syncwarp();
+  }
+
+  __device__ SparseEstimate estimate(int i, int j, double overlap) const {
+    const double both = query_powers[i] + point_powers[j], value = both - 2 * overlap;
+    return {value, error * (fabs(value) + both) + kUnderflow};
+  }
+
+  // The reduced distance, or something above `limit` if it is.
+  __device__ double exact(int i, int j, double overlap, double limit) const {
+    if (lonely > 0) {
+      if (query_powers[i] == 0 || point_powers[j] == 0) return own && i == j ? 0 : lonely;
+      if (2 - 2 * overlap >= kNear) return min(2 - 2 * overlap, 4.0);
+    }
+    long long a = queries.bounds[i], b = points.bounds[j];
+    const long long a_stop = queries.bounds[i + 1], b_stop = points.bounds[j + 1];
+    if (a == a_stop) return point_powers[j];
+    double sum = 0;
+    while ((a < a_stop || b < b_stop) && sum <= limit) {
+      const int of_a = a < a_stop ? queries.columns[a] : kIntMax;
+      const int of_b = b < b_stop ? points.columns[b] : kIntMax;
+      const double x = of_a <= of_b ? queries.values[a++] : 0;
+      const double y = of_b <= of_a ? points.values[b++] : 0;
+      sum = norm.add(sum, x - y);
+    }
+    return sum;
+  }
+};

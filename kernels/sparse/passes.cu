@@ -1,0 +1,153 @@
+// Single passes over sparse rows: their lengths, their products with centres, and sums by group.
+#include "sparse/csr.cuh"
+
+// One thread for each row, which it sums from left to right.
+template <class Norm>
+struct SparsePowers {
+  Norm norm;
+  Csr points;
+  double* powers;
+
+  static constexpr int kThreads = 64;
+
+  __device__ void run() const {
+    const long long i = thread_number();
+    if (i >= points.n) return;
+    const long long stop = points.bounds[i + 1];
+    double sum = 0;
+#pragma unroll 8
+    for (long long at = points.bounds[i]; at < stop; ++at) sum = norm.add(sum, points.values[at]);
+    powers[i] = sum;
+  }
+};
+
+// One thread for each row. A row of zeros stays one.
+struct SparseUnits {
+  Csr points;
+  double* units;
+
+  static constexpr int kThreads = 64;
+
+  __device__ void run() const {
+    const long long i = thread_number();
+    if (i >= points.n) return;
+    const long long start = points.bounds[i], count = points.bounds[i + 1] - start;
+    const double* row = points.values + start;
+    double largest = 0, square = 0;
+    for (long long k = 0; k < count; ++k) largest = max(largest, fabs(row[k]));
+    for (long long k = 0; k < count; ++k) square = Euclidean{}.add(square, row[k] / largest);
+    const double length = sqrt(square);
+    for (long long k = 0; k < count; ++k) {
+      units[start + k] = largest > 0 ? row[k] / largest / length : 0;
+    }
+  }
+};
+
+// Row i times a centre whose columns lie k apart, summed from left to right.
+__device__ __forceinline__ double center_product(const Csr& points, long long i,
+                                                 const double* center, int k) {
+  const long long stop = points.bounds[i + 1];
+  double sum = 0;
+#pragma unroll 4
+  for (long long at = points.bounds[i]; at < stop; ++at) {
+    sum += points.values[at] * center[(long long)points.columns[at] * k];
+  }
+  return sum;
+}
+
+// One thread for each row and centre, or with `labels` for each row and its own centre.
+struct SparseProducts {
+  Csr points;
+  const double* by_column;  // (column, k)
+  int k;
+  const int* labels;
+  double* products;
+
+  static constexpr int kThreads = 256;
+
+  __device__ void run() const {
+    const long long i = labels ? thread_number() : thread_number() / k;
+    if (i >= points.n) return;
+    const double* center = by_column + (labels ? labels[i] : thread_number() % k);
+    products[thread_number()] = center_product(points, i, center, k);
+  }
+};
+
+// The two least of a centre's square less twice its product, for the rows from `start` to `stop`.
+// A warp takes a row, and a lane every 32nd centre.
+struct LeastExcess {
+  Csr points;
+  const double* by_column;  // (column, k)
+  const double* squares;
+  int k;
+  int start;
+  int stop;
+  int* places;
+  double* first;
+  double* second;
+
+  static constexpr int kThreads = 256;
+
+  __device__ void run() const {
+    const long long i = start + thread_number() / kWarp;
+    if (i >= stop) return;
+    double lowest = infinity(), next = infinity();
+    int place = 0;
+    for (int j = lane_number(); j < k; j += kWarp) {
+      const double excess = squares[j] - 2 * center_product(points, i, by_column + j, k);
+      if (excess < lowest) {
+        next = lowest, lowest = excess, place = j;
+      } else if (excess < next) {
+        next = excess;
+      }
+    }
+    const double least = warp_min(lowest);
+    const int best = warp_min(lowest == least ? place : kIntMax);
+    next = warp_min(place == best && lowest == least ? next : lowest);
+    if (lane_number() == 0) places[i] = best, first[i] = least, second[i] = next;
+  }
+};
+
+// MoveRows of kmeans/sums.cu for sparse rows: a warp for each row, and a lane for each entry. The sums
+// are integers, so the order of the atomics does not show.
+struct MoveSparseRows {
+  Csr points;
+  const double* weights;  // may be null
+  const int* former;      // null while no row has a group
+  const int* labels;
+  int columns;
+  int limb_count;
+  double top_rounder;
+  long long* limbs;
+  unsigned long long* changed;
+
+  static constexpr int kThreads = 256;
+
+  __device__ void run() const {
+    const long long i = thread_number() / kWarp;
+    if (i >= points.n) return;
+    const int from = former ? former[i] : -1, to = labels[i];
+    if (from == to) return;
+    if (lane_number() == 0) atomicAdd(changed, 1ull);
+    const double weight = weights ? weights[i] : 1;
+    // The place after the row's last entry stands for the weight.
+    const long long last = points.bounds[i + 1];
+    for (long long at = points.bounds[i] + lane_number(); at <= last; at += kWarp) {
+      const int column = at < last ? points.columns[at] : columns;
+      double term = at < last ? weight * points.values[at] : weight, rounder = top_rounder;
+      for (int limb = limb_count - 1; limb >= 0; --limb, rounder *= 0x1p-32) {
+        const double rounded = term + rounder;
+        const long long units = __double_as_longlong(rounded) - __double_as_longlong(rounder);
+        term -= rounded - rounder;
+        if (units == 0) continue;
+        add(to, limb, column, units);
+        if (from >= 0) add(from, limb, column, -units);
+      }
+    }
+  }
+
+  __device__ void add(long long group, int limb, int column, long long units) const {
+    long long* sums = limbs + (group * limb_count + limb) * (columns + 1ll);
+    atomicAdd((unsigned long long*)sums + column, (unsigned long long)units);
+  }
+};
