@@ -5,10 +5,16 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gpuclust.backend.interface import Backend
 
 VARIABLE = "GPUCLUST_MEMORY_BUDGET"
 SCRATCH_SHARE = 4
 """One part in this many of a budget is for temporary tiles, which size themselves."""
+SURELY_FREE = 64 << 20
+"""A call that needs less does not ask the device for its free memory, which would take too long."""
 
 _SIZE = re.compile(r"(\d+\.?\d*(?:e\+?\d+)?) *(?:([kmgt])(i?))?b?")
 _limit: ContextVar[int | None] = ContextVar("gpuclust_memory_budget", default=None)
@@ -52,6 +58,18 @@ def scratch(available: int) -> int:
     """Return how much of these bytes temporary arrays may take."""
     allowed = limit()
     return available if allowed is None else min(available, allowed // SCRATCH_SHARE)
+
+
+def require_room(backend: "Backend", needed: int, subject: str, remedy: str) -> None:
+    """Raise MemoryError unless the `needed` bytes are free and within the caller's budget."""
+    if needed <= scratch(SURELY_FREE):
+        return
+    allowed = min(backend.free_bytes(), limit() or needed)
+    if needed > allowed:
+        raise MemoryError(
+            f"{subject} need about {in_words(needed)} on {backend.name}, but the memory "
+            f"budget, or what is free, is {in_words(allowed)}. {remedy}"
+        )
 
 
 def in_words(size: float) -> str:

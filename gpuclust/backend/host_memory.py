@@ -1,4 +1,4 @@
-"""The budget for temporary arrays on the host."""
+"""The memory of the host: how much is free, and its use by the CPU back end and the reference."""
 
 import contextlib
 import functools
@@ -6,7 +6,10 @@ import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
 
+import numpy as np
 import psutil
 
 from gpuclust.backend import budget
@@ -31,7 +34,7 @@ def free_bytes() -> int:
 
 
 def scratch_bytes() -> int:
-    """Return a quarter of that, or less under the caller's budget."""
+    """Return the budget for temporary arrays: a quarter of what is free, or less on request."""
     return budget.scratch(free_bytes() // 4)
 
 
@@ -74,3 +77,45 @@ def _control_groups() -> list[tuple[Path, tuple[str, ...]]]:
                 paths = [CONTROL_GROUPS / controller / each / file for each in (own, *own.parents)]
                 found += [(path, entries) for path in paths if path.exists()]
     return found
+
+
+class HostReader(NamedTuple):
+    """An `interface.device.Reader` of views, or of copies where the layout needs them.
+
+    The operating system reads ahead in a memory map.
+    """
+
+    X: np.ndarray
+    dtype: Any
+    bounds: np.ndarray
+
+    def read(self, number: int) -> np.ndarray:
+        rows = self.X[self.bounds[number] : self.bounds[number + 1]]
+        return np.asarray(rows, self.dtype, order="C")
+
+    def rest(self) -> None:
+        """Nothing is under way between reads."""
+
+    def close(self) -> None:
+        """Nothing is held between reads."""
+
+
+class HostMemory:
+    """An `interface.device.Memory` of NumPy arrays."""
+
+    xp: ModuleType = np
+
+    def asarray(self, array: Any, dtype: Any = None) -> np.ndarray:
+        return np.asarray(array, dtype, order="C")
+
+    def to_host(self, array: np.ndarray) -> np.ndarray:
+        return np.asarray(array)
+
+    def reader(self, X: np.ndarray, dtype: Any, bounds: np.ndarray, spare: int) -> HostReader:
+        return HostReader(X, dtype, bounds)
+
+    def free_bytes(self) -> int:
+        return free_bytes()
+
+    def scratch_bytes(self) -> int:
+        return scratch_bytes()

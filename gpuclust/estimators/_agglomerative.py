@@ -11,7 +11,7 @@ from gpuclust.algorithms.linkage.agglomerative import agglomerate
 from gpuclust.algorithms.spanning_tree import spanning_tree
 from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
-from gpuclust.backend.interface.linkage import Method
+from gpuclust.backend.interface.linkage import Linkage
 from gpuclust.backend.norms import Form
 from gpuclust.estimators._base import Estimator
 from gpuclust.hierarchy.cutting import cut_top
@@ -133,7 +133,7 @@ def _tree(job: Job, metric: Metric, method: str, matrix: Array) -> np.ndarray:
     backend = job.backend
     if method != "single":
         points, form = paired(job, metric, matrix, squared=method in _EUCLIDEAN_METHODS)
-        return agglomerate(backend, points, metric.p, form, Method[method.upper()])
+        return agglomerate(backend, points, metric.p, form, Linkage[method.upper()])
     if is_sparse(matrix) and metric.form == Form.GIVEN:
         points = metric.spanned(backend, metric.checked(job, matrix))
     else:

@@ -30,7 +30,7 @@ from gpuclust.algorithms.mixture.em import (
 )
 from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
-from gpuclust.backend.interface.mixture import Source
+from gpuclust.backend.interface.mixture import MomentSource
 from gpuclust.estimators._base import Estimator
 from gpuclust.inputs import footprint
 from gpuclust.inputs.arrays import read_array
@@ -239,7 +239,7 @@ class GaussianMixture(DensityMixin, Estimator):
 
     def _best(
         self,
-        source: Callable[[], Source],
+        source: Callable[[], MomentSource],
         d: int,
         start: Callable[[np.random.RandomState], Mixture],
     ) -> Fit:
@@ -258,7 +258,7 @@ class GaussianMixture(DensityMixin, Estimator):
         runs = (self._run(source(), i, next_start(), -math.inf) for i in range(self.n_init))
         return reduce(_likelier, runs)
 
-    def _run(self, source: Source, number: int, start: Mixture, bound: float) -> Fit:
+    def _run(self, source: MomentSource, number: int, start: Mixture, bound: float) -> Fit:
         began = last = time.perf_counter()
 
         def observe(iteration: int, change: float) -> None:

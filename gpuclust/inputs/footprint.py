@@ -8,8 +8,6 @@ from gpuclust.backend import budget
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.inputs.arrays import working_dtype
 
-# Asking a device for its free memory would be a noticeable part of a call that needs less.
-_SURELY_FREE = 64 << 20
 # Kernels, and the gaps between allocations, need the rest.
 _USABLE = 0.9
 _MOST_TILE_BYTES = 128 << 20
@@ -70,7 +68,7 @@ def shortfall(backend: Backend, matrix: np.ndarray, needed: int) -> int | None:
     allowed = budget.limit()
     if allowed is not None:
         allowed -= allowed // budget.SCRATCH_SHARE
-    if needed <= min(_SURELY_FREE, allowed or _SURELY_FREE):
+    if needed <= min(budget.SURELY_FREE, allowed or budget.SURELY_FREE):
         return None
     free = usable_bytes(backend)
     in_place = backend.xp is np and matrix.flags.c_contiguous

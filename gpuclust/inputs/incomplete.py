@@ -61,7 +61,7 @@ def keep_rows(
     backend, xp, is_matrix = job.backend, job.backend.xp, isinstance(metric, Precomputed)
     fallback = np.full(len(X), NOISE, np.int8)
     bounds = ordinary_bounds(matrix, X, metric.powers())
-    if unusual := backend.arrays.first_nonfinite_row(X, bounds) is not None:
+    if unusual := backend.arrays.first_row_outside(X, bounds) is not None:
         missing = backend.to_host(_rows_with(xp.isnan, X))
         if is_matrix and missing.any():
             raise InputError(

@@ -64,9 +64,9 @@ class Job(NamedTuple):
                 sizes = np.abs(matrix.astype(points.dtype, copy=False))
             if sizes.max() <= most and not sizes[sizes < least].any():
                 return
-        elif self.backend.arrays.first_nonfinite_row(points, bounds) is None:
+        elif self.backend.arrays.first_row_outside(points, bounds) is None:
             return
-        row = self.backend.arrays.first_nonfinite_row(points)
+        row = self.backend.arrays.first_row_outside(points)
         if row is not None:
             raise InputError(
                 f"{name} contains NaN or infinity, first in row {row} (counting from 0). "

@@ -208,7 +208,7 @@ class Cosine(Metric):
 
     def points(self, backend: Backend, X: Array, name: str = "X") -> Array:
         units = backend.arrays.unit_rows(X)
-        row = backend.arrays.first_nonfinite_row(units)
+        row = backend.arrays.first_row_outside(units)
         if row is not None:
             raise InputError(
                 f"{name} is all zeros in row {row} (counting from 0), which has no direction and "

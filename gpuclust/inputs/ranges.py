@@ -41,14 +41,14 @@ class Powers(NamedTuple):
     def check(self, backend: Backend, points: Array, name: str, beside: Array = None) -> None:
         """Refuse finite points that are too large, or too near each other or those `beside`."""
         least, most = self.ordinary(points)
-        row = backend.arrays.first_nonfinite_row(points, Magnitudes(0.0, most))
+        row = backend.arrays.first_row_outside(points, Magnitudes(0.0, most))
         if row is not None:
             raise InputError(
                 f"{name} holds a value of magnitude above {most:.3g} in row {row} (counting from "
                 f"0), so differences to the power {self.p:g} could overflow float64. Drop rows "
                 f"with extreme values, or divide {name}, and any radius, by a constant."
             )
-        if backend.arrays.first_nonfinite_row(points, Magnitudes(least, math.inf)) is None:
+        if backend.arrays.first_row_outside(points, Magnitudes(least, math.inf)) is None:
             return
         if self.limit is not None or self._loses_distances(backend, points, beside):
             small = "the radius and values" if self.limit is not None else "some distances"

@@ -4,7 +4,7 @@
 // Lowers `first` to the position of each value that is NaN, or not zero and of a magnitude outside
 // [least, most]. Both bounds are finite as a T. Threads stride the grid.
 template <class T>
-struct FirstNonfinite {
+struct FirstOutside {
   const T* values;
   long long size;
   double least;

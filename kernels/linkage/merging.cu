@@ -7,7 +7,7 @@
 #include "linkage/ward.cuh"
 #include "linkage/dissimilarities.cuh"
 
-enum class Method { kComplete, kAverage, kWeighted, kWard, kCentroid, kMedian };
+enum class Linkage { kComplete, kAverage, kWeighted, kWard, kCentroid, kMedian };
 
 struct TwoCheapest {
   Neighbor first{infinity(), kIntMax};
@@ -81,20 +81,20 @@ struct Merging {
 
   // The weight of the higher slot in a merge.
   __device__ double share(int merge) const {
-    const bool even = Method(method) == Method::kWeighted || Method(method) == Method::kMedian;
+    const bool even = Linkage(method) == Linkage::kWeighted || Linkage(method) == Linkage::kMedian;
     return even ? 0.5 : record(merge)[2] / (record(merge)[1] + record(merge)[2]);
   }
 
   // Lance and Williams: the cost from a merge's result to a cluster of this size.
   __device__ double combine(int merge, double to_lower, double to_higher, double size) const {
-    if (Method(method) == Method::kComplete) return max(to_lower, to_higher);
+    if (Linkage(method) == Linkage::kComplete) return max(to_lower, to_higher);
     const double cost = record(merge)[0], a = record(merge)[1], b = record(merge)[2];
-    if (Method(method) == Method::kWard) {
+    if (Linkage(method) == Linkage::kWard) {
       const double rise = (b + size) * (to_higher - to_lower) + size * (to_lower - cost);
       return to_lower + rise / (a + b + size);
     }
     const double w = share(merge), mean = to_lower + w * (to_higher - to_lower);
-    return Method(method) >= Method::kCentroid ? mean - w * (1 - w) * cost : mean;
+    return Linkage(method) >= Linkage::kCentroid ? mean - w * (1 - w) * cost : mean;
   }
 };
 
@@ -174,7 +174,7 @@ struct CentroidCosts {
   __device__ double between(const Merging& state, int i, int j, Entry = {}) const {
     const PointDissimilarities<Euclidean> pairs{{}, centroids, n, width, 2, (int)Form::kReduced};
     const double reduced = length_between(pairs, j, i);
-    if (Method(state.method) != Method::kWard) return reduced;
+    if (Linkage(state.method) != Linkage::kWard) return reduced;
     return reduced * ward_weight(state.sizes[i], state.sizes[j]);
   }
 };
@@ -238,7 +238,7 @@ struct ChoosePairs {
   // Empty slots have no partner, so nobody reads a size that another thread is changing.
   __device__ void run() const {
     const int first = state.counts[1];
-    const bool mutual = Method(state.method) < Method::kCentroid;
+    const bool mutual = Linkage(state.method) < Linkage::kCentroid;
     __syncthreads();  // everybody has read the count
     TwoCheapest cheapest;
     for (int s = threadIdx.x; s < state.n_slots; s += kThreads) {

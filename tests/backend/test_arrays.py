@@ -27,11 +27,11 @@ def test_asarray_does_not_copy_what_is_ready(backend):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("rows", [[0], [299], [257, 128, 129]])
-def test_first_nonfinite_row(backend, dtype, bad, rows):
+def test_first_row_outside(backend, dtype, bad, rows):
     X = np.full((300, 5), np.finfo(dtype).max)
-    assert backend.arrays.first_nonfinite_row(backend.asarray(X)) is None
+    assert backend.arrays.first_row_outside(backend.asarray(X)) is None
     X[rows, -1] = bad
-    assert backend.arrays.first_nonfinite_row(backend.asarray(X)) == min(rows)
+    assert backend.arrays.first_row_outside(backend.asarray(X)) == min(rows)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -102,6 +102,6 @@ def test_select_rows(backend, n, width, share):
 @pytest.mark.parametrize("value", [0.24, -4.5, np.nan])
 def test_first_row_outside_bounds(backend, dtype, value):
     X, bounds = np.tile(np.array([0, -0.25, 4], dtype), (700, 1)), Magnitudes(0.25, 4.0)
-    assert backend.arrays.first_nonfinite_row(backend.asarray(X), bounds) is None
+    assert backend.arrays.first_row_outside(backend.asarray(X), bounds) is None
     X[[333, 600], 1] = value
-    assert backend.arrays.first_nonfinite_row(backend.asarray(X), bounds) == 333
+    assert backend.arrays.first_row_outside(backend.asarray(X), bounds) == 333

@@ -109,7 +109,7 @@ def choices(capability):
         "MoveRows": [REALS, [2, 3, 4]],
         **dict.fromkeys(["Quantize", "CopyMarked"], (REALS,)),
         "MeasureSpread": [REALS, ["true", "false"]],
-        **dict.fromkeys(["FitKnots", "PackHalves", "FirstNonfinite", "OwnDistances"], (REALS,)),
+        **dict.fromkeys(["FitKnots", "PackHalves", "FirstOutside", "OwnDistances"], (REALS,)),
         **dict.fromkeys(["UnitRows", "HashRows", "PileStarts"], (ROWS,)),
         **dict.fromkeys(["SumPotentials", "DrawTrials", "TryTrials", "AddSeed"], (SEEDINGS,)),
     }

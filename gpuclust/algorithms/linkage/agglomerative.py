@@ -16,7 +16,7 @@ from gpuclust.algorithms.linkage.reciprocal import (
     merge_reciprocal,
 )
 from gpuclust.backend.interface import Array, Backend
-from gpuclust.backend.interface.linkage import Dissimilarities, Merging, Method, as_dissimilarities
+from gpuclust.backend.interface.linkage import Dissimilarities, Linkage, Merging, as_dissimilarities
 from gpuclust.backend.norms import Form
 from gpuclust.hierarchy.merging import linkage_matrix
 
@@ -29,11 +29,11 @@ _KEEP_FROM_COLUMNS = 24
 """From here on, keeping a distance between few centroids costs less than measuring it again."""
 
 
-def agglomerate(backend: Backend, points: Array, p: float, form: Form, method: Method) -> Array:
+def agglomerate(backend: Backend, points: Array, p: float, form: Form, method: Linkage) -> Array:
     """Return SciPy's matrix on the host. For `Form.GIVEN`, the float64 `points` are used up."""
     xp, n = backend.xp, len(points)
     if form == Form.GIVEN:
-        if method >= Method.WARD:
+        if method >= Linkage.WARD:
             points *= points
         rows = xp.arange(n, dtype=np.int32)
         pieces = [
@@ -43,18 +43,18 @@ def agglomerate(backend: Backend, points: Array, p: float, form: Form, method: M
         owners, sizes = _piles(backend, points)
         copies = xp.flatnonzero(owners != xp.arange(n, dtype=np.int32))
         pieces = [Edges(owners[copies], copies.astype(np.int32), xp.zeros(len(copies)))]
-        if method >= Method.WARD:
+        if method >= Linkage.WARD:
             pieces += _by_centroids(backend, points, sizes, method)
         else:
             pieces += _by_matrix(
                 backend, as_dissimilarities(xp, points, p, form), owners, sizes, method
             )
     first, second, costs = (xp.concatenate(column) for column in zip(*pieces, strict=True))
-    if method < Method.CENTROID:
+    if method < Linkage.CENTROID:
         order = costs.argsort(kind="stable")
         first, second, costs = first[order], second[order], costs[order]
     first, second, costs = map(backend.to_host, (first, second, costs))
-    heights = np.sqrt(np.maximum(costs, 0.0)) if method >= Method.WARD else costs
+    heights = np.sqrt(np.maximum(costs, 0.0)) if method >= Linkage.WARD else costs
     return linkage_matrix(first, second, heights)
 
 
@@ -80,7 +80,7 @@ def _piles(backend: Backend, points: Array) -> tuple[Array, Array]:
     return owners, sizes
 
 
-def _by_centroids(backend: Backend, points: Array, sizes: Array, method: Method) -> list[Edges]:
+def _by_centroids(backend: Backend, points: Array, sizes: Array, method: Linkage) -> list[Edges]:
     xp, n = backend.xp, len(points)
     centroids = points.astype(np.float64)
     # A large offset would cost the centroids their digits. By Sterbenz's lemma this shift is exact.
@@ -89,7 +89,7 @@ def _by_centroids(backend: Backend, points: Array, sizes: Array, method: Method)
     centroids -= backend.asarray(shift)
     pieces = []
     search = CentroidSearch(backend, centroids, sizes)
-    while method == Method.WARD:
+    while method == Linkage.WARD:
         pieces += merge_reciprocal(backend, search, FEW_CLUSTERS, _THIN_ROUND)
         count = len(xp.flatnonzero(sizes))
         if count <= FEW_CLUSTERS:
@@ -109,7 +109,7 @@ def _by_centroids(backend: Backend, points: Array, sizes: Array, method: Method)
 
 
 def _by_matrix(
-    backend: Backend, pairs: Dissimilarities, owners: Array, sizes: Array, method: Method
+    backend: Backend, pairs: Dissimilarities, owners: Array, sizes: Array, method: Linkage
 ) -> list[Edges]:
     xp, n = backend.xp, len(owners)
     rows = xp.flatnonzero(sizes).astype(np.int32)
@@ -117,14 +117,14 @@ def _by_matrix(
     fitting = max(math.isqrt(budget // 8), 1)
     if len(rows) <= fitting:
         pieces, matrix = [], _length_matrix(backend, pairs.take(rows))
-    elif method == Method.WEIGHTED:
+    elif method == Linkage.WEIGHTED:
         raise MemoryError(
             f"Weighted linkage of {len(rows):,} distinct rows needs a matrix of "
             f"{8e-9 * len(rows) ** 2:.3g} GB, and {backend.name} can spare {1e-9 * budget:.3g} GB. "
             "Choose average linkage, which goes on without a matrix, or another device."
         )
     else:
-        search = MemberSearch(backend, pairs, owners, sizes, method == Method.COMPLETE)
+        search = MemberSearch(backend, pairs, owners, sizes, method == Linkage.COMPLETE)
         pieces = merge_reciprocal(backend, search, fitting, 0.0)
         rows = xp.flatnonzero(sizes).astype(np.int32)
         matrix = search.matrix(rows)
@@ -142,7 +142,7 @@ def _length_matrix(backend: Backend, pairs: Dissimilarities) -> Array:
 
 
 def _merge_all(
-    backend: Backend, pairs: Dissimilarities, method: Method, sizes: Array, n: int, keep: int = 1
+    backend: Backend, pairs: Dissimilarities, method: Linkage, sizes: Array, n: int, keep: int = 1
 ) -> Edges:
     """Run rounds until at most `keep` clusters are left. `pairs.rows` names the slots."""
     xp, count = backend.xp, len(sizes)
@@ -163,7 +163,7 @@ def _merge_all(
     while len(slots := xp.flatnonzero(sizes).astype(np.int32)) > keep:
         progress.report("merging clusters", n - len(slots), n - 1)
         # Mutual pairs empty the slots fast at first, so that is when the list is worth renewing.
-        early = method < Method.CENTROID and len(slots) > 0.9 * count
+        early = method < Linkage.CENTROID and len(slots) > 0.9 * count
         rounds = min(4 if early else 32, len(slots) - 1, 1 + _SLICE_TERMS // terms)
         backend.linkage.merge_rounds(pairs, method, state, slots, rounds)
     # Little beside the rounds, and on a GPU each of these operations would first be compiled.

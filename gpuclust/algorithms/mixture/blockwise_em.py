@@ -28,7 +28,7 @@ class BlockMixtures:
         self._divisors = largest, math.fsum(blocks.map(_weight, largest)) / blocks.n_rows
 
     def moments(self, densities: Densities, anchors: Anchors) -> Moments:
-        """Return the moments of all rows: the `Source` of `EM`."""
+        """Return the moments of all rows: the `MomentSource` of `EM`."""
         return self._blocks.total(Moments.plus, _moments, self._divisors, densities, anchors)
 
     def draw(self, method: str, rng: np.random.RandomState) -> Mixture:

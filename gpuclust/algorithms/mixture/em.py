@@ -1,6 +1,6 @@
 """Gaussian mixtures by expectation-maximisation (Dempster, Laird and Rubin 1977).
 
-EM sees the data only through a `Source` of moments, which add over blocks of rows, so the rows may
+EM sees the data only through a `MomentSource`. Moments add over blocks of rows, so the rows may
 be in memory, on disk or on other machines. Everything else is small, and stays on the host.
 
 Sums of squares about a distant point cancel. So the fast forms, which measure every component from
@@ -23,8 +23,8 @@ from gpuclust.backend.interface.mixture import (
     Densities,
     Gaussians,
     Moments,
+    MomentSource,
     Quadratics,
-    Source,
 )
 
 MATRIX_KINDS = ("full", "tied")
@@ -120,7 +120,7 @@ class Estimates(NamedTuple):
 class EM:
     """Iterations over the rows of one source. `reg_covar` is added to every variance."""
 
-    def __init__(self, source: Source, reg_covar: float) -> None:
+    def __init__(self, source: MomentSource, reg_covar: float) -> None:
         self._source, self._reg_covar = source, reg_covar
         self._whole: Estimates | None = None
 

@@ -27,8 +27,8 @@ def sample_rows(X: np.ndarray, count: int) -> np.ndarray:
     return X[np.random.default_rng(0).choice(len(X), count, replace=False)]
 
 
-def first_nonfinite_row(X: np.ndarray, bounds: Magnitudes = FINITE) -> int | None:
-    """See `ArrayPrimitives.first_nonfinite_row`."""
+def first_row_outside(X: np.ndarray, bounds: Magnitudes = FINITE) -> int | None:
+    """See `ArrayPrimitives.first_row_outside`."""
     found, (least, most) = [], np.array(bounds.within(X.dtype), X.dtype)
 
     def check(start: int, stop: int) -> None:

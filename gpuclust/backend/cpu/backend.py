@@ -13,12 +13,12 @@ from gpuclust.backend.cpu import (
     spanning_tree,
     sparse,
 )
-from gpuclust.backend.host import Host
+from gpuclust.backend.host_memory import HostMemory
 from gpuclust.backend.interface import Backend
 from gpuclust.backend.sparse.backend import SparseBackend
 
 
-class CpuBackend(Host):
+class CpuBackend(HostMemory):
     """See `gpuclust.backend.interface.Backend`."""
 
     name = "cpu"

@@ -16,8 +16,8 @@ from gpuclust.backend.interface.mixture import (
     Densities,
     Gaussians,
     Moments,
+    MomentSource,
     Quadratics,
-    Source,
 )
 from gpuclust.jit.threads import claim_cores, run_slices
 
@@ -45,7 +45,7 @@ def posteriors(X: np.ndarray, densities: Densities) -> tuple[np.ndarray, np.ndar
     return log_likelihoods, responsibilities
 
 
-def moments(X: np.ndarray, weights: np.ndarray | None) -> Source:
+def moments(X: np.ndarray, weights: np.ndarray | None) -> MomentSource:
     """See `MixturePrimitives.moments`."""
     return partial(_moments, X, weights)
 

@@ -15,12 +15,12 @@ _SPREAD_THREADS = 256
 _SPREAD_BLOCKS = 4
 
 
-def first_nonfinite_row(device: Device, X: Array, bounds: Magnitudes = FINITE) -> int | None:
-    """See `ArrayPrimitives.first_nonfinite_row`."""
+def first_row_outside(device: Device, X: Array, bounds: Magnitudes = FINITE) -> int | None:
+    """See `ArrayPrimitives.first_row_outside`."""
     first = device.all_ones(1, np.uint64)
     threads = min(X.size, 2048 * device.multiprocessors)
     limits = bounds.within(X.dtype)._asdict()
-    device.each("FirstNonfinite", threads, values=X, size=X.size, first=first, **limits)
+    device.each("FirstOutside", threads, values=X, size=X.size, first=first, **limits)
     position = int(first.get()[0])
     return None if position == _NOWHERE else position // X.shape[1]
 

@@ -58,7 +58,7 @@ def posteriors(device: Device, X: Array, densities: Densities) -> tuple[Array, A
 
 
 class CudaMoments:
-    """The `Source` of some points."""
+    """The `MomentSource` of some points."""
 
     def __init__(self, device: Device, X: Array, weights: Array | None) -> None:
         self._prepare = partial(_Pass, device, X, weights)

@@ -17,7 +17,7 @@ class Spread(NamedTuple):
 class ArrayPrimitives(Protocol):
     """`backend.arrays`."""
 
-    def first_nonfinite_row(self, X: Array, bounds: Magnitudes = FINITE) -> int | None:
+    def first_row_outside(self, X: Array, bounds: Magnitudes = FINITE) -> int | None:
         """Return the first row of a float matrix that holds NaN, or a value outside `bounds`."""
 
     def unit_rows(self, X: Array) -> Array:

@@ -47,7 +47,7 @@ class WithinClusters(NamedTuple):
     greatest: Any
 
 
-class Method(IntEnum):
+class Linkage(IntEnum):
     """The cost of joining two clusters. `kernels/linkage/merging.cu` has the same numbers.
 
     From WARD on, costs are squared distances. From CENTROID on, a merge can make others cheaper, so
@@ -122,7 +122,7 @@ class LinkagePrimitives(Protocol):
         """
 
     def merge_rounds(
-        self, points: Dissimilarities, method: Method, state: Merging, slots: Array, rounds: int
+        self, points: Dissimilarities, method: Linkage, state: Merging, slots: Array, rounds: int
     ) -> None:
         """Advance `state` by some rounds. The ascending int32 `slots` include all occupied ones.
 

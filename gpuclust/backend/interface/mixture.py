@@ -74,7 +74,7 @@ class Moments(NamedTuple):
         return Moments._make(map(operator.add, self, other))
 
 
-Source: TypeAlias = Callable[[Densities | Array, Anchors], Moments]
+MomentSource: TypeAlias = Callable[[Densities | Array, Anchors], Moments]
 """Sums the moments of fixed rows, in one pass and in an order that is fixed for each device.
 
 The first argument gives the responsibilities, or is their (n, k) matrix: then the likelihood is 0.
@@ -87,5 +87,5 @@ class MixturePrimitives(Protocol):
     def posteriors(self, X: Array, densities: Densities) -> tuple[Array, Array]:
         """Return each point's log-likelihood, and the (n, k) responsibilities, in float64."""
 
-    def moments(self, X: Array, weights: Array | None) -> Source:
+    def moments(self, X: Array, weights: Array | None) -> MomentSource:
         """Prepare passes over these points. The result may hold scratch memory between them."""

@@ -43,7 +43,7 @@ def lane_sum(terms: np.ndarray) -> np.ndarray:
     return lanes[..., 0]
 
 
-def first_nonfinite_row(X: Array, bounds: Magnitudes = FINITE) -> int | None:
+def first_row_outside(X: Array, bounds: Magnitudes = FINITE) -> int | None:
     least, most = np.array(bounds.within(X.dtype), X.dtype)
     sizes = np.abs(as_float64(X))
     inside = (sizes == 0) | ((least <= sizes) & (sizes <= most))

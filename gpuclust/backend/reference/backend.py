@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpuclust.backend.host import Host
+from gpuclust.backend.host_memory import HostMemory
 from gpuclust.backend.interface import Backend
 from gpuclust.backend.reference import (
     arrays,
@@ -16,7 +16,7 @@ from gpuclust.backend.reference import (
 )
 
 
-class ReferenceBackend(Host):
+class ReferenceBackend(HostMemory):
     """See `gpuclust.backend.interface.Backend`."""
 
     name = "reference"

@@ -6,8 +6,8 @@ import numpy as np
 
 from gpuclust.backend.interface.linkage import (
     Dissimilarities,
+    Linkage,
     Merging,
-    Method,
     Partners,
     WithinClusters,
 )
@@ -60,9 +60,9 @@ def ward_partners(
 
 
 def merge_rounds(
-    points: Dissimilarities, method: Method, state: Merging, slots: np.ndarray, rounds: int
+    points: Dissimilarities, method: Linkage, state: Merging, slots: np.ndarray, rounds: int
 ) -> None:
-    if method >= Method.CENTROID:  # each merge takes a round, and each round a matrix
+    if method >= Linkage.CENTROID:  # each merge takes a round, and each round a matrix
         require_small(len(slots), len(slots), len(slots) // 64)
     for _ in range(rounds):
         live = np.flatnonzero(state.sizes)
@@ -73,34 +73,34 @@ def merge_rounds(
             costs = points.values[np.ix_(live, live)]
         else:
             costs = _between(points, live, live)
-            if method == Method.WARD:
+            if method == Linkage.WARD:
                 costs = ward_costs(costs, state.sizes[live], state.sizes[live])
         np.fill_diagonal(costs, np.inf)
         partners = costs.argmin(axis=1)
         mutual = [(costs[a, b], a, b) for a, b in enumerate(partners) if a < b and partners[b] == a]
         state.counts[0] = state.counts[1]
-        for cost, a, b in [min(mutual)] if method >= Method.CENTROID else mutual:
+        for cost, a, b in [min(mutual)] if method >= Linkage.CENTROID else mutual:
             _merge(points, method, state, cost, live[a], live[b])
 
 
 def _merge(
-    points: Dissimilarities, method: Method, state: Merging, cost: float, low: int, high: int
+    points: Dissimilarities, method: Linkage, state: Merging, cost: float, low: int, high: int
 ) -> None:
     sizes, values, (first_of_round, number, _) = state.sizes, points.values, state.counts
     a, b = sizes[low], sizes[high]
-    share = 0.5 if method in (Method.WEIGHTED, Method.MEDIAN) else b / (a + b)
+    share = 0.5 if method in (Linkage.WEIGHTED, Linkage.MEDIAN) else b / (a + b)
     if points.form != Form.GIVEN:
         values[:, low] += share * (values[:, high] - values[:, low])
     else:
         to_low, to_high = values[low], values[high]
-        if method == Method.COMPLETE:
+        if method == Linkage.COMPLETE:
             joined = np.maximum(to_low, to_high)
-        elif method == Method.WARD:
+        elif method == Linkage.WARD:
             rise = (b + sizes) * (to_high - to_low) + sizes * (to_low - cost)
             joined = to_low + rise / (a + b + sizes)
         else:
             joined = to_low + share * (to_high - to_low)
-            joined -= share * (1 - share) * cost if method >= Method.CENTROID else 0.0
+            joined -= share * (1 - share) * cost if method >= Linkage.CENTROID else 0.0
         values[low] = values[:, low] = joined
     state.merged[number], state.records[number] = (low, high, first_of_round), (cost, a, b)
     sizes[low], sizes[high], state.counts[1] = a + b, 0.0, number + 1

@@ -7,8 +7,8 @@ from gpuclust.backend.interface.mixture import (
     Anchors,
     Densities,
     Moments,
+    MomentSource,
     Quadratics,
-    Source,
 )
 from gpuclust.backend.reference.arrays import as_float64, require_small
 
@@ -35,7 +35,7 @@ def posteriors(
     return (largest + np.log(totals))[:, 0], shares / totals
 
 
-def moments(X: np.ndarray, weights: np.ndarray | None) -> Source:
+def moments(X: np.ndarray, weights: np.ndarray | None) -> MomentSource:
     X, factors = as_float64(X), np.ones(len(X)) if weights is None else weights
 
     def source(members: Densities | np.ndarray, anchors: Anchors) -> Moments:

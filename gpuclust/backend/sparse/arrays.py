@@ -12,10 +12,10 @@ from gpuclust.backend.sparse.loops import SparseDevice, SparseLoops
 from gpuclust.backend.sparse.rows import SparseRows
 
 
-def first_nonfinite_row(
+def first_row_outside(
     device: SparseDevice, X: SparseRows, bounds: Magnitudes = FINITE
 ) -> int | None:
-    entry = device.dense.arrays.first_nonfinite_row(X.values[:, None], bounds) if X.size else None
+    entry = device.dense.arrays.first_row_outside(X.values[:, None], bounds) if X.size else None
     return None if entry is None else int(X.owners()[entry])
 
 

@@ -14,11 +14,11 @@ Angular rows
 import math
 from typing import NamedTuple, Protocol
 
+from gpuclust.backend.budget import require_room
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.density import Ordering
 from gpuclust.backend.interface.kmeans import Grid, GroupSums
 from gpuclust.backend.interface.search import Index
-from gpuclust.backend.sparse.room import require_room
 from gpuclust.backend.sparse.rows import SparseRows, compressed
 
 UNDERFLOW = 1e-300

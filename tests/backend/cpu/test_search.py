@@ -208,7 +208,7 @@ def test_row_primitives_across_slices():
     X = np.ones((300_000, 4))
     assert_array_equal(cpu.arrays.unit_rows(X), 0.5)
     X[[200_000, 290_000], 2] = np.nan
-    assert cpu.arrays.first_nonfinite_row(X) == 200_000
+    assert cpu.arrays.first_row_outside(X) == 200_000
 
 
 def test_distances_across_tiles():

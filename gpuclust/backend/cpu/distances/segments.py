@@ -1,4 +1,4 @@
-"""Distances reduced over runs of points. `CpuSegments` reduces the tiles of any `Source`."""
+"""Distances reduced over runs of points. `CpuSegments` reduces the tiles of any `TileSource`."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from gpuclust.backend.cpu.distances.tiles import (
     CustomSource,
     DifferenceSource,
     ProductSource,
-    Source,
+    TileSource,
 )
 from gpuclust.backend.interface.distances import Band
 from gpuclust.backend.norms import Custom, Form
@@ -29,7 +29,7 @@ class CpuSegments:
     No run crosses a tile, so each entry of a band comes from one tile, whichever thread takes it.
     """
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: TileSource) -> None:
         self._source, self.stride = source, host_memory.tile_side(SIDE)
 
     def bands(self, bounds: np.ndarray, extremes: bool) -> Iterator[Band]:

@@ -23,7 +23,7 @@ _WIDEST_EXACT = 32
 """Up to this width, writing a matrix costs about as much as its exact differences."""
 
 
-class Source(Protocol):
+class TileSource(Protocol):
     """Produces lengths from `n` rows to columns, which are the same points if `symmetric`."""
 
     n: int

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backend.cpu.linkage.dissimilarities import TILE, cost_of_pair, measure_squares, plain
-from gpuclust.backend.interface.linkage import NOBODY, Dissimilarities, Merging, Method
+from gpuclust.backend.interface.linkage import NOBODY, Dissimilarities, Linkage, Merging
 from gpuclust.backend.norms import Form
 from gpuclust.jit.compiler import compiled, inlined
 from gpuclust.jit.formulas import precedes, ward_weight
@@ -20,7 +20,7 @@ _SLICE_TERMS = SLICE_TERMS // 8
 
 
 def merge_rounds(
-    points: Dissimilarities, method: Method, state: Merging, slots: np.ndarray, rounds: int
+    points: Dissimilarities, method: Linkage, state: Merging, slots: np.ndarray, rounds: int
 ) -> None:
     """See `LinkagePrimitives.merge_rounds`."""
     budget, points, kind = _SLICE_TERMS // cost_of_pair(points), plain(points), int(method)
@@ -97,21 +97,21 @@ class _Merge(NamedTuple):
 @inlined
 def _read_merge(method: int, state: Merging, merge: int) -> _Merge:
     cost, a, b = state.records[merge, 0], state.records[merge, 1], state.records[merge, 2]
-    halves = method == Method.WEIGHTED.value or method == Method.MEDIAN.value
+    halves = method == Linkage.WEIGHTED.value or method == Linkage.MEDIAN.value
     return _Merge(cost, a, b, 0.5 if halves else b / (a + b))
 
 
 @inlined
 def _combine(method: int, merge: _Merge, to_lower: float, to_higher: float, size: float) -> float:
     """Apply Lance and Williams's rule: the cost from a merge's result to a cluster of this size."""
-    if method == Method.COMPLETE.value:
+    if method == Linkage.COMPLETE.value:
         return max(to_lower, to_higher)
     cost, a, b, w = merge
-    if method == Method.WARD.value:
+    if method == Linkage.WARD.value:
         rise = (b + size) * (to_higher - to_lower) + size * (to_lower - cost)
         return to_lower + rise / (a + b + size)
     mean = to_lower + w * (to_higher - to_lower)
-    return mean - w * (1 - w) * cost if method >= Method.CENTROID.value else mean
+    return mean - w * (1 - w) * cost if method >= Linkage.CENTROID.value else mean
 
 
 @inlined
@@ -173,7 +173,7 @@ def _measure_costs(
             kept = state.squares[queries[place]][start:stop]
             for s in range(len(kept)):
                 tile[place, s] = kept[s]
-    if method == Method.WARD.value:
+    if method == Linkage.WARD.value:
         for place in range(len(queries)):
             size, others, out = state.sizes[queries[place]], state.sizes[start:stop], tile[place]
             for s in range(len(others)):
@@ -209,7 +209,7 @@ def _choose_pairs(points: Dissimilarities, method: int, state: Merging, slots: n
     for s in range(len(slots)):
         a = slots[s]
         b = state.partners[a, 0]
-        if method >= Method.CENTROID.value:
+        if method >= Linkage.CENTROID.value:
             # The test that nearly always fails comes first, so that it is predicted.
             if (state.costs[a, 0] < least or cheapest < 0) and a < b < NOBODY:
                 cheapest, least = a, state.costs[a, 0]
@@ -306,7 +306,7 @@ def _list_stale(
         if (costs[i, 0] < cheapest) & ~unknown:
             cheapest = costs[i, 0]
     # Where only the cheapest pair merges, a slot can wait until its bound is that low.
-    waits = on_centroids and method >= Method.CENTROID.value
+    waits = on_centroids and method >= Linkage.CENTROID.value
     for place in range(count):
         if not (waits and costs[stale[place], 0] > cheapest):
             stale[state.counts[2]] = stale[place]

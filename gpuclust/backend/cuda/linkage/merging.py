@@ -4,14 +4,14 @@ from gpuclust.backend.cuda.device import Device
 from gpuclust.backend.cuda.rounds import Rounds
 from gpuclust.backend.cuda.structs import pack
 from gpuclust.backend.interface import Array
-from gpuclust.backend.interface.linkage import Dissimilarities, Merging, Method
+from gpuclust.backend.interface.linkage import Dissimilarities, Linkage, Merging
 from gpuclust.backend.norms import Form
 
 
 def merge_rounds(
     device: Device,
     points: Dissimilarities,
-    method: Method,
+    method: Linkage,
     state: Merging,
     slots: Array,
     rounds: int,

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gpuclust.backend.budget import require_room
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.distances import TOLERANCE
 from gpuclust.backend.sparse.loops import (
@@ -17,7 +18,6 @@ from gpuclust.backend.sparse.loops import (
     SparseLoops,
     rounding_error,
 )
-from gpuclust.backend.sparse.room import require_room
 from gpuclust.backend.sparse.rows import SparseRows, compressed, dense
 
 
