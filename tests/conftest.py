@@ -11,6 +11,7 @@ import pytest
 
 from gpuclust.backend.cuda import discovery
 from gpuclust.cli.main import main
+from tests.backend.both import with_reference
 from tests.emulator import emulate
 
 CPU = pytest.param("cpu", id="cpu")
@@ -82,6 +83,12 @@ def backend(device):
     from gpuclust.backend.cpu.backend import CpuBackend
 
     return CpuBackend()
+
+
+@pytest.fixture
+def both(backend):
+    """Each back end beside the reference: see `tests.backend.both`. It takes sparse rows too."""
+    return with_reference(backend.with_sparse_rows())
 
 
 @pytest.fixture(params=EVERY_CARD)

@@ -1,15 +1,13 @@
-"""Spanning trees and their primitives, against Kruskal's method on the full matrix."""
+"""Spanning trees, against Kruskal's method on the full matrix."""
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 from scipy.cluster.hierarchy import DisjointSet, is_valid_linkage, linkage
 
 from gpuclust.algorithms.spanning_tree import spanning_tree
 from gpuclust.backend.cpu.backend import CpuBackend
 from gpuclust.backend.cpu.search import tree as tree_module
 from gpuclust.backend.cpu.search.tree import Tree
-from gpuclust.backend.interface.spanning_tree import OutgoingEdges
 from gpuclust.hierarchy.merging import linkage_matrix
 from tests import oracles
 from tests.backend import hard_points as hard
@@ -63,35 +61,6 @@ def test_infinite_distances_and_few_rows(backend, n):
     assert edges_of(backend, tree) == kruskal(reduced, np.zeros(n))
 
 
-def test_edges_with_cycles_and_loops_join_under_the_lowest_node(backend):
-    first, second = np.int32([6, 4, 1, 2, 5, 5]), np.int32([4, 1, 6, 2, 3, 3])
-    roots = backend.spanning_tree.connected_components(
-        8, backend.asarray(first), backend.asarray(second)
-    )
-    assert backend.to_host(roots).tolist() == [0, 1, 2, 3, 1, 3, 1, 7]
-
-
-def test_one_round_follows_its_definition(backend):
-    labels, far_ends = np.int32([0, 0, 1, 1, 2, 3, 3]), np.int32([2, 4, 0, -1, 5, 4, -1])
-    weights, floors = np.array([2, 2, 2, np.inf, 1, 1, np.inf]), np.array([1.0, 2, 2, 2, 1, 0, 1])
-    edges = OutgoingEdges(*map(backend.asarray, (far_ends, weights / 2, weights)))
-    labels, floors = backend.asarray(labels), backend.asarray(floors)
-    doubts = backend.spanning_tree.plan_round(labels, 4, edges, floors)
-    choosing, rows, bounds = map(backend.to_host, doubts)
-    assert (choosing.tolist(), sorted(rows), bounds.tolist()) == (
-        [1, 1, 1, 0],
-        [0, 3],
-        [2, 2, 1, 1],
-    )
-
-    found = OutgoingEdges(*map(backend.asarray, (np.int32([6, -1]), [0.5, 9.0], [2.0, 3.0])))
-    backend.spanning_tree.record_edges(backend.asarray([3, 0], np.int32), found, edges, floors)
-    assert backend.to_host(floors).tolist() == [3, 2, 2, 2, 1, 0, 1]
-    labels, taken = backend.spanning_tree.contract(labels, doubts.choosing, edges)
-    assert sorted(edges_of(backend, taken)) == [(1, 4, 5), (2, 0, 2), (2, 3, 6)]
-    assert not backend.to_host(labels).any()
-
-
 def test_piles_of_duplicates_cost_no_visits_for_each_pair(monkeypatch):
     """The traversal stops after a fixed amount of work, so the number of its runs measures that."""
     runs, walk = [], Tree._walk
@@ -114,24 +83,6 @@ def test_an_asymmetric_matrix_still_gives_a_tree(backend):
         backend.to_host, spanning_tree(backend, index_of(backend, D, D, "matrix"), 60)
     )
     assert is_valid_linkage(linkage_matrix(first, second, np.arange(59.0)))
-
-
-@pytest.mark.parametrize(("traversal", "width"), TRAVERSALS)
-@pytest.mark.parametrize("kind", [hard.blobs, hard.duplicates])
-def test_every_row_finds_its_nearest_foreign_point(backend, kind, traversal, width):
-    X = hard.points(kind, 161, width, np.float32)
-    reduced = oracles.reduced_distances(X)
-    index = index_of(backend, X, reduced, traversal)
-    labels = np.random.default_rng(1).integers(3, size=161, dtype=np.int32)
-    apart = np.where(labels[:, None] == labels, np.inf, reduced)
-    for rows in (None, np.arange(160, 0, -3, dtype=np.int32)):
-        asked = None if rows is None else backend.asarray(rows)
-        found = backend.spanning_tree.outgoing_edges(index, backend.asarray(labels), asked)
-        want = apart if rows is None else apart[rows]
-        assert_array_equal(backend.to_host(found.rows), want.argmin(axis=1))
-        assert_array_equal(backend.to_host(found.reduced), want.min(axis=1))
-    alone = backend.spanning_tree.outgoing_edges(index, backend.asarray(np.zeros(161, np.int32)))
-    assert (backend.to_host(alone.rows) == -1).all()
 
 
 def test_sorted_edges_give_scipys_single_linkage():

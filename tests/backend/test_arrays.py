@@ -1,4 +1,4 @@
-"""The contract of the primitives that need no index, on every back end."""
+"""Single passes over the rows of a matrix, on every back end."""
 
 import math
 
@@ -7,8 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuclust.backend.norms import Magnitudes
-from tests import oracles
-from tests.backend.hard_points import KINDS, blobs, points
+from tests.backend.hard_points import blobs, points
 
 
 def test_asarray_makes_any_layout_contiguous(backend):
@@ -27,22 +26,11 @@ def test_asarray_does_not_copy_what_is_ready(backend):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("rows", [[0], [299], [257, 128, 129]])
-def test_first_row_outside(backend, dtype, bad, rows):
+def test_first_row_outside(both, dtype, bad, rows):
     X = np.full((300, 5), np.finfo(dtype).max)
-    assert backend.arrays.first_row_outside(backend.asarray(X)) is None
+    assert both.arrays.first_row_outside(X) is None
     X[rows, -1] = bad
-    assert backend.arrays.first_row_outside(backend.asarray(X)) == min(rows)
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("columns", [1, 33])
-def test_unit_rows_follow_the_stated_order(backend, dtype, columns):
-    X = points(blobs, 129, columns, dtype)
-    scaled = X.astype(np.float64) / np.abs(X).max(axis=1, keepdims=True)
-    want = scaled / np.sqrt(oracles.reduced_distances(scaled, np.zeros((1, columns))))
-    assert_array_equal(
-        backend.to_host(backend.arrays.unit_rows(backend.asarray(X))), want, strict=True
-    )
+    assert both.arrays.first_row_outside(X) == min(rows)
 
 
 @pytest.mark.parametrize(
@@ -55,53 +43,56 @@ def test_unit_rows_of_extreme_size(backend, dtype, scale):
     assert_allclose(got, [[0.6, 0, -0.8], [np.nan] * 3], rtol=1e-15)
 
 
-def distances(backend, X, Y, p):
-    return backend.to_host(backend.distances.reduced(backend.asarray(X), backend.asarray(Y), p))
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("value", [0.24, -4.5, np.nan])
+def test_first_row_outside_bounds(both, dtype, value):
+    X, bounds = np.tile(np.array([0, -0.25, 4], dtype), (700, 1)), Magnitudes(0.25, 4.0)
+    assert both.arrays.first_row_outside(X, bounds) is None
+    X[[333, 600], 1] = value
+    assert both.arrays.first_row_outside(X, bounds) == 333
 
 
-@pytest.mark.parametrize(
-    ("p", "x_dtype", "y_dtype"),
-    [
-        (2, "float32", "float32"),
-        (1, "float32", "float64"),
-        (math.inf, "float64", "float32"),
-        (3, "float64", "float64"),
-    ],
-)
-@pytest.mark.parametrize("kind", KINDS)
-def test_distances_are_exact(backend, p, x_dtype, y_dtype, kind):
-    X, Y = points(kind, 65, 17, x_dtype), points(kind, 33, 17, y_dtype)
-    assert_array_equal(distances(backend, X, Y, p), oracles.reduced_distances(X, Y, p), strict=True)
-
-
-@pytest.mark.parametrize("shape", [(1, 1, 1), (129, 31, 2), (32, 1025, 3), (3, 128, 300)])
-def test_distances_beside_tile_boundaries(backend, shape):
-    m, n, columns = shape
-    X, Y = points(blobs, m, columns, "float32"), points(blobs, n, columns, "float32", seed=1)
-    assert_array_equal(distances(backend, X, Y, 2), oracles.reduced_distances(X, Y), strict=True)
-
-
-def test_distances_under_a_fractional_power(backend):
-    X = points(blobs, 40, 5, "float64")
-    assert_allclose(distances(backend, X, X, 1.5), oracles.reduced_distances(X, X, 1.5), rtol=1e-14)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("columns", [1, 33])
+def test_unit_rows(both, dtype, columns):
+    units = both.arrays.unit_rows(points(blobs, 129, columns, dtype))
+    assert_allclose(np.linalg.norm(units, axis=1), 1, 1e-15)
 
 
 @pytest.mark.parametrize("share", [0, 0.4, 1])
 @pytest.mark.parametrize(("n", "width"), [(1, 1), (64, 3), (301, 70)])
-def test_select_rows(backend, n, width, share):
+def test_select_rows(both, n, width, share):
     rng = np.random.default_rng(0)
-    X, mask = rng.random((n, width), np.float32), rng.random(n) < share
-    rows, copies = map(
-        backend.to_host, backend.arrays.select_rows(*map(backend.asarray, (X, mask)))
-    )
-    np.testing.assert_array_equal(rows, np.flatnonzero(mask), strict=True)
-    np.testing.assert_array_equal(copies, X[mask], strict=True)
+    both.arrays.select_rows(rng.random((n, width), np.float32), rng.random(n) < share)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("value", [0.24, -4.5, np.nan])
-def test_first_row_outside_bounds(backend, dtype, value):
-    X, bounds = np.tile(np.array([0, -0.25, 4], dtype), (700, 1)), Magnitudes(0.25, 4.0)
-    assert backend.arrays.first_row_outside(backend.asarray(X), bounds) is None
-    X[[333, 600], 1] = value
-    assert backend.arrays.first_row_outside(backend.asarray(X), bounds) == 333
+@pytest.mark.parametrize("shape", [(1, 1), (30011, 3), (130, 70), (3, 5000)])
+def test_spread(both, shape):
+    X = np.random.default_rng(3).normal(size=shape)
+    X[:, 0] += 1e9
+    X[-1, 1:2] = 0
+    assert both.arrays.spread(X, False) == (abs(X[X != 0]).min(), abs(X).max(), 0)
+    variance = both.arrays.spread(X, True, rtol=1e-11).variance
+    assert variance == pytest.approx((X - X[0]).var(axis=0).mean(), rel=1e-11)
+
+
+def test_spread_of_zeros(both):
+    assert both.arrays.spread(np.zeros((5, 2)), True) == (math.inf, 0, 0)
+
+
+@pytest.mark.parametrize("row", [0, 333])
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_spread_shows_what_is_not_finite(backend, value, row):
+    X = np.random.default_rng(3).normal(size=(500, 3)).astype(np.float32)
+    X[row, 1] = value
+    assert [backend.arrays.spread(backend.asarray(X), v).largest for v in (False, True)] == [
+        math.inf
+    ] * 2
+
+
+@pytest.mark.parametrize("size", [1, 33, 70001])
+def test_total(both, size):
+    values, weights = np.random.default_rng(5).lognormal(0, 3, (2, size))
+    total = both.arrays.total(values, weights)
+    assert total == both.arrays.total(values * weights, None)
+    assert total == pytest.approx(math.fsum(values * weights), rel=1e-14)

@@ -1,64 +1,95 @@
-"""The primitives over true distances. `merge_rounds` is tested through the linkages."""
-
-import itertools
+"""The steps of agglomerative linkages and of DIANA, against the reference."""
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from gpuclust.backend.interface.linkage import NOBODY, Partners, as_dissimilarities
+from gpuclust.backend.interface.linkage import (
+    NOBODY,
+    Linkage,
+    Merging,
+    Partners,
+    as_dissimilarities,
+)
 from gpuclust.backend.norms import Form
-from tests.tree_oracles import splinter
+from tests.backend import hard_points as hard
+from tests.backend.both import OnHost
 
 X = np.random.default_rng(0).normal(size=(531, 3))
 D = cdist(X, X)
 STARTS = np.array([0, 3, 5, 130, 531], np.int32)
-RUNS = [slice(*ends) for ends in itertools.pairwise(STARTS)]
 
 
-@pytest.fixture(params=[Form.ROOT, Form.GIVEN])
-def pairs(request, backend):
-    values = backend.asarray(D if request.param == Form.GIVEN else X)
-    return as_dissimilarities(backend.xp, values, 2.0, request.param)
+@pytest.fixture(params=[Form.ROOT, Form.GIVEN], ids=["points", "matrix"])
+def points(request):
+    return as_dissimilarities(np, D if request.param == Form.GIVEN else X, 2.0, request.param)
 
 
-def test_lengths(backend, pairs):
-    rows, out = np.arange(500, 1, -15, dtype=np.int32), backend.xp.empty((34, 531), np.float64)
-    backend.linkage.distance_rows(pairs, backend.asarray(rows), out)
-    assert_allclose(backend.to_host(out), D[rows], 1e-15)
+def test_distance_rows(both, points):
+    positions = np.arange(500, 1, -15, dtype=np.int32)
+    both.linkage.distance_rows(points, positions, np.empty((34, 531)))
 
 
 @pytest.mark.parametrize("axis", [0, 1])
-@pytest.mark.parametrize("fold", [np.add, np.maximum])
-def test_fold_runs(backend, axis, fold):
-    values = D[:, :7] if axis == 0 else D[:7]
-    folded = backend.linkage.reduce_segments(
-        *map(backend.asarray, (values, STARTS)), axis, fold is np.maximum
-    )
-    assert_allclose(backend.to_host(folded), fold.reduceat(values, STARTS[:-1], axis))
+@pytest.mark.parametrize("greatest", [False, True])
+def test_reduce_segments(both, axis, greatest):
+    both.linkage.reduce_segments(D[:7] if axis else D[:, :7], STARTS, axis, greatest)
 
 
-def test_spans_and_splinters(backend, pairs):
-    starts, wanted = backend.asarray(STARTS), backend.asarray([True, True, True, False])
-    spans = backend.linkage.within_clusters(pairs, starts)
-    moved = backend.to_host(backend.linkage.find_splinters(pairs, starts, spans.totals, wanted))
-    totals, least, greatest = map(backend.to_host, spans)
-    for run in RUNS:
-        ranked = np.sort(D[run, run])
-        assert_allclose(totals[run], ranked.sum(axis=1))
-        assert_allclose([least[run], greatest[run]], ranked[:, [1, -1]].T)
-        assert_array_equal(moved[run], splinter(D[run, run]) & (run != RUNS[-1]))
+def test_splinters_of_the_wanted_clusters(both, points):
+    totals = both.linkage.within_clusters(points, STARTS).totals
+    moved = both.linkage.find_splinters(points, STARTS, totals, np.array([True, True, True, False]))
+    assert moved[5:130].sum() > 9 and not moved[130:].any()
 
 
-def test_improve_partners_over_two_searches(backend):
+@pytest.mark.parametrize("traversal", ["tree", "difference"])
+def test_ward_partners_over_two_searches(both, traversal):
     sizes, slots = 1.0 + np.arange(531) % 9, np.arange(531, dtype=np.int32)
-    costs = D**2 * 2 / np.add.outer(1 / sizes, 1 / sizes) + np.diag(np.full(531, np.inf))
-    found = Partners(backend.xp.full((177, 4), NOBODY, np.int32), backend.xp.full((177, 4), np.inf))
+    found = Partners(np.full((177, 4), NOBODY, np.int32), np.full((177, 4), np.inf))
     for part in (slots[200:], slots[:200]):
-        index = backend.search.build_index(backend.asarray(X[part]), 2.0)
-        backend.linkage.ward_partners(
-            index, *map(backend.asarray, (X[::3], slots[::3], part, sizes)), found
-        )
-    assert_array_equal(backend.to_host(found.slots), costs[::3].argsort()[:, :4])
-    assert_allclose(backend.to_host(found.costs), np.sort(costs[::3])[:, :4])
+        index = both.search.build_index(X[part], 2.0, traversal)
+        both.linkage.ward_partners(index, X[::3], slots[::3], part, sizes, found)
+
+
+def unmerged(m, squares):
+    return Merging(
+        sizes=1.0 + np.arange(m) % 3,
+        costs=np.empty((m, 2)),
+        partners=np.empty((m, 2), np.int32),
+        latest=np.full(m, -1, np.int32),
+        merged=np.empty((m, 3), np.int32),
+        records=np.empty((m, 3)),
+        stale=np.arange(m, dtype=np.int32),
+        counts=np.int32([0, 0, m]),
+        squares=OnHost(np.empty((squares, squares))),
+    )
+
+
+def merges_so_far(nothing, points, method, state, slots, rounds):
+    """A back end may put off updating a matrix of costs, so only centroids are compared."""
+    merged = state.merged[: state.counts[1]]
+    order = np.lexsort([merged[:, 0], merged[:, 2]])
+    centroids = None if points.form == Form.GIVEN else points.values[:, state.sizes > 0]
+    return state.counts[1], merged[order], state.records[order], state.sizes, centroids
+
+
+@pytest.mark.parametrize("kind", [hard.blobs, hard.lattice])
+@pytest.mark.parametrize(
+    ("method", "form", "squares"),
+    [
+        *((method, Form.GIVEN, 0) for method in Linkage),
+        *((method, Form.REDUCED, 0) for method in Linkage if method >= Linkage.WARD),
+        (Linkage.WARD, Form.REDUCED, 45),
+        (Linkage.CENTROID, Form.REDUCED, 45),
+    ],
+)
+def test_merge_rounds(both, kind, method, form, squares):
+    rows = hard.points(kind, 45, 3, np.float64)
+    values = cdist(rows, rows, "sqeuclidean") if form == Form.GIVEN else rows
+    points = both.hold(as_dissimilarities(np, values, 2.0, form))
+    state = both.hold(unmerged(45, squares))
+    for rounds in (1, 1, 3, 8, 32):
+        slots = np.flatnonzero(state.reference.sizes).astype(np.int32)
+        if rounds := min(rounds, len(slots) - 1):
+            both.linkage.merge_rounds(points, method, state, slots, rounds, view=merges_so_far)
+    assert state.reference.counts[1] == 44

@@ -10,6 +10,7 @@ from gpuclust.backend.cpu.backend import CpuBackend
 from gpuclust.backend.cuda import discovery
 from gpuclust.backend.cuda import mixture as cuda_mixtures
 from gpuclust.backend.interface.mixture import Anchors, Gaussians, Quadratics
+from tests.backend.both import OnHost
 
 # Form, columns, components and dtype: each kernel, beside the edges of its panels.
 SHAPES = [
@@ -69,6 +70,15 @@ def test_posteriors_and_moments_equal_their_definitions(backend, shape):
     )
     assert moments.log_likelihood == pytest.approx(expected @ weights, rel=1e-12)
     assert_moments(moments, X, shares * weights[:, None], anchors)
+
+
+@pytest.mark.parametrize("shape", SHAPES[1::2], ids=lambda shape: shape[0])
+def test_posteriors_and_moments_equal_the_reference(both, shape):
+    X, densities, anchors, _ = problem(*shape)
+    _, shares = both.mixture.posteriors(X, OnHost(densities), rtol=1e-10)
+    source = both.mixture.moments(X, np.arange(len(X)) % 3 / 2)
+    for members in (OnHost(densities), shares):
+        source(members, OnHost(anchors), rtol=1e-8)
 
 
 def test_large_matrices_in_panels_and_by_component(monkeypatch):

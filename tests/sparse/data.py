@@ -2,6 +2,10 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from gpuclust.backend.reference import arrays
+from gpuclust.backend.sparse.rows import compressed
 
 
 def documents(n=70, width=90, empty=(), signed=False, seed=0):
@@ -40,3 +44,31 @@ def device_csr(xp):
             return sparse.csr_matrix(parts, shape=self.shape)
 
     return Csr
+
+
+def hard(name):
+    X = documents(empty=(3, 40), signed=True).toarray()
+    if name == "units":  # rows that share no column are all but tied
+        X /= np.maximum(np.linalg.norm(X, axis=1, keepdims=True), 1e-9)
+    if name == "offset":  # the estimate has no correct digit
+        X[:, 7] += 1e12
+    if name == "overflow":
+        X[::2, 7] = 1e200
+    return np.round(X) if name == "ties" else X
+
+
+def rows(X):
+    """Return a dense matrix as sparse rows on the host."""
+    return compressed(np, X)
+
+
+def unit_rows(X):
+    """Return sparse rows as they are compared under the cosine."""
+    return arrays.unit_rows(rows(X))
+
+
+def graph(n=70):
+    """Return the distances within a radius: many are equal, and some rows have none."""
+    X = np.random.default_rng(0).integers(0, 30, (n, 2)) + np.arange(n)[:, None] % 2 / 2
+    D = cdist(X, X, "cityblock")
+    return rows(np.where(D <= 5, D, 0))

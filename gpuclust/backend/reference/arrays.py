@@ -1,5 +1,7 @@
 """Single passes over the rows of a matrix."""
 
+import math
+
 import numpy as np
 
 from gpuclust.backend import summation
@@ -8,17 +10,19 @@ from gpuclust.backend.interface.arrays import Spread
 from gpuclust.backend.norms import FINITE, Magnitudes
 from gpuclust.backend.sparse.rows import SparseRows, dense
 
-MAX_ENTRIES = 2**24
-"""Of any matrix: 4,096 rows against each other, in 134 MB."""
+MAX_ROWS = 5000
+"""So many rows against each other fill the largest matrix allowed, of 200 MB."""
+MAX_PASSES = 200
+"""How often that matrix may be gone through in one call, which takes up to half a minute."""
 
 
-def require_small(*shape: int) -> None:
-    """Refuse an array that plain NumPy would take too long, or too much memory, to fill."""
-    if np.prod(shape, dtype=float) > MAX_ENTRIES:
+def require_small(*shape: int, passes: int = 1) -> None:
+    """Refuse an array that would take too much memory, or too long to go through so often."""
+    if math.prod(shape) * max(passes / MAX_PASSES, 1) > MAX_ROWS**2:
         raise ValueError(
-            f"device='reference' would need an array of {' x '.join(f'{n:,}' for n in shape)} "
-            f"values, and allows {MAX_ENTRIES:,}. It checks the other devices on small inputs: "
-            "pass a sample of the rows, or choose the device 'cpu'."
+            f"This input is too large for device='reference', which would need {passes:,} "
+            f"pass(es) over {' x '.join(f'{n:,}' for n in shape)} values. It allows {MAX_PASSES} "
+            f"over {MAX_ROWS:,} x {MAX_ROWS:,}. Pass fewer rows, or choose the device 'cpu'."
         )
 
 
@@ -70,7 +74,7 @@ def spread(X: Array, variance: bool) -> Spread:
     rows = as_float64(X)
     sizes = np.abs(rows)
     largest = sizes.max() if np.isfinite(sizes).all() else np.inf
-    mean_variance = rows.var(axis=0).mean() if variance else 0.0
+    mean_variance = (rows - rows[0]).var(axis=0).mean() if variance else 0.0
     return Spread(float(sizes[sizes > 0].min(initial=np.inf)), float(largest), float(mean_variance))
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpuclust.backend.host_memory import HostMemory
+from gpuclust.backend.host_memory import HostMemory, HostReader
 from gpuclust.backend.interface import Backend
 from gpuclust.backend.reference import (
     arrays,
@@ -28,6 +28,10 @@ class ReferenceBackend(HostMemory):
     linkage: Any = linkage
     kmeans: Any = kmeans
     mixture: Any = mixture
+
+    def reader(self, X: Any, dtype: Any, bounds: Any, spare: int) -> HostReader:
+        arrays.require_small(len(X), len(X))  # or small blocks would let any input through
+        return super().reader(X, dtype, bounds, spare)
 
     def with_sparse_rows(self) -> Backend:
         return self

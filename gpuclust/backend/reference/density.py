@@ -13,7 +13,7 @@ class Neighborhoods:
     """`near[i, j]` tells whether j is a neighbour of i."""
 
     def __init__(self, index: FullMatrix, limit: float) -> None:
-        self.near = index.reduced() <= limit
+        self.near = index.reduced <= limit
 
     def core_points(self, weights: np.ndarray | None, enough: int) -> np.ndarray:
         return _weigh(self.near, weights) >= enough
@@ -31,13 +31,13 @@ neighborhoods = Neighborhoods
 def weigh_within(
     index: FullMatrix, queries: Array, limit: float, weights: np.ndarray | None, cap: int
 ) -> np.ndarray:
-    return np.minimum(_weigh(index.reduced(queries) <= limit, weights), cap)
+    return np.minimum(_weigh(index.reduced_from(queries) <= limit, weights), cap)
 
 
 def lowest_within(
     index: FullMatrix, queries: Array, limit: float, values: np.ndarray
 ) -> np.ndarray:
-    return _lowest(index.reduced(queries) <= limit, values)
+    return _lowest(index.reduced_from(queries) <= limit, values)
 
 
 def _weigh(near: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
@@ -55,7 +55,7 @@ def number_components(roots: np.ndarray) -> np.ndarray:
 def reachability_order(
     X: Array, norm: float | Custom | None, core: np.ndarray, limit: float
 ) -> Ordering:
-    matrix, n = (matrix_index(X) if norm is None else build_index(X, norm)).reduced(), len(X)
+    matrix, n = (matrix_index(X) if norm is None else build_index(X, norm)).reduced, len(X)
     found = Ordering(np.empty(n, np.int32), np.full(n, np.inf), np.full(n, -1, np.int32))
     waiting = np.ones(n, bool)
     for step in range(n):
@@ -70,7 +70,7 @@ def reachability_order(
 def expand_by_value(
     X: np.ndarray, norm: Grouped, core: np.ndarray, values: np.ndarray, tolerance: float
 ) -> np.ndarray:
-    near, labels = build_index(X, norm).reduced() <= 0, np.full(len(X), -1, np.int32)
+    near, labels = build_index(X, norm).reduced <= 0, np.full(len(X), -1, np.int32)
     for seed in np.flatnonzero(core):
         if labels[seed] >= 0:
             continue

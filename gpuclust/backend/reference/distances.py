@@ -25,7 +25,7 @@ def measure(X: Array, Y: Array, norm: Norm | Custom, zero_row: float = 4.0) -> n
 
     Sparse unit rows are compared as `sparse.loops` says, which puts a zero row at `zero_row`.
     """
-    require_small(len(X), len(Y))
+    require_small(len(X), len(Y), passes=X.shape[1])
     if isinstance(norm, Custom):
         return norm.measure(X, Y)
     a, b = as_float64(X), as_float64(Y)

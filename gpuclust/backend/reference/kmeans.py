@@ -88,6 +88,7 @@ def running_means(
 def greedy_seeds(
     X: Array, weights: np.ndarray | None, first: int, uniforms: np.ndarray
 ) -> np.ndarray:
+    require_small(len(X), len(uniforms) + 1, passes=X.shape[1])  # as the fit to come will
     X, factors, seeds = as_float64(X), 1.0 if weights is None else weights, [first]
     closest = reduced(X[seeds], X, 2)[0]
     for draws in uniforms:

@@ -51,25 +51,26 @@ def ward_partners(
     sizes: np.ndarray,
     found: Partners,
 ) -> None:
-    costs = ward_costs(index.reduced(queries), sizes[query_slots], sizes[point_slots])
+    costs = ward_costs(index.reduced_from(queries), sizes[query_slots], sizes[point_slots])
     for i, own in enumerate(query_slots):
-        known = zip(found.costs[i], found.slots[i], strict=True)
-        offered = zip(costs[i, point_slots != own], point_slots[point_slots != own], strict=True)
-        best = sorted([*known, *offered])[: found.slots.shape[1]]
-        found.costs[i], found.slots[i] = zip(*best, strict=True)
+        slots = np.append(found.slots[i], point_slots[point_slots != own])
+        offers = np.append(found.costs[i], costs[i, point_slots != own])
+        best = np.lexsort([slots, offers])[: found.slots.shape[1]]
+        found.slots[i], found.costs[i] = slots[best], offers[best]
 
 
 def merge_rounds(
     points: Dissimilarities, method: Linkage, state: Merging, slots: np.ndarray, rounds: int
 ) -> None:
-    if method >= Linkage.CENTROID:  # each merge takes a round, and each round a matrix
-        require_small(len(slots), len(slots), len(slots) // 64)
+    # From CENTROID on, each merge takes a round, and each round a matrix.
+    matrices = len(slots) if method >= Linkage.CENTROID else 1
+    width = 1 if points.form == Form.GIVEN else len(points.values)
+    require_small(len(slots), len(slots), passes=matrices * width)
     for _ in range(rounds):
         live = np.flatnonzero(state.sizes)
         if len(live) < 2:
             return
         if points.form == Form.GIVEN:
-            require_small(len(live), len(live))
             costs = points.values[np.ix_(live, live)]
         else:
             costs = _between(points, live, live)

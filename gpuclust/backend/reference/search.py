@@ -1,7 +1,8 @@
 """An index is the full matrix of distances, and neighbours come from sorting its rows."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,18 +14,19 @@ from gpuclust.backend.reference.distances import measure
 from gpuclust.backend.sparse.rows import SparseRows
 
 
-class FullMatrix(NamedTuple):
+@dataclass
+class FullMatrix:
     """An `Index`. A pair that a graph does not store is at NaN, which is within no limit."""
 
     name: str
     points: Array
-    from_queries: Callable[[Array], np.ndarray]
+    reduced_from: Callable[[Array], np.ndarray]
+    """Returns the reduced distances from queries to the points."""
 
-    def reduced(self, queries: Array | None = None) -> np.ndarray:
-        """Return the reduced distances from queries, or from the points: each at 0 from itself."""
-        if queries is not None:
-            return self.from_queries(queries)
-        found = self.from_queries(self.points)
+    @cached_property
+    def reduced(self) -> np.ndarray:
+        """The reduced distances among the points, each at 0 from itself."""
+        found = self.reduced_from(self.points)
         np.fill_diagonal(found, 0)
         return found
 
@@ -47,7 +49,7 @@ def _stored(graph: SparseRows) -> np.ndarray:
 
 
 def nearest(index: FullMatrix, queries: Array | None, k: int) -> Neighbors:
-    matrix = index.reduced(queries)
+    matrix = index.reduced if queries is None else index.reduced_from(queries)
     rows = matrix.argsort(axis=1, kind="stable")[:, :k]  # ties go to the lowest row, and NaN last
     reduced = np.take_along_axis(matrix, rows, axis=1)
     missing = np.isnan(reduced)

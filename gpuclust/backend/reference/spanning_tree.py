@@ -15,7 +15,7 @@ def outgoing_edges(
     bounds: np.ndarray | None = None,
 ) -> OutgoingEdges:
     """Every row gets its edge, which `bounds` would only excuse."""
-    matrix, everyone = index.reduced(), np.arange(len(labels))
+    matrix, everyone = index.reduced, np.arange(len(labels))
     rows, core = everyone if rows is None else rows, np.zeros(len(labels)) if core is None else core
     weights, reduced, ends = np.array(
         [_first_edge(row, everyone, matrix[row], labels, core) for row in rows.tolist()]

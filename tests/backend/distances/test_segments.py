@@ -1,4 +1,4 @@
-"""Sums and extremes of distances over runs, against a full float64 matrix."""
+"""Sums and extremes of distances over segments, against the reference and SciPy."""
 
 import numpy as np
 import pytest
@@ -9,6 +9,8 @@ from gpuclust.backend import host_memory
 from gpuclust.backend.cpu.backend import CpuBackend
 from gpuclust.backend.norms import Form
 from tests.backend import hard_points
+from tests.backend.both import OnHost
+from tests.backend.distances.checks import check_bands
 
 CUTS = (1, 2, 9, 64, 127, 131)
 
@@ -112,14 +114,6 @@ def test_runs_continue_across_the_tiles_of_a_chunk(backend):
     assert_array_equal(sums, reduced(backend, arranged, 420, [50, 300], extremes=False)[1][0])
 
 
-def test_sum_segments(backend):
-    values = np.arange(15.0).reshape(5, 3)
-    sums = backend.distances.sum_segments(
-        backend.asarray(values), np.array([4, 0, 2]), np.array([0, 2, 2, 3])
-    )
-    assert_array_equal(backend.to_host(sums), [values[4] + values[0], np.zeros(3), values[2]])
-
-
 @pytest.mark.parametrize("columns", [3, 40])
 def test_points_after_the_last_run_are_measured_against_the_runs(backend, columns):
     X = np.random.default_rng(3).normal(size=(330, columns)).astype(np.float32)
@@ -131,3 +125,23 @@ def test_points_after_the_last_run_are_measured_against_the_runs(backend, column
     assert (bands[0].start, bands[-1].stop) == (141, 330)
     sums = np.hstack([backend.to_host(band.sums) for band in bands])
     assert_allclose(sums, np.add.reduceat(cdist(X[:141], X[141:]), starts), rtol=1e-6)
+
+
+@pytest.mark.parametrize("columns", [3, 40])
+@pytest.mark.parametrize("last", [141, 197])
+def test_bands_equal_the_reference(both, columns, last):
+    X = hard_points.points(hard_points.duplicates, 200, columns, np.float32)
+    order = np.random.default_rng(0).permutation(200)[3:]
+    check_bands(both.distances.by_segment(X, order, 2.0, Form.ROOT), [*CUTS, last])
+
+
+def test_bands_of_a_matrix_equal_the_reference(both):
+    rng = np.random.default_rng(0)
+    segments = both.distances.matrix_by_segment(rng.random((200, 200)), rng.permutation(200)[3:])
+    check_bands(segments, [*CUTS, 197])
+
+
+def test_sum_segments(both):
+    values, members, bounds = np.arange(15.0).reshape(5, 3), [4, 0, 2], [0, 2, 2, 3]
+    sums = both.distances.sum_segments(values, OnHost(np.array(members)), OnHost(np.array(bounds)))
+    assert_array_equal(sums, [values[4] + values[0], np.zeros(3), values[2]])

@@ -1,4 +1,4 @@
-"""The matrix of lengths, against full float64 differences."""
+"""The matrix of distances in tiles, against the reference and SciPy."""
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ from gpuclust.backend.cpu.distances import tiles
 from gpuclust.backend.interface.distances import TOLERANCE
 from gpuclust.backend.norms import Form
 from tests.backend import hard_points
+from tests.backend.distances.checks import Tiles
 
 
 @pytest.fixture(autouse=True)
@@ -58,3 +59,12 @@ def test_tiles_beside_few_columns_convert_few_wide_rows_at_once():
     tiles.in_tiles(X, X[:2], 2, Form.ROOT, lambda *tile: heights.append(len(tile[2])))
     assert sum(heights) == len(X)
     assert max(heights) == tiles.SIDE
+
+
+@pytest.mark.parametrize("form", [Form.REDUCED, Form.ROOT, Form.HALF, Form.ARC])
+@pytest.mark.parametrize("others", [None, 45])
+def test_every_form_equals_the_reference(both, form, others):
+    X = hard_points.points(hard_points.blobs, 97, 50, np.float32) / 50
+    tiles = Tiles(both, (97, others or 97))
+    both.distances.in_tiles(X, others and X[:others], 2.0, form, tiles.take)
+    tiles.check()

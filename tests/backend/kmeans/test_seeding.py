@@ -1,17 +1,14 @@
-"""Greedy k-means++ against its definition, over a full matrix of distances."""
-
-import math
+"""Greedy k-means++ against the reference."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gpuclust.backend import summation
 from gpuclust.backend.cpu.backend import CpuBackend
 from gpuclust.backend.cpu.kmeans import seeding as cpu_seeding
 from gpuclust.backend.cuda.kmeans import seeding as cuda_seeding
 from gpuclust.jit import threads
-from tests import oracles
+from tests.backend.both import OnHost, with_reference
 
 
 @pytest.fixture(autouse=True)
@@ -19,27 +16,11 @@ def screen_short_runs(monkeypatch):
     monkeypatch.setattr(cuda_seeding, "MIN_SCREENED_STEPS", 1)
 
 
-def by_definition(X, weights, first, uniforms):
-    seeds, closest = [first], oracles.reduced_distances(X[[first]], X)[0]
-    for draws in uniforms:
-        exponent = summation.potential_bits(len(X)) - math.frexp((weights * closest).max())[1]
-        running = np.ldexp(weights * closest, exponent).astype(np.int64).cumsum()
-        targets = np.minimum((draws * running[-1]).astype(np.int64), running[-1] - 1)
-        trials = np.searchsorted(running, targets, side="right")
-        after = np.minimum(oracles.reduced_distances(X[trials], X), closest)
-        best = np.ldexp(weights * after, exponent).astype(np.int64).sum(axis=1).argmin()
-        seeds.append(trials[best])
-        closest = after[best]
-    return seeds
-
-
 def assert_follows_definition(backend, X, weights, k):
     uniforms = np.random.default_rng(k).random((k - 1, 3))
     uniforms[1:3] = np.array([[0], [1 - 2.0**-53]])[: max(k - 2, 0)]
-    given = None if weights is None else backend.asarray(weights)
-    seeds = backend.kmeans.greedy_seeds(backend.asarray(X), given, len(X) // 2, uniforms)
-    expected = by_definition(X, 1.0 if weights is None else weights, len(X) // 2, uniforms)
-    assert_array_equal(backend.to_host(seeds), expected)
+    both = with_reference(backend)
+    both.kmeans.greedy_seeds(X, weights, len(X) // 2, OnHost(uniforms))
 
 
 def blobs(rng, n, d):

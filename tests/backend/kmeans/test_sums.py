@@ -1,6 +1,5 @@
-"""Exact sums, means and the single passes, against rational arithmetic."""
+"""Exact sums and means, against the reference and rational arithmetic."""
 
-import math
 from fractions import Fraction
 
 import numpy as np
@@ -11,7 +10,7 @@ from gpuclust.backend import summation
 from gpuclust.backend.cpu.backend import CpuBackend
 from gpuclust.backend.cpu.kmeans import sums as cpu_groups
 from gpuclust.backend.cuda.kmeans import sums as cuda_groups
-from tests import oracles
+from tests.backend.both import OnHost, assert_same
 
 
 def prepare(backend, X, weights, n_groups):
@@ -136,46 +135,28 @@ def test_sums_of_parts_merge_on_any_covering_grid(backend):
     assert_array_equal(merged, regrouped(backend, whole, labels, previous)[0])
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (30011, 3), (130, 70), (3, 5000)])
-def test_spread(backend, shape):
-    X = np.random.default_rng(3).normal(size=shape)
-    X[:, 0] += 1e9
-    X[-1, 1:2] = 0
-    spread = backend.arrays.spread(backend.asarray(X), True)
-    assert spread[:2] == (abs(X[X != 0]).min(), abs(X).max())
-    assert spread.variance == pytest.approx((X - X[0]).var(axis=0).mean(), rel=1e-11)
-    assert backend.arrays.spread(backend.asarray(X), False) == (*spread[:2], 0)
+def grid_of(both, X, weights):
+    spread = both.reference.arrays.spread
+    of_weights = None if weights is None else spread(weights[:, None], False)
+    return summation.grid_for(spread(X, False), X.dtype, of_weights)
 
 
-@pytest.mark.parametrize("row", [0, 333])
-@pytest.mark.parametrize("value", [np.nan, -np.inf])
-def test_spread_shows_what_is_not_finite(backend, value, row):
-    X = np.random.default_rng(3).normal(size=(500, 3)).astype(np.float32)
-    X[row, 1] = value
-    assert [backend.arrays.spread(backend.asarray(X), v).largest for v in (False, True)] == [
-        math.inf
-    ] * 2
+@pytest.mark.parametrize("kind", ["plain", "outlier", "weights", "limb edges"])
+def test_limbs_and_means_have_the_bits_of_the_reference(both, kind):
+    rng = np.random.default_rng(0)
+    (X, weights), previous = awkward(kind, rng), rng.normal(size=(5, 3))
+    sums = both.kmeans.group_sums(X, weights, 5, grid_of(both, X, weights))
+    for unit_length in (False, True):
+        sums.regroup(rng.integers(0, 4, 150, np.int32))
+        assert_same(both.backend.to_host(sums.tuned.limbs), sums.reference.limbs)
+        sums.means(previous, unit_length, view=lambda means, *_: (means.centers, means.summary()))
 
 
-def test_spread_of_zeros(backend):
-    assert backend.arrays.spread(backend.asarray(np.zeros((5, 2))), True) == (math.inf, 0, 0)
-
-
-@pytest.mark.parametrize(("n", "d"), [(1, 1), (129, 8), (47, 9), (161, 65)])
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_own_distances(backend, n, d, dtype):
-    rng = np.random.default_rng(4)
-    X, centers = rng.normal(1e3, 1, (n, d)).astype(dtype), rng.normal(1e3, 1, (5, d))
-    labels = rng.integers(0, 5, n, np.int32)
-    reduced = backend.kmeans.own_distances(*map(backend.asarray, (X, centers, labels)))
-    expected = oracles.reduced_distances(X, centers)[np.arange(n), labels]
-    assert_array_equal(backend.to_host(reduced), expected)
-
-
-@pytest.mark.parametrize("size", [1, 33, 70001])
-def test_total(backend, size):
-    values, weights = np.random.default_rng(5).lognormal(0, 3, (2, size))
-    total = backend.arrays.total(backend.asarray(values), backend.asarray(weights))
-    assert total == pytest.approx(math.fsum(values * weights), rel=1e-14)
-    assert total == CpuBackend().arrays.total(values * weights, None)
-    assert total == backend.arrays.total(backend.asarray(values * weights), None)
+@pytest.mark.parametrize("kind", ["plain", "weights"])
+def test_running_means(both, kind):
+    rng = np.random.default_rng(0)
+    (X, weights), previous = awkward(kind, rng), rng.normal(size=(5, 3))
+    labels, counts = rng.integers(0, 3, 150, np.int32), OnHost(np.array([0, 7, 1e9, 3, 0]))
+    grid = grid_of(both, X, weights)
+    centers, _ = both.kmeans.running_means(X, weights, labels, previous, counts, grid)
+    assert_array_equal(centers[3:], previous[3:])

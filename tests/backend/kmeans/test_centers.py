@@ -1,0 +1,25 @@
+"""Nearest centres, against the reference."""
+
+import numpy as np
+import pytest
+
+from tests.backend import hard_points as hard
+
+
+@pytest.mark.parametrize("columns", [3, 70])
+@pytest.mark.parametrize("kind", [hard.blobs, hard.lattice, hard.large_offset, hard.huge_outlier])
+def test_center_search(both, kind, columns):
+    X = hard.points(kind, 300, columns, np.float32)
+    centers = X[[0, 5, 5, 150, *range(9, 42)]].astype(np.float64)
+    search = both.kmeans.center_search(X[:261])
+    search.assign(centers)
+    search.assign_and_measure(centers[::-1] * 1.001)
+    search.for_others(X[250:]).assign(centers)
+
+
+@pytest.mark.parametrize(("n", "d"), [(1, 1), (129, 8), (47, 9), (161, 65)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_own_distances(both, n, d, dtype):
+    rng = np.random.default_rng(4)
+    X, centers = rng.normal(1e3, 1, (n, d)).astype(dtype), rng.normal(1e3, 1, (5, d))
+    both.kmeans.own_distances(X, centers, rng.integers(0, 5, n, np.int32))

@@ -1,0 +1,41 @@
+"""Nearest centres, sums and seeds of sparse rows, against the reference."""
+
+import numpy as np
+import pytest
+
+from gpuclust.backend import summation
+from gpuclust.backend.interface.distances import TOLERANCE
+from tests.backend.both import OnHost
+from tests.sparse.data import hard, rows
+
+
+@pytest.mark.parametrize("k", [1, 16, 17, 37])
+@pytest.mark.parametrize("name", ["units", "offset", "ties", "overflow"])
+def test_many_centres_with_equal_ones_and_rows_on_them(both, name, k):
+    X = hard(name)
+    centers = X[np.arange(k) % 33] * np.where(np.arange(k) % 3, 1.0, 0.9)[:, None]
+    with np.errstate(over="ignore"):
+        search = both.kmeans.center_search(rows(X))
+        search.assign_and_measure(centers, rtol=TOLERANCE)
+        labels = search.assign(centers)
+        search.for_others(rows(X[:9] * 1.5)).assign(centers)
+        both.kmeans.own_distances(rows(X), centers, labels, rtol=TOLERANCE)
+
+
+def test_sums_survive_an_outlier_that_leaves(both):
+    X, weights, labels = hard("plain"), np.linspace(0.1, 2, 70), np.arange(70, dtype=np.int32) % 3
+    X[0, 0], previous, spread = 1e30, np.ones((4, 90)), both.reference.arrays.spread
+    grid = summation.grid_for(spread(X, False), X.dtype, spread(weights[:, None], False))
+    sums = both.kmeans.group_sums(rows(X), weights, 4, grid)
+    for moved in (labels, np.int32([3, *labels[1:]])):
+        sums.regroup(moved)
+        sums.means(previous, False, view=lambda means, *_: (means.centers, means.summary()))
+    counts = OnHost(np.array([0, 7.0, 2, 1]))
+    both.kmeans.running_means(rows(X), weights, labels, previous, counts, grid)
+
+
+@pytest.mark.parametrize("name", ["plain", "ties"])
+@pytest.mark.parametrize("weights", [None, np.arange(70) % 3 / 2], ids=["plain", "weighted"])
+def test_greedy_seeds(both, name, weights):
+    uniforms = np.random.default_rng(0).random((9, 3))
+    both.kmeans.greedy_seeds(rows(hard(name)), weights, 7, OnHost(uniforms))
