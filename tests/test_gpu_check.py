@@ -12,23 +12,18 @@ from tests.gpu_check import large_input, small_cases
 from tests.gpu_check.__main__ import Step, run_all, steps
 from tests.gpu_check.cases import run_cases
 
-# Which traversal an input takes differs between the back ends.
-ON_CPU = {name: case for name, case in small_cases.cases("cpu").items() if "traversal" not in name}
-ON_CPU |= {
-    f"large-{name}": case
-    for name, case in large_input.cases(np, "cpu", (9, 20, 256), (4, 500, 64)).items()
-}
+LARGE = large_input.cases(np, "cpu", (9, 20, 256), (4, 500, 64))
 
 
-@pytest.mark.parametrize("name", ON_CPU)
-def test_case_holds_on_the_cpu(name):
-    ON_CPU[name]()
+@pytest.mark.parametrize("name", LARGE)
+def test_a_large_case_holds_at_a_small_size_on_the_cpu(name):
+    LARGE[name]()
 
 
-@pytest.mark.parametrize("name", small_cases.INPUTS)
-def test_each_input_takes_the_traversal_that_it_stands_for(emulator, name):
-    emulator()
-    small_cases.traversal(name, "cuda")
+def test_the_sanitizer_runs_the_cases_of_verify(emulator):
+    counters = emulator().counters
+    small_cases.require_agreement("dbscan/matrix")
+    assert counters.launches["run_MatrixSearch"]
 
 
 def test_the_benchmark_step_names_only_rows_that_exist(tmp_path):

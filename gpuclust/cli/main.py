@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from gpuclust import __version__
 from gpuclust.backend.budget import memory_budget
-from gpuclust.cli import cluster, demo, evaluate, info, predict, reading, study, tune
+from gpuclust.cli import cluster, demo, evaluate, info, predict, reading, study, tune, verify
 from gpuclust.files.atomic import as_private_as
 
 _COMMANDS = {
@@ -22,6 +22,7 @@ _COMMANDS = {
     "study": study,
     "demo": demo,
     "info": info,
+    "verify": verify,
 }
 # The signals that `console` has received. DuckDB may answer one with an error that hides it.
 _signals: list[int] = []

@@ -53,6 +53,7 @@ def steps(output):
     return {
         "ptx": Step([*pytest, "-n0", PTX_TESTS], 120),
         "suite": Step([*pytest, f"-n{workers}", f"--ignore={PTX_TESTS}"], 300),
+        "verify": Step([*python, "gpuclust", "verify", "--jobs=2"], 240),
         "memcheck": Step([*sanitizer, "--tool=memcheck", *small], 240),
         "racecheck": Step([*sanitizer, *racecheck, *small], 240),
         "large": Step([*python, "tests.gpu_check.large_input"], 180),
