@@ -30,8 +30,8 @@ def spanning_tree(
     """Return the minimum spanning tree of the `n` points of `index`, by (weight, first, second).
 
     An edge weighs its reduced distance or, given the reduced `core` distances, the greatest of that
-    and its ends' `core`. `neighbors` is the result of `index.nearest(None, k)` for any k. A matrix
-    of distances must be symmetric for the tree to be minimal.
+    and its ends' `core`. `neighbors` is the result of `search.nearest` among the points, for any k.
+    A matrix of distances must be symmetric for the tree to be minimal.
     """
     xp = backend.xp
     if neighbors is None:

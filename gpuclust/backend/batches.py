@@ -38,10 +38,10 @@ def distance_batches(
     pair_cost: int,
     take: TakeTile,
 ) -> None:
-    """Do `DistancePrimitives.in_tiles` with a function that measures two sets of points."""
+    """Compute `DistancePrimitives.in_tiles` with a function that measures two sets of points."""
     columns, xp = X if Y is None else Y, backend.xp
     for start, stop in pair_slices(backend, "distances", len(X), columns, pair_cost):
-        lengths = measure(X[start:stop], columns)
-        if Y is None:  # as a zero row under cosine would not be otherwise
-            lengths[xp.arange(stop - start), xp.arange(start, stop)] = 0.0
-        take(slice(start, stop), slice(None), lengths)
+        distances = measure(X[start:stop], columns)
+        if Y is None:  # under cosine, a zero row would not be at 0 from itself
+            distances[xp.arange(stop - start), xp.arange(start, stop)] = 0.0
+        take(slice(start, stop), slice(None), distances)

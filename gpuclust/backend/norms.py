@@ -13,8 +13,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpuclust.backend import norms
-
 MAX_WHOLE_POWER = 64
 
 
@@ -83,38 +81,34 @@ def is_whole(p: float) -> bool:
     return 1 <= p <= MAX_WHOLE_POWER and p == int(p)
 
 
-def power(length: Any, p: float) -> Any:
-    """Turn a non-negative length, or an array of them, into a reduced distance."""
+def power(distance: Any, p: float) -> Any:
+    """Turn a distance, or an array of them, into a reduced distance."""
     if p == math.inf:
-        return length
+        return distance
     if not is_whole(p):
         try:
-            return length**p
+            return distance**p
         except OverflowError:  # Python floats raise where arrays give infinity
             return math.inf
-    product = length
+    product = distance
     for _ in range(int(p) - 1):
-        product = product * length
+        product = product * distance
     return product
 
 
 def root(reduced: Any, p: float) -> Any:
-    """Turn a reduced distance, or an array of them, into a length."""
+    """Turn a reduced distance, or an array of them, into a distance."""
     return reduced if p in (1, math.inf) else reduced ** (1 / p)
 
 
 class Form(IntEnum):
-    """What a reduced distance is. `kernels/linkage/dissimilarities.cuh` has the same numbers.
+    """How to get a metric's distance from the reduced one. `dissimilarities.cuh` mirrors it."""
 
-    It is the distance already, or its p-th power, or twice the distance, or the squared chord of an
-    arc on the unit sphere. `GIVEN` distances are read from a matrix.
-    """
-
-    REDUCED = 0
-    ROOT = 1
-    HALF = 2
-    ARC = 3
-    GIVEN = 4
+    REDUCED = 0  # as it is, as for squared Euclidean distance
+    ROOT = 1  # its p-th root
+    HALF = 2  # half of it: the cosine distance of unit rows
+    ARC = 3  # the angle of which it is the squared chord, on the unit sphere
+    GIVEN = 4  # none is computed: distances are read from a matrix
 
 
 def from_reduced(xp: ModuleType, reduced: Any, p: float, form: Form, out: Any = None) -> Any:
@@ -126,4 +120,4 @@ def from_reduced(xp: ModuleType, reduced: Any, p: float, form: Form, out: Any = 
     if form != Form.ROOT:
         return reduced
     # A GPU rounds a square root as the host does, but not a power of one half.
-    return xp.sqrt(reduced, out=out) if p == 2 else norms.root(reduced, p)
+    return xp.sqrt(reduced, out=out) if p == 2 else root(reduced, p)

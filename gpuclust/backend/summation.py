@@ -20,7 +20,7 @@ import numpy as np
 
 from gpuclust.backend.interface import Array
 from gpuclust.backend.interface.arrays import Spread
-from gpuclust.backend.interface.kmeans import Grid, GroupSummary, GroupSums
+from gpuclust.backend.interface.kmeans import Grid, GroupSums
 
 LIMB_BITS = 32
 LANES = 32
@@ -60,15 +60,10 @@ def top_rounder(grid: Grid) -> float:
     return 1.5 * math.ldexp(grid.unit, 52 + LIMB_BITS * (grid.limbs - 1))
 
 
-def summarize(changed: int, shifts: np.ndarray, weights: np.ndarray) -> GroupSummary:
-    """Total the squared shifts of the groups, on the host for both back ends."""
-    return GroupSummary(changed, float(shifts.sum()), weights)
-
-
 def running_means(
     xp: ModuleType, sums: GroupSums, labels: Array, previous: Array, counts: np.ndarray
 ) -> tuple[Array, np.ndarray]:
-    """Do `KMeansPrimitives.running_means` with the fresh `sums` of a batch."""
+    """Compute `KMeansPrimitives.running_means` from the fresh `sums` of a batch."""
     sums.regroup(labels)
     means, summary = sums.means(previous, False)
     added = summary().weights

@@ -1,17 +1,15 @@
-// Single passes over the rows of a matrix: checks, normalisation, duplicates and reordering.
+// Single passes over the rows of a matrix: range checks, normalisation and reordering.
 #include "common/norms.cuh"
 
 // Lowers `first` to the position of each value that is NaN, or not zero and of a magnitude outside
 // [least, most]. Both bounds are finite as a T. Threads stride the grid.
 template <class T>
-struct FirstOutside {
+struct FirstOutside : PlainKernel {
   const T* values;
   long long size;
   double least;
   double most;
   unsigned long long* first;
-
-  static constexpr int kThreads = 256;
 
   __device__ void run() const {
     const T low = (T)least, high = (T)most;
@@ -52,88 +50,13 @@ struct UnitRows {
   }
 };
 
-// One thread for each row. Identical rows get the same hash.
-template <class Points>
-struct HashRows {
-  Points points;
-  unsigned* hashes;
-
-  static constexpr int kThreads = 256;
-
-  __device__ void run() const {
-    const long long i = thread_number();
-    if (i >= points.n) return;
-    unsigned long long hash = 0;
-    for (int k = 0; k < points.width; ++k) {
-      hash = (hash ^ hash >> 32 ^ __double_as_longlong(points[i][k])) * 0x9e3779b97f4a7c15ull;
-    }
-    hashes[i] = hash >> 32 ^ hash;
-  }
-};
-
-// One thread for each place in `order`, the rows sorted stably by hash. Flags the places whose row
-// differs from the one before, so that a collision can only split a pile of duplicates.
-template <class Points>
-struct PileStarts {
-  Points points;
-  const unsigned* hashes;
-  const long long* order;
-  int* starts;
-
-  static constexpr int kThreads = 256;
-
-  __device__ void run() const {
-    const long long place = thread_number();
-    if (place >= points.n) return;
-    const int i = order[place], before = order[max(place - 1, 0ll)];
-    bool same = place > 0 && hashes[i] == hashes[before];
-    for (int k = 0; same && k < points.width; ++k) same = points[i][k] == points[before][k];
-    starts[place] = !same;
-  }
-};
-
-// Marks the rows that follow at least k others in their pile. `piles` are the running sums of
-// those flags.
-struct MarkSurplus {
-  const int* piles;
-  const long long* order;
-  int n;
-  int k;
-  bool* surplus;
-
-  static constexpr int kThreads = 256;
-
-  __device__ void run() const {
-    const long long place = thread_number();
-    if (place < n) surplus[order[place]] = place >= k && piles[place - k] == piles[place];
-  }
-};
-
-// Gives each row an identical lower one, or -1.
-struct LinkCopies {
-  const long long* order;
-  const int* piles;
-  int n;
-  int* earlier;
-
-  static constexpr int kThreads = 256;
-
-  __device__ void run() const {
-    const long long place = thread_number();
-    if (place >= n) return;
-    earlier[order[place]] = place > 0 && piles[place] == piles[place - 1] ? order[place - 1] : -1;
-  }
-};
-
 // Moves values from the caller's order to the places of `originals`.
 template <class T>
-struct Reorder {
+struct Reorder : PlainKernel {
   const T* values;
   const int* originals;
   int n;
   T* moved;
-
-  static constexpr int kThreads = 256;
 
   __device__ void run() const {
     const long long place = thread_number();

@@ -1,13 +1,11 @@
-// Single passes over all rows: the spread of a matrix, each row's distance to its own centre, and
-// the total of a vector. Every sum has a fixed order; see gpuclust/backend/summation.py.
+// The extreme magnitudes and the variance of a matrix, and the total of a vector. Every sum has a
+// fixed order; see gpuclust/backend/summation.py.
 #include "common/blocks.cuh"
-#include "common/staging.cuh"
 
 // Thread t reads elements t, t + stride, ... of X. The stride is a multiple of the width, so a
 // thread stays in one column and sums its offsets from the first row.
 template <class T, bool kMoments>
-struct MeasureSpread {
-  static constexpr int kThreads = 256;
+struct MeasureSpread : PlainKernel {
   static constexpr int kBlocks = 4;
   static constexpr int kInFlight = 64 / sizeof(T);
   const T* X;
@@ -85,36 +83,6 @@ struct FoldSpread {
     }
     sum = block_sum<kThreads>(sum);
     if (threadIdx.x == 0) result[2 + blockIdx.x] = sum;
-  }
-};
-
-// A thread for each row. The lane that loads a coordinate squares its difference, so that the
-// centres are read coalesced too.
-template <class T>
-struct OwnDistances {
-  static constexpr int kThreads = 128;
-  static constexpr int kBlocks = 4;
-  const T* X;
-  const double* centers;
-  const int* labels;
-  int rows;
-  int columns;
-  double* reduced;
-
-  __device__ void run() const {
-    const long long first = thread_number() - lane_number();
-    if (first >= rows) return;
-    double sum = 0;
-    along_rows<kThreads, double>(
-        min(kWarp, (int)(rows - first)), columns,
-        [&](int lane, int column) {
-          const long long row = first + lane;
-          const double center = centers[(long long)labels[row] * columns + column];
-          const double difference = (double)X[row * columns + column] - center;
-          return difference * difference;
-        },
-        [&](int, double square) { sum += square; });
-    if (thread_number() < rows) reduced[thread_number()] = sum;
   }
 };
 

@@ -10,6 +10,11 @@ constexpr int kWarp = 32;
 constexpr unsigned kAllLanes = 0xffffffffu;
 constexpr int kIntMax = 0x7fffffff;
 
+// The base of kernels whose warps work independently, and so need no particular block size.
+struct PlainKernel {
+  static constexpr int kThreads = 256;
+};
+
 __device__ __forceinline__ double infinity() { return __longlong_as_double(0x7ffll << 52); }
 
 __device__ __forceinline__ long long thread_number() {

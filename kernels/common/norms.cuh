@@ -111,13 +111,13 @@ struct Rows {
 
 // kCount neighbouring values that load as 16-byte words.
 template <class T, int kCount>
-struct alignas(16) Run {
+struct alignas(16) Vector {
   T at[kCount];
 };
 
 template <int kCount, class T>
-__device__ __forceinline__ Run<T, kCount> load_run(const T* first) {
-  return *reinterpret_cast<const Run<T, kCount>*>(first);
+__device__ __forceinline__ Vector<T, kCount> load_vector(const T* first) {
+  return *reinterpret_cast<const Vector<T, kCount>*>(first);
 }
 
 __device__ __forceinline__ bool is_aligned(const void* pointer) {
@@ -133,8 +133,8 @@ __device__ __forceinline__ double exact_distance(Norm norm, const A* a, const B*
   if (is_aligned(a) && is_aligned(b)) {
 #pragma unroll 1
     for (; k + kAhead <= width; k += kAhead) {
-      const auto x = load_run<kAhead>(a + k);
-      const auto y = load_run<kAhead>(b + k);
+      const auto x = load_vector<kAhead>(a + k);
+      const auto y = load_vector<kAhead>(b + k);
 #pragma unroll
       for (int c = 0; c < kAhead; ++c) {
         sum = column_of(norm, k + c).add(sum, (double)x.at[c] - (double)y.at[c]);

@@ -63,8 +63,8 @@ __device__ __forceinline__ void warp_mma(float (&sums)[4], const unsigned (&a)[4
 #endif
 }
 
-// sums (16x8) += a (16x4) * b (4x8), in float64. With r = l / 4 and c = l % 4, lane l gives a[r][c],
-// a[r + 8][c] and b[c][r], and holds the sums of warp_mma. sm_75 has no such instruction.
+// sums (16x8) += a (16x4) * b (4x8), in float64. With r = l / 4 and c = l % 4, lane l gives
+// a[r][c], a[r + 8][c] and b[c][r], and holds the sums of warp_mma. sm_75 has no such instruction.
 __device__ __forceinline__ void warp_mma_double(double (&sums)[4], double a0, double a1, double b) {
 #if __CUDA_ARCH__ == 900
   asm volatile(

@@ -1,13 +1,13 @@
-// One step of the order of reachability: take the most reachable row, and offer it to the others.
+// One step of OPTICS' ordering: takes the row of least reachability, and updates that of the
+// others.
 //
-// Threads stride over the rows. Each block leaves its best waiting row for the next launch, in which
-// every block finds the best of those by itself, so no block waits for another. Blocks count their
-// own steps, which makes all launches alike: a graph of them can be replayed.
+// Threads stride over the rows. Each block leaves its best waiting row for the next launch, in
+// which every block finds the best of those by itself, so no block waits for another. Blocks count
+// their own steps, which makes all launches alike: a graph of them can be replayed.
 //
 // Distances come from one of the Offers. A whole warp calls prepare() for 32 rows, and then some
 // lanes call distance(), which may return any number above `enough` in place of one that is.
 #include "search/nearest.cuh"
-#include "common/norms.cuh"
 #include "sparse/inverted.cuh"
 
 constexpr int kReachThreads = 256;

@@ -1,16 +1,17 @@
-// Reducers over the neighbourhood of a fixed limit: epsilon counts and label propagation.
+// DBSCAN's reducers over eps-neighbourhoods: they find the core points, unite those that are
+// neighbours, and label the border points.
 #pragma once
 #include "search/reducer.cuh"
 #include "common/union_find.cuh"
 
-// Marks the rows whose neighbours weigh at least `enough`. Null weights are all 1.
-// Without `dense`, the weight that row i has met goes to sums[places[i]].
+// Marks as `core` the rows whose neighbours weigh at least `enough`. Null weights are all 1.
+// Without `core`, the weight that row i has met goes to sums[places[i]].
 struct Count : Reducer {
   double limit;
   const long long* weights;
   long long enough;
   bool only_grows;  // no weight is negative, so a row can stop at `enough`
-  bool* dense;
+  bool* core;
   const int* places;
   long long* sums;
 
@@ -36,8 +37,8 @@ struct Count : Reducer {
   }
 
   __device__ void close(Row& row) const {
-    if (dense) {
-      dense[row.i] = row.sum >= enough;
+    if (core) {
+      core[row.i] = row.sum >= enough;
     } else {
       sums[places ? places[row.i] : row.i] = min(row.sum, enough);
     }
@@ -98,15 +99,16 @@ struct LinkGroup : Reducer {
 };
 
 // Count and Link in one pass, for positive weights. A pair is united at once if both ends weigh
-// enough by then. Otherwise each end that does not lists the other, for density/components.cu to resolve.
-// A point that never weighs enough thus lists all its neighbours, in at most `capacity` places.
+// enough by then. Otherwise each end that does not lists the other, for density/components.cu to
+// resolve. A point that never weighs enough thus lists all its neighbours, in at most `capacity`
+// places.
 struct CountAndLink : Joining {
   double limit;
   const long long* weights;
   long long enough;
   int capacity;
   unsigned long long* sums;  // start at each point's own weight
-  int* lengths;
+  int* list_sizes;
   int* lists;
   int* parent;
 
@@ -119,7 +121,7 @@ struct CountAndLink : Joining {
     if (__ldcg(sums + point) >= (unsigned long long)enough) return true;
     const unsigned long long weight = weights ? weights[neighbor] : 1;
     if (atomicAdd(sums + point, weight) + weight >= (unsigned long long)enough) return true;
-    lists[(long long)point * capacity + atomicAdd(lengths + point, 1)] = neighbor;
+    lists[(long long)point * capacity + atomicAdd(list_sizes + point, 1)] = neighbor;
     return false;
   }
 
@@ -130,8 +132,9 @@ struct CountAndLink : Joining {
   }
 };
 
-// Finds each row's lowest non-negative value in range. Where `known` is given, rows with a
-// non-negative entry in it keep that. The answer for row i goes to lowest[places[i]].
+// DBSCAN's border rule: finds each row's lowest non-negative value in range. Where `known` is
+// given, rows with a non-negative entry in it keep that. The answer for row i goes to
+// lowest[places[i]].
 struct Lowest : Reducer {
   double limit;
   const int* values;

@@ -1,22 +1,23 @@
-// Feeds distances/segments.cuh from float64 coordinate differences or from a matrix, and adds runs up by group.
+// Segmented reductions (distances/segments.cuh) of distances from float64 coordinate differences or
+// from a matrix, and the sums of segments by cluster.
 #include "search/difference_tiles.cu"
 #include "distances/segments.cuh"
 
 // Threads own rows. With `wanted`, of shape (row tile, column tile), only marked tiles are done.
-template <class Norm, class Length, class Points>
+template <class Norm, class ToDistance, class Points>
 struct DifferenceSegments {
   Norm norm;
-  Length length;
+  ToDistance to_distance;
   Points points;
   const bool* wanted;
-  Segments runs;
+  Segments segments;
 
   static constexpr int kThreads = 128;
 
   __device__ void run() const {
     __shared__ Slabs<double> slabs;
-    Sweep sweep = runs.sweep();
-    RunWalk walk(runs, sweep.row_tile * kTile + threadIdx.x);
+    Sweep sweep = segments.sweep();
+    SegmentWalk walk(segments, sweep.row_tile * kTile + threadIdx.x);
     bool fresh = true;
     for (int step = 0; step < sweep.steps; ++step, sweep.advance()) {
       const long long tile = (long long)sweep.row_tile * sweep.column_tiles + sweep.column_tile;
@@ -24,18 +25,18 @@ struct DifferenceSegments {
       const int base = sweep.column_tile * kTile;
       for (int offset = 0; offset < min(kTile, points.n - base); offset += kWarp) {
         double distances[kWarp];
-        sum_group(norm, points, runs.first_row + sweep.row_tile * kTile, points, base + offset,
+        sum_group(norm, points, segments.first_row + sweep.row_tile * kTile, points, base + offset,
                   fresh, slabs, distances);
         fresh = false;
 #pragma unroll
-        for (int c = 0; c < kWarp; ++c) distances[c] = length(distances[c]);
+        for (int c = 0; c < kWarp; ++c) distances[c] = to_distance(distances[c]);
         walk.take(base + offset, kWarp, [&](int low, int high) {
-          Span span;
+          Summary summary;
 #pragma unroll
           for (int c = 0; c < kWarp; ++c) {
-            if (c >= low && c < high) span.add(distances[c]);
+            if (c >= low && c < high) summary.add(distances[c]);
           }
-          return span;
+          return summary;
         });
       }
     }
@@ -48,35 +49,33 @@ template <class Matrix>
 struct MatrixSegments {
   Matrix matrix;
   const long long* order;
-  Segments runs;
+  Segments segments;
 
   static constexpr int kThreads = 128;
 
   __device__ void run() const {
-    const Sweep sweep = runs.sweep();
+    const Sweep sweep = segments.sweep();
     const int row = sweep.row_tile * kTile + threadIdx.x, first = sweep.column_tile * kTile;
-    if (row >= runs.rows) return;
-    const auto* distances = matrix[order[runs.first_row + row]];
-    RunWalk walk(runs, row);
+    if (row >= segments.rows) return;
+    const auto* distances = matrix[order[segments.first_row + row]];
+    SegmentWalk walk(segments, row);
     walk.take(first, sweep.steps * kTile, [&](int low, int high) {
-      Span span;
-      for (int c = low; c < high; ++c) span.add(distances[order[first + c]]);
-      return span;
+      Summary summary;
+      for (int c = low; c < high; ++c) summary.add(distances[order[first + c]]);
+      return summary;
     });
     walk.close();
   }
 };
 
 // One thread for each entry of `sums`, of shape (segment, width), adds its members in order.
-struct SumSegments {
+struct SumSegments : PlainKernel {
   const double* values;
   int width;
   const long long* members;
   const long long* bounds;
   int segments;
   double* sums;
-
-  static constexpr int kThreads = 256;
 
   __device__ void run() const {
     const long long segment = thread_number() / width, column = thread_number() % width;

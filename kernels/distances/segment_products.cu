@@ -1,4 +1,5 @@
-// Feeds distances/segments.cuh with Euclidean distances from a split-precision product on tensor cores.
+// Segmented reductions (distances/segments.cuh) of Euclidean distances from a split-precision
+// product on tensor cores.
 //
 // Each centred point is scaled by its own power of two to a length below 2^12, and split into whole
 // numbers and a rest, both fp16. One pass of the pipeline adds up
@@ -8,8 +9,8 @@
 // all its steps together lose only the fraction that fp32 cannot hold.
 //
 // That leaves an error of a few 2^-24 (|x|^2 + |y|^2) in a squared distance. A pair too near for
-// that is "loose" and is computed from differences: here if it has few fellows, and otherwise with
-// its whole tile by DifferenceSegments.
+// that is "loose" and is computed from differences: here if its tile has few such pairs, and
+// otherwise with its whole tile by DifferenceSegments.
 #include "common/norms.cuh"
 #include "search/product_pipeline.cuh"
 #include "distances/segments.cuh"
@@ -23,14 +24,12 @@ struct Split {
 
 // A warp splits one point. The launch covers whole tiles, and what lies past the end is zero.
 template <class Points>
-struct SplitPoints {
+struct SplitPoints : PlainKernel {
   Points points;
   const double* center;
   double scale;
   bool as_rows;
   Split split;
-
-  static constexpr int kThreads = 256;
 
   __device__ double centered(int i, int k) const {
     return i < points.n && k < points.width ? (points[i][k] - center[k]) * scale : 0;
@@ -55,7 +54,7 @@ struct SplitPoints {
       kept += both * both;
       const auto store = [&](int part, unsigned short bits) {
         const long long panel = (i / kTile * 3ll + part) * count + k / kPanelWidth;
-        unsigned char* word = split.panels + panel * kPanelBytes + panel_offset(i % kTile, k / 8 % 8);
+        auto* word = split.panels + panel * kPanelBytes + panel_offset(i % kTile, k / 8 % 8);
         reinterpret_cast<unsigned short*>(word)[k % 8] = bits;
       };
       store(0, as_rows ? whole : rest);
@@ -71,16 +70,16 @@ struct SplitPoints {
 };
 
 // Each quad of lanes holds four rows of a tile, and each of its lanes owns one. Bit 2 g + e of a
-// lane's masks stands for column 8 g + 2 (lane % 4) + e. `per_length` undoes the points' scale.
-template <class Length, class Points, int kStages, bool kWarpgroups, int kBlocksWanted>
+// lane's masks stands for column 8 g + 2 (lane % 4) + e. `unscale` undoes the points' scale.
+template <class ToDistance, class Points, int kStages, bool kWarpgroups, int kBlocksWanted>
 struct ProductSegments {
-  Length length;
+  ToDistance to_distance;
   Points points;
   Split rows;
   Split columns;
-  double per_length;
+  double unscale;
   bool* left_out;
-  Segments runs;
+  Segments segments;
 
   static constexpr int kThreads = 128;
   static constexpr int kBlocks = kBlocksWanted;
@@ -120,7 +119,7 @@ struct ProductSegments {
         const float both = squares[slot] + square;
         const float reduced = fmaf(at(tile, slot, bit), factors[slot] * unit, both);
         if (!(reduced > fmaf(kLooseShare, both, 1e-20f))) loose[slot] |= 1u << bit;
-        at(tile, slot, bit) = length(reduced);
+        at(tile, slot, bit) = to_distance(reduced);
       }
     }
   }
@@ -132,13 +131,13 @@ struct ProductSegments {
     for (int k = 0; k < points.width; ++k) {
       sum = Euclidean{}.add(sum, (double)points[i][k] - (double)points[j][k]);
     }
-    return length(sum);
+    return to_distance(sum);
   }
 
-  // The owned row's span over the masked columns.
-  __device__ __forceinline__ Span reduce(Tile& tile, const unsigned (&loose)[4], unsigned mask,
-                                         int first_row, int base) const {
-    Span owned;
+  // The owned row's summary over the masked columns.
+  __device__ __forceinline__ Summary reduce(Tile& tile, const unsigned (&loose)[4], unsigned mask,
+                                            int first_row, int base) const {
+    Summary owned;
 #pragma unroll
     for (int slot = 0; slot < 4; ++slot) {
       const unsigned sure = mask & ~loose[slot];
@@ -150,32 +149,32 @@ struct ProductSegments {
           sums[bit % 4] += distance, least = min(least, distance), most = max(most, distance);
         }
       }
-      Span span;
+      Summary summary;
       const double sum = (double)(sums[0] + sums[1]) + (sums[2] + sums[3]);
-      if (sure) span = {sum * per_length, least * per_length, most * per_length};
+      if (sure) summary = {sum * unscale, least * unscale, most * unscale};
       const int row = first_row + row_of_slot(slot);
 #pragma unroll 1
-      for (unsigned left = row < runs.rows ? mask & loose[slot] : 0; left; left &= left - 1) {
-        span.add(from_differences(runs.first_row + row, base + column_of(lowest_bit(left))));
+      for (unsigned left = row < segments.rows ? mask & loose[slot] : 0; left; left &= left - 1) {
+        summary.add(from_differences(segments.first_row + row, base + column_of(lowest_bit(left))));
       }
 #pragma unroll
       for (int step = 1; step < 4; step *= 2) {
         const auto other = [&](double value) { return __shfl_xor_sync(kAllLanes, value, step); };
-        span.add(Span{other(span.sum), other(span.least), other(span.most)});
+        summary.add(Summary{other(summary.sum), other(summary.least), other(summary.most)});
       }
-      if (slot == (int)threadIdx.x % 4) owned = span;
+      if (slot == (int)threadIdx.x % 4) owned = summary;
     }
     return owned;
   }
 
   __device__ void run() const {
-    Sweep sweep = runs.sweep();
+    Sweep sweep = segments.sweep();
     if (sweep.steps == 0) return;
     const int panels = 3 * ((points.width - 1) / kPanelWidth + 1);
     const int first_row = sweep.row_tile * kTile;
     Pipeline pipeline(rows.panels, columns.panels, panels, sweep);
     float* terms = reinterpret_cast<float*>(pipeline.spare());
-    RunWalk walk(runs, first_row + row_of_slot(threadIdx.x % 4));
+    SegmentWalk walk(segments, first_row + row_of_slot(threadIdx.x % 4));
 
     for (int step = 0; step < sweep.steps; ++step, sweep.advance()) {
       const int base = sweep.column_tile * kTile;

@@ -1,27 +1,30 @@
-// Reduces each row's distances to runs of consecutive columns, however the distances were produced.
+// Segmented reduction of each row's distances: their sum, least and greatest over each segment of
+// consecutive columns. Other files compute the distances.
 //
-// Columns are cut into chunks of whole tiles, and no run crosses a chunk. A block takes one tile of
-// rows along one chunk, so each entry of the result has a single thread and one order of summation.
+// Columns are cut into chunks of whole tiles, and no segment crosses a chunk. A block takes one
+// tile of rows along one chunk, so each entry of the result has a single thread and one order of
+// summation.
 #pragma once
 #include "search/schedule.cuh"
 
-struct Span {
+// The sum and the extremes of some distances.
+struct Summary {
   double sum = 0;
   double least = infinity();
   double most = 0;
 
-  __device__ void add(double distance) { add(Span{distance, distance, distance}); }
-  __device__ void add(const Span& other) {
+  __device__ void add(double distance) { add(Summary{distance, distance, distance}); }
+  __device__ void add(const Summary& other) {
     sum += other.sum;
     least = min(least, other.least);
     most = max(most, other.most);
   }
 };
 
-// Results of shape (run, row) for `rows` rows from `first_row` on. The extremes may be null.
+// Results of shape (segment, row) for `rows` rows from `first_row` on. The extremes may be null.
 struct Segments {
   const int* bounds;
-  const int* run_of_column;
+  const int* segment_of_column;
   int columns;
   int chunk_tiles;
   int first_row;
@@ -30,7 +33,7 @@ struct Segments {
   double* least;
   double* most;
 
-  // Blocks that run together cover this many row tiles, so rows and columns both stay in cache.
+  // Blocks that segment together cover this many row tiles, so rows and columns both stay in cache.
   static constexpr int kStripe = 16;
 
   __device__ int column_tiles() const { return (columns - 1) / kTile + 1; }
@@ -44,45 +47,45 @@ struct Segments {
     return {row_tile, steps, first, 1, tiles, -1, 0};
   }
 
-  __device__ void merge(int run, int row, const Span& span) const {
-    if (run < 0 || row >= rows) return;
-    const long long at = (long long)run * rows + row;
-    sums[at] += span.sum;
-    if (least) least[at] = min(least[at], span.least), most[at] = max(most[at], span.most);
+  __device__ void merge(int segment, int row, const Summary& summary) const {
+    if (segment < 0 || row >= rows) return;
+    const long long at = (long long)segment * rows + row;
+    sums[at] += summary.sum;
+    if (least) least[at] = min(least[at], summary.least), most[at] = max(most[at], summary.most);
   }
 };
 
-// One row's walk from left to right. It keeps the current run in registers.
-class RunWalk {
+// One row's walk from left to right. It keeps the current segment in registers.
+class SegmentWalk {
  public:
-  __device__ RunWalk(const Segments& runs, int row) : runs_(runs), row_(row) {}
+  __device__ SegmentWalk(const Segments& segments, int row) : segments_(segments), row_(row) {}
 
-  // Adds part(low, high) for each run's share of `count` columns, counted from `first`.
+  // Adds part(low, high) for each segment's share of `count` columns, counted from `first`.
   template <class Part>
   __device__ __forceinline__ void take(int first, int count, Part part) {
-    count = min(count, runs_.columns - first);
+    count = min(count, segments_.columns - first);
 #pragma unroll 1
     for (int low = 0; low < count;) {
       if (first + low >= stop_) {
         close();
-        run_ = runs_.run_of_column[first + low];
-        stop_ = runs_.bounds[run_ + 1];
-        span_ = {};
+        segment_ = segments_.segment_of_column[first + low];
+        stop_ = segments_.bounds[segment_ + 1];
+        summary_ = {};
       }
       const int high = min(stop_ - first, count);
-      span_.add(part(low, high));
+      summary_.add(part(low, high));
       low = high;
     }
   }
 
-  __device__ void close() const { runs_.merge(run_, row_, span_); }
+  __device__ void close() const { segments_.merge(segment_, row_, summary_); }
 
  private:
-  const Segments& runs_;
+  const Segments& segments_;
   int row_;
-  int run_ = -1;
+  int segment_ = -1;
   int stop_ = 0;
-  Span span_;
+  Summary summary_;
 };
 
 // The ways in which a reduced distance becomes a distance.

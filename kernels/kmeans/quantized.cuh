@@ -1,13 +1,13 @@
-// Points as int8 rows, and what their integer products prove about the exact distance.
+// Points quantised to int8, and the lower bound that their products give for the exact distance.
 //
-// Points are centred, scaled by a power of two and clamped, as in search/product_bound.cuh, and rounded in
-// a unit of their own. Products of the rounded points are exact, each point keeps a bound on how
-// far rounding moved it, and the triangle inequality does the rest.
+// Points are centred, scaled by a power of two and clamped, as in search/product_bound.cuh, and
+// rounded in a unit of their own. Products of the rounded points are exact, each point keeps a
+// bound on how far rounding moved it, and the triangle inequality does the rest.
 #pragma once
 #include "common/norms.cuh"
 #include "search/product_bound.cuh"
 
-struct alignas(16) ByteScale {
+struct alignas(16) RowScale {
   float unit;
   float square;  // of the rounded point
   float residual;
@@ -17,15 +17,15 @@ struct alignas(16) ByteScale {
 // with a point for each lane reads whole cache lines.
 struct Quantized {
   int* words;     // (points / 32, count, 32, 4)
-  float* scales;  // (points) of ByteScale
+  float* scales;  // (points) of RowScale
   int count;      // of words in a point
   double scale;
 
   __device__ int4* word(long long point, int i) const {
     return reinterpret_cast<int4*>(words) + (point / kWarp * count + i) * kWarp + point % kWarp;
   }
-  __device__ ByteScale& scale_of(long long point) const {
-    return reinterpret_cast<ByteScale*>(scales)[point];
+  __device__ RowScale& scale_of(long long point) const {
+    return reinterpret_cast<RowScale*>(scales)[point];
   }
   // A reduced distance as a length in these units. Residuals have room for its underflow.
   __device__ float reach(double reduced) const { return sqrtf((float)(reduced * (scale * scale))); }
@@ -37,7 +37,7 @@ __device__ __forceinline__ int add_product(int sum, int4 a, int4 b) {
 
 // False only if the points with this product are farther apart than `reach`. The two factors near 1
 // cover the roundings here, in the scales and in the exact distance.
-__device__ __forceinline__ bool may_reach(ByteScale a, ByteScale b, int product, float reach) {
+__device__ __forceinline__ bool may_reach(RowScale a, RowScale b, int product, float reach) {
   const float rounded = (a.square + b.square) * (1 - 0x1p-19f) - 2 * a.unit * b.unit * product;
   const float limit = reach + a.residual + b.residual;
   return rounded <= limit * limit * (1 + 0x1p-19f);
@@ -45,20 +45,18 @@ __device__ __forceinline__ bool may_reach(ByteScale a, ByteScale b, int product,
 
 // Eight lanes share a point, and take turns at its groups of four columns.
 template <class T>
-struct Quantize {
+struct Quantize : PlainKernel {
   const T* values;
   int n;
   int width;
   const T* center;
   float slack;  // the relative error of a float sum over all columns, or more
-  Quantized bytes;
-
-  static constexpr int kThreads = 256;
+  Quantized quantized;
 
   __device__ float framed(long long point, int column) const {
     if (point >= n || column >= width) return 0;
     const T centered = values[point * width + column] - center[column];
-    return min(max((float)(centered * (T)bytes.scale), -kClamp), kClamp);
+    return min(max((float)(centered * (T)quantized.scale), -kClamp), kClamp);
   }
 
   __device__ void run() const {
@@ -73,7 +71,7 @@ struct Quantize {
     const float unit = largest / 127, per_unit = 127 / largest;
     int units = 0;
     float moved = 0;
-    for (int group = threadIdx.x % 8; group < 4 * bytes.count; group += 8) {
+    for (int group = threadIdx.x % 8; group < 4 * quantized.count; group += 8) {
       unsigned packed = 0;
 #pragma unroll
       for (int e = 0; e < 4; ++e) {
@@ -84,7 +82,7 @@ struct Quantize {
         units += rounded * rounded;
         moved = fmaf(rest, rest, moved);
       }
-      reinterpret_cast<unsigned*>(bytes.word(point, group / 4))[group % 4] = packed;
+      reinterpret_cast<unsigned*>(quantized.word(point, group / 4))[group % 4] = packed;
     }
     for (int step = 1; step < 8; step *= 2) {
       units += __shfl_xor_sync(kAllLanes, units, step);
@@ -93,6 +91,6 @@ struct Quantize {
     const float square = unit * unit * units;
     // The second term is the rounding to float before that to int8; the third covers underflow.
     const float residual = sqrtf(moved) * (1 + slack) + 0x1p-22f * sqrtf(square) + 0x1p-20f;
-    if (threadIdx.x % 8 == 0) bytes.scale_of(point) = {unit, square, residual};
+    if (threadIdx.x % 8 == 0) quantized.scale_of(point) = {unit, square, residual};
   }
 };

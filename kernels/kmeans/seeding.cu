@@ -1,11 +1,11 @@
-// Greedy k-means++, as `KMeansPrimitives.greedy_seeds` defines it. A step is four launches and needs no
-// answer from the host: SumPotentials, DrawTrials, TryTrials, AddSeed. Except in DrawTrials, a
-// block takes one span of rows, lists those that need distances, and reads only these. The steps
-// are counted on the device, which makes all of them alike: a graph can be replayed.
+// k-means seeding by greedy k-means++, as `KMeansPrimitives.greedy_seeds` defines it. A step is
+// four launches and needs no answer from the host: SumPotentials, DrawTrials, TryTrials, AddSeed.
+// Except in DrawTrials, a block takes one span of consecutive rows, lists those that need
+// distances, and reads only these. The steps are counted on the device, which makes all of them
+// alike: a graph can be replayed.
 #include "common/blocks.cuh"
-#include "kmeans/quantized.cuh"
-#include "common/norms.cuh"
 #include "common/staging.cuh"
+#include "kmeans/quantized.cuh"
 
 constexpr int kSeedThreads = 128;
 constexpr int kMaxSeedSpan = 2048;
@@ -29,14 +29,14 @@ struct Seeding {
   int span;
   int spans;
   int bits;
-  Quantized bytes;                  // of X, or with no words
+  Quantized quantized;          // of X, or with no words
   double* closest;              // (rows): reduced distance to the nearest seed
   int* owners;                  // (rows): the number of that seed
   unsigned* nearer;             // (rows): a bit for each trial that is nearer still
   long long* span_sums;         // (spans): of potentials
   int* trial_rows;              // (trials)
   double* trial_points;         // (columns, kSlots)
-  int* trial_words;             // (bytes.count, kSlots, 4)
+  int* trial_words;             // (quantized.count, kSlots, 4)
   unsigned long long* apart;    // (seeds): bits of the reduced distance to the nearest trial
   unsigned long long* largest;  // (seeds): bits of the largest potential after each step
   unsigned long long* gains;    // (seeds, trials): the potential that each trial would remove
@@ -155,8 +155,8 @@ struct DrawTrials {
       state.trial_points[column * State::kTrialSlots + trial] = x;
     }
     int4* words = reinterpret_cast<int4*>(state.trial_words);
-    for (int i = threadIdx.x; i < state.bytes.count; i += kThreads) {
-      words[i * State::kTrialSlots + trial] = *state.bytes.word(row, i);
+    for (int i = threadIdx.x; i < state.quantized.count; i += kThreads) {
+      words[i * State::kTrialSlots + trial] = *state.quantized.word(row, i);
     }
   }
 
@@ -195,17 +195,17 @@ struct TryTrials {
     unsigned short list[kMaxSeedSpan];  // of rows, or of pairs as trial * kMaxSeedSpan + row
     int pairs;                          // counts on when the list is full
     unsigned long long gains[kSlots];
-    ByteScale scales[kSlots];
+    RowScale scales[kSlots];
   };
 
   __device__ void run() const {
     __shared__ Scratch scratch;
-    const bool screens = state.bytes.count > 0;
+    const bool screens = state.quantized.count > 0;
     if (threadIdx.x == 0) scratch.pairs = 0;
     if (threadIdx.x < state.trials) {
       scratch.gains[threadIdx.x] = 0;
       const int row = state.trial_rows[threadIdx.x];
-      if (screens) scratch.scales[threadIdx.x] = state.bytes.scale_of(row);
+      if (screens) scratch.scales[threadIdx.x] = state.quantized.scale_of(row);
     }
     // A trial twice as far from a row's seed as the row is cannot be nearer to the row. The
     // margins cover rounding and underflow.
@@ -228,37 +228,37 @@ struct TryTrials {
     }
   }
 
-  // Lists the pairs that the bytes leave open, in any order, and returns the marks of their rows.
-  // A thread takes two rows at a time, which halves the reads of the trials.
+  // Lists the pairs that the int8 products leave open, in any order, and returns the marks of their
+  // rows. A thread takes two rows at a time, which halves the reads of the trials.
   __device__ unsigned screen(unsigned marks, Scratch& scratch) const {
     constexpr int kRows = 2, kAhead = 4;
-    const Quantized& bytes = state.bytes;
+    const Quantized& quantized = state.quantized;
     const int4* trial_words = reinterpret_cast<const int4*>(state.trial_words);
     const long long first = state.first_row() + threadIdx.x;
     for (int top = 0; marks >> top; top += kRows) {
       if ((marks >> top) % (1 << kRows) == 0) continue;
       const auto marked = [&](int r) { return marks >> (top + r) & 1; };
       const auto row = [&](int r) { return first + (top + r) * kThreads; };
-      ByteScale scales[kRows] = {};
+      RowScale scales[kRows] = {};
       double closest[kRows] = {};
       int products[kRows][kSlots] = {};
 #pragma unroll
       for (int r = 0; r < kRows; ++r) {
-        if (marked(r)) scales[r] = bytes.scale_of(row(r)), closest[r] = state.closest[row(r)];
+        if (marked(r)) scales[r] = quantized.scale_of(row(r)), closest[r] = state.closest[row(r)];
       }
-      for (int left = 0; left < bytes.count; left += kAhead) {
+      for (int left = 0; left < quantized.count; left += kAhead) {
         int4 words[kAhead][kRows] = {};
 #pragma unroll
         for (int i = 0; i < kAhead; ++i) {
 #pragma unroll
           for (int r = 0; r < kRows; ++r) {
-            const bool wanted = marked(r) && left + i < bytes.count;
-            if (wanted) words[i][r] = __ldcs(bytes.word(row(r), left + i));
+            const bool wanted = marked(r) && left + i < quantized.count;
+            if (wanted) words[i][r] = __ldcs(quantized.word(row(r), left + i));
           }
         }
 #pragma unroll
         for (int i = 0; i < kAhead; ++i) {
-          if (left + i == bytes.count) break;
+          if (left + i == quantized.count) break;
 #pragma unroll
           for (int t = 0; t < kSlots; ++t) {
             const int4 trial = __ldg(trial_words + (left + i) * kSlots + t);
@@ -280,9 +280,9 @@ struct TryTrials {
   }
 
   // Lists the open pairs of one of this thread's rows, and tells whether there are any.
-  __device__ bool list_open(int bit, ByteScale scale, double closest, const int (&products)[kSlots],
+  __device__ bool list_open(int bit, RowScale scale, double closest, const int (&products)[kSlots],
                             Scratch& scratch) const {
-    const float reach = state.bytes.reach(closest);
+    const float reach = state.quantized.reach(closest);
     unsigned open = 0;
 #pragma unroll
     for (int t = 0; t < kSlots; ++t) {
@@ -319,7 +319,8 @@ struct TryTrials {
             return state.X[(first + scratch.list[top + lane]) * state.columns + column];
           },
           [&](int column, typename State::Value x) {
-            const auto trials = load_run<kSlots>(state.trial_points + (long long)column * kSlots);
+            const auto trials =
+                load_vector<kSlots>(state.trial_points + (long long)column * kSlots);
 #pragma unroll
             for (int t = 0; t < kSlots; ++t) {
               sums[t] = Euclidean().add(sums[t], (double)x - trials.at[t]);

@@ -1,10 +1,11 @@
-// Blocks of true distances, their sums or maxima over runs, and each point's span in its group.
+// Rows of the distance matrix, their sums or maxima over segments, and each point's distances
+// within its cluster.
 #include "linkage/dissimilarities.cuh"
 
 // The matrix from `positions` to all points. A thread takes one point and kRows of the positions.
 template <class Dissimilarities>
 struct DistanceRows {
-  Dissimilarities pairs;
+  Dissimilarities points;
   const int* positions;
   int count;
   double* out;
@@ -15,47 +16,45 @@ struct DistanceRows {
   __device__ void run() const {
     const int groups = (count - 1) / kRows + 1, first = blockIdx.x % groups * kRows;
     const long long i = (long long)(blockIdx.x / groups) * kThreads + threadIdx.x;
-    if (i >= pairs.n) return;
-    const auto store = [&](int s, double length) {
-      out[(long long)(first + s) * pairs.n + i] = length;
+    if (i >= points.n) return;
+    const auto store = [&](int s, double distance) {
+      out[(long long)(first + s) * points.n + i] = distance;
       return true;
     };
     const int rows = count - first < kRows ? count - first : kRows;
-    for_each_length(pairs, i, rows, [&](int s) { return positions[first + s]; }, store);
+    for_each_distance(points, i, rows, [&](int s) { return positions[first + s]; }, store);
   }
 };
 
-// `values` has the shape (outer, length, inner). One thread folds one run of the middle axis.
-struct ReduceSegments {
+// `values` has the shape (outer, middle, inner). One thread reduces one segment of the middle axis.
+struct ReduceSegments : PlainKernel {
   const double* values;
   const int* starts;
-  int runs;
-  long long length;
+  int segments;
+  long long middle;
   long long inner;
   long long size;
   bool greatest;
   double* folded;
 
-  static constexpr int kThreads = 256;
-
   __device__ void run() const {
     const long long at = thread_number();
     if (at >= size) return;
-    const int run = at / inner % runs;
-    const double* line = values + at / inner / runs * length * inner + at % inner;
+    const int segment = at / inner % segments;
+    const double* line = values + at / inner / segments * middle * inner + at % inner;
     double result = 0;
-    for (int k = starts[run]; k < starts[run + 1]; ++k) {
+    for (int k = starts[segment]; k < starts[segment + 1]; ++k) {
       result = greatest ? max(result, line[k * inner]) : result + line[k * inner];
     }
     folded[at] = result;
   }
 };
 
-// One thread for each position from `first` to `stop`, which walks its whole group in order.
+// One thread for each position from `first` to `stop`, which walks its whole cluster in order.
 template <class Dissimilarities>
 struct MeasureWithinClusters {
-  Dissimilarities pairs;
-  const int* groups;
+  Dissimilarities points;
+  const int* clusters;
   const int* starts;
   int first;
   int stop;
@@ -68,15 +67,15 @@ struct MeasureWithinClusters {
   __device__ void run() const {
     const long long i = first + thread_number();
     if (i >= stop) return;
-    const int start = starts[groups[i]], size = starts[groups[i] + 1] - start;
+    const int start = starts[clusters[i]], size = starts[clusters[i] + 1] - start;
     double total = 0, low = infinity(), high = 0;
-    const auto add = [&](int s, double length) {
-      total += length;
-      high = max(high, length);
-      if (start + s != i) low = min(low, length);
+    const auto add = [&](int s, double distance) {
+      total += distance;
+      high = max(high, distance);
+      if (start + s != i) low = min(low, distance);
       return true;
     };
-    for_each_length(pairs, i, size, [&](int s) { return start + s; }, add);
+    for_each_distance(points, i, size, [&](int s) { return start + s; }, add);
     totals[i] = total;
     least[i] = low;
     greatest[i] = high;

@@ -1,4 +1,5 @@
-// The true distances of gpuclust/backend/interface/linkage.py, from one position to a few others at once.
+// The `Dissimilarities` of gpuclust/backend/interface/linkage.py: distances from one position to a
+// few others at once.
 //
 // Neighbouring threads should pass neighbouring positions i and the same others, so that each load
 // is either coalesced or shared.
@@ -17,7 +18,7 @@ struct PointDissimilarities {
   double p;
   int form;
 
-  __device__ double length_of(double reduced) const {
+  __device__ double from_reduced(double reduced) const {
     if (Form(form) == Form::kReduced) return reduced;
     if (Form(form) == Form::kHalf) return min(reduced / 2, 2.0);
     if (Form(form) == Form::kArc) return Arc{}(reduced);
@@ -27,18 +28,18 @@ struct PointDissimilarities {
 
   template <int kCount>
   __device__ __forceinline__ void measure(int i, const int (&others)[kCount],
-                                          double (&lengths)[kCount]) const {
+                                          double (&distances)[kCount]) const {
 #pragma unroll
-    for (int c = 0; c < kCount; ++c) lengths[c] = 0;
+    for (int c = 0; c < kCount; ++c) distances[c] = 0;
 #pragma unroll(kCount == 1 ? 8 : 2)
     for (int k = 0; k < width; ++k) {
       const double* column = columns + (long long)k * n;
       const double x = column[i];
 #pragma unroll
-      for (int c = 0; c < kCount; ++c) lengths[c] = norm.add(lengths[c], x - column[others[c]]);
+      for (int c = 0; c < kCount; ++c) distances[c] = norm.add(distances[c], x - column[others[c]]);
     }
 #pragma unroll
-    for (int c = 0; c < kCount; ++c) lengths[c] = length_of(lengths[c]);
+    for (int c = 0; c < kCount; ++c) distances[c] = from_reduced(distances[c]);
   }
 };
 
@@ -50,34 +51,34 @@ struct GivenDissimilarities {
 
   template <int kCount>
   __device__ __forceinline__ void measure(int i, const int (&others)[kCount],
-                                          double (&lengths)[kCount]) const {
+                                          double (&distances)[kCount]) const {
 #pragma unroll
-    for (int c = 0; c < kCount; ++c) lengths[c] = matrix[rows[others[c]] * pitch + rows[i]];
+    for (int c = 0; c < kCount; ++c) distances[c] = matrix[rows[others[c]] * pitch + rows[i]];
   }
 };
 
 template <class Dissimilarities>
-__device__ __forceinline__ double length_between(const Dissimilarities& pairs, int i, int j) {
-  double length[1];
-  pairs.measure(i, {j}, length);
-  return length[0];
+__device__ __forceinline__ double distance_between(const Dissimilarities& points, int i, int j) {
+  double distance[1];
+  points.measure(i, {j}, distance);
+  return distance[0];
 }
 
-constexpr int kLengthsAtOnce = 8;
+constexpr int kDistancesAtOnce = 8;
 
-// Calls visit(s, length from i to other(s)) for s = 0 ... count - 1, until it returns false.
+// Calls visit(s, distance from i to other(s)) for s = 0 ... count - 1, until it returns false.
 template <class Dissimilarities, class Other, class Visit>
-__device__ __forceinline__ void for_each_length(const Dissimilarities& pairs, int i, int count, Other other,
-                                                Visit visit) {
-  for (int first = 0; first < count; first += kLengthsAtOnce) {
-    int others[kLengthsAtOnce];
-    double lengths[kLengthsAtOnce];
+__device__ __forceinline__ void for_each_distance(const Dissimilarities& points, int i, int count,
+                                                  Other other, Visit visit) {
+  for (int first = 0; first < count; first += kDistancesAtOnce) {
+    int others[kDistancesAtOnce];
+    double distances[kDistancesAtOnce];
 #pragma unroll
-    for (int c = 0; c < kLengthsAtOnce; ++c) others[c] = other(min(first + c, count - 1));
-    pairs.measure(i, others, lengths);
+    for (int c = 0; c < kDistancesAtOnce; ++c) others[c] = other(min(first + c, count - 1));
+    points.measure(i, others, distances);
 #pragma unroll
-    for (int c = 0; c < kLengthsAtOnce; ++c) {
-      if (first + c >= count || !visit(first + c, lengths[c])) return;
+    for (int c = 0; c < kDistancesAtOnce; ++c) {
+      if (first + c >= count || !visit(first + c, distances[c])) return;
     }
   }
 }

@@ -1,15 +1,18 @@
-// Rounds of agglomeration over the Merging of gpuclust/backend/interface/linkage.py.
+// Rounds of agglomerative clustering, on the `Merging` of gpuclust/backend/interface/linkage.py.
+// Costs come from a matrix, updated by the Lance-Williams formula, or from centroids. Ward's cost
+// is in linkage/ward.cuh.
 //
 // A round is three launches that need nothing from the host: FindPartners scans the stale slots,
-// ChoosePairs records the merges, and UpdatePartners shows the new clusters to all the others.
-// `slots` lists, ascending, the slots that were occupied some rounds ago.
+// ChoosePairs records the merges, and UpdatePartners offers the new clusters to all the others as
+// partners. `slots` lists, ascending, the slots that were occupied some rounds ago.
 #include "common/blocks.cuh"
-#include "linkage/ward.cuh"
 #include "linkage/dissimilarities.cuh"
+#include "linkage/ward.cuh"
 
 enum class Linkage { kComplete, kAverage, kWeighted, kWard, kCentroid, kMedian };
 
-struct TwoCheapest {
+// The two partners of least cost. `reduced` holds the cost, and `row` the slot.
+struct TwoNearest {
   Neighbor first{infinity(), kIntMax};
   Neighbor second{infinity(), kIntMax};
 
@@ -19,7 +22,7 @@ struct TwoCheapest {
     if (partner < first) first = partner;
   }
 
-  // Every lane gets the two cheapest of the warp.
+  // Every lane gets the two nearest of the warp.
   __device__ void join_warp() {
     for (int step = kWarp / 2; step > 0; step /= 2) {
       const auto across = [&](Neighbor own) {
@@ -32,7 +35,7 @@ struct TwoCheapest {
     }
   }
 
-  // Thread 0 gets the two cheapest of the block.
+  // Thread 0 gets the two nearest of the block.
   template <int kThreads>
   __device__ void join_block() {
     __shared__ Neighbor of_warp[kThreads / kWarp][2];
@@ -74,7 +77,7 @@ struct Merging {
     return {costs[2ll * slot + rank], partners[2ll * slot + rank]};
   }
 
-  __device__ void keep(int slot, TwoCheapest found) const {
+  __device__ void keep(int slot, TwoNearest found) const {
     costs[2ll * slot] = found.first.reduced, partners[2ll * slot] = found.first.row;
     costs[2ll * slot + 1] = found.second.reduced, partners[2ll * slot + 1] = found.second.row;
   }
@@ -172,8 +175,8 @@ struct CentroidCosts {
   __device__ Entry load(const Merging&, int, int) const { return {}; }
 
   __device__ double between(const Merging& state, int i, int j, Entry = {}) const {
-    const PointDissimilarities<Euclidean> pairs{{}, centroids, n, width, 2, (int)Form::kReduced};
-    const double reduced = length_between(pairs, j, i);
+    const PointDissimilarities<Euclidean> points{{}, centroids, n, width, 2, (int)Form::kReduced};
+    const double reduced = distance_between(points, j, i);
     if (Linkage(state.method) != Linkage::kWard) return reduced;
     return reduced * ward_weight(state.sizes[i], state.sizes[j]);
   }
@@ -190,7 +193,7 @@ struct FindPartners {
   __device__ void run() const {
     for (int place = blockIdx.x; place < state.counts[2]; place += gridDim.x) {
       const int i = state.stale[place];
-      TwoCheapest found;
+      TwoNearest found;
       for (int s = threadIdx.x; s < state.n_slots; s += kThreads * Costs::kInFlight) {
         int others[Costs::kInFlight];
         typename Costs::Entry entries[Costs::kInFlight];
@@ -240,17 +243,17 @@ struct ChoosePairs {
     const int first = state.counts[1];
     const bool mutual = Linkage(state.method) < Linkage::kCentroid;
     __syncthreads();  // everybody has read the count
-    TwoCheapest cheapest;
+    TwoNearest nearest;
     for (int s = threadIdx.x; s < state.n_slots; s += kThreads) {
       const int a = state.slots[s];
       const Neighbor partner = state.partner(a, 0);
       if (partner.row < a || partner.row == kIntMax) continue;
-      if (!mutual) cheapest.offer({partner.reduced, a});
+      if (!mutual) nearest.offer({partner.reduced, a});
       if (mutual && state.partner(partner.row, 0).row == a) record(a, first);
     }
-    if (!mutual) cheapest.join_block<kThreads>();
+    if (!mutual) nearest.join_block<kThreads>();
     if (threadIdx.x > 0) return;
-    if (cheapest.first.row != kIntMax) record(cheapest.first.row, first);
+    if (nearest.first.row != kIntMax) record(nearest.first.row, first);
     state.counts[0] = first;
     state.counts[2] = 0;
   }
@@ -274,14 +277,14 @@ struct UpdatePartners {
       if (lane == 0 && !empty) state.stale[atomicAdd(state.counts + 2, 1)] = i;
       return;
     }
-    TwoCheapest news;
+    TwoNearest news;
     for (int merge = first + lane; merge < state.counts[1]; merge += Costs::kLanes) {
       news.offer({costs.to_merge(state, i, merge), state.lower(merge)});
     }
     if (Costs::kLanes > 1) news.join_warp();
     if (lane > 0) return;
     // A partner that merged gives way to the bound. If nothing beats that, the slot is stale.
-    TwoCheapest known{state.partner(i, 0), state.partner(i, 1)};
+    TwoNearest known{state.partner(i, 0), state.partner(i, 1)};
     if (known.first.row == kIntMax) return;  // the last cluster
     if (state.latest[known.first.row] >= first) known.first = known.second;
     known.offer(news.first);

@@ -1,4 +1,5 @@
-// Grows a splinter in every group of points: the point that gains most moves, while any gains.
+// DIANA's splinter groups, in all clusters at once. The point that gains most moves to its
+// cluster's splinter group, for as long as some point gains.
 //
 // Each move depends on the one before, and a launch for each would leave the card idle. So one
 // block guesses several moves from a few promising points (PlanMoves), every point checks whether
@@ -19,32 +20,32 @@ struct Move {
 };
 
 struct Splinters {
-  const int* groups;     // for each position
-  const double* totals;  // its summed length to the whole group
+  const int* clusters;   // for each position
+  const double* totals;  // its summed distance to the whole cluster
   double* inward;        // and to the splinter
   bool* moved;
-  const int* starts;  // for each group
+  const int* starts;  // for each cluster
   int* made;          // the moves before this plan
   int* planned;
-  int* confirmed;  // -1 once the group is finished
-  int* positions;  // kPlanLength for each group
+  int* confirmed;  // -1 once the cluster is finished
+  int* positions;  // kPlanLength for each cluster
   double* gains;
 
-  // The mean length to the rest minus that to the splinter, which holds `count` points.
+  // The mean distance to the rest minus that to the splinter, which holds `count` points.
   __device__ static double gain(double total, double inward, int count, int size) {
     return (total - inward) / (size - count - 1) - (count ? inward / count : 0);
   }
 
-  __device__ int size(int group) const { return starts[group + 1] - starts[group]; }
-  __device__ long long entry(int group, int step) const {
-    return (long long)group * kPlanLength + step;
+  __device__ int size(int cluster) const { return starts[cluster + 1] - starts[cluster]; }
+  __device__ long long entry(int cluster, int step) const {
+    return (long long)cluster * kPlanLength + step;
   }
 };
 
-// A block for each group. Each thread enters the best of the points that it strides over.
+// A block for each cluster. Each thread enters the best of the points that it strides over.
 template <class Dissimilarities>
 struct PlanMoves {
-  Dissimilarities pairs;
+  Dissimilarities points;
   Splinters state;
 
   static constexpr int kThreads = 256;
@@ -57,9 +58,9 @@ struct PlanMoves {
   }
 
   __device__ void run() const {
-    const int group = blockIdx.x, size = state.size(group), start = state.starts[group];
-    if (state.confirmed[group] < 0) return;
-    const int made = state.made[group] + state.confirmed[group];
+    const int cluster = blockIdx.x, size = state.size(cluster), start = state.starts[cluster];
+    if (state.confirmed[cluster] < 0) return;
+    const int made = state.made[cluster] + state.confirmed[cluster];
     const Move none{-infinity(), kIntMax};
     Move own = none;
 #pragma unroll 4
@@ -76,70 +77,71 @@ struct PlanMoves {
       const Move best = best_of_block(own);
       if (made + step > 0 && !(best.gain > 0)) break;
       if (own.position == best.position) {
-        state.positions[state.entry(group, step)] = best.position;
-        state.gains[state.entry(group, step)] = best.gain;
+        state.positions[state.entry(cluster, step)] = best.position;
+        state.gains[state.entry(cluster, step)] = best.gain;
         own = none;
       } else if (own.position != kIntMax) {
-        inward += length_between(pairs, own.position, best.position);
+        inward += distance_between(points, own.position, best.position);
         own.gain = Splinters::gain(total, inward, made + step + 1, size);
       }
     }
     __syncthreads();  // every thread has read the counts
     if (threadIdx.x > 0) return;
-    state.made[group] = made;
-    state.planned[group] = step;
-    state.confirmed[group] = step > 0 ? step : -1;
+    state.made[cluster] = made;
+    state.planned[cluster] = step;
+    state.confirmed[cluster] = step > 0 ? step : -1;
   }
 };
 
 // A thread for each position. Any order of the atomics leaves the earliest wrong step.
 template <class Dissimilarities>
 struct CheckMoves {
-  Dissimilarities pairs;
+  Dissimilarities points;
   Splinters state;
 
   static constexpr int kThreads = 128;
 
   __device__ void run() const {
     const long long i = thread_number();
-    if (i >= pairs.n || state.moved[i]) return;
-    const int group = state.groups[i], size = state.size(group), made = state.made[group];
-    const int* plan = state.positions + state.entry(group, 0);
-    const double* gains = state.gains + state.entry(group, 0);
+    if (i >= points.n || state.moved[i]) return;
+    const int cluster = state.clusters[i], size = state.size(cluster), made = state.made[cluster];
+    const int* plan = state.positions + state.entry(cluster, 0);
+    const double* gains = state.gains + state.entry(cluster, 0);
     const double total = state.totals[i];
     double inward = state.inward[i];
-    const auto check_next = [&](int s, double length) {
+    const auto check_next = [&](int s, double distance) {
       if (plan[s] == i) return false;
-      inward += length;
+      inward += distance;
       const Move own{Splinters::gain(total, inward, made + s + 1, size), (int)i};
       if (!own.beats({gains[s + 1], plan[s + 1]})) return true;
-      atomicMin(state.confirmed + group, s + 1);
+      atomicMin(state.confirmed + cluster, s + 1);
       return false;
     };
-    for_each_length(pairs, i, state.planned[group] - 1, [&](int s) { return plan[s]; }, check_next);
+    const auto planned = [&](int s) { return plan[s]; };
+    for_each_distance(points, i, state.planned[cluster] - 1, planned, check_next);
   }
 };
 
 // A thread for each position.
 template <class Dissimilarities>
 struct MakeMoves {
-  Dissimilarities pairs;
+  Dissimilarities points;
   Splinters state;
 
   static constexpr int kThreads = 128;
 
   __device__ void run() const {
     const long long i = thread_number();
-    if (i >= pairs.n || state.moved[i]) return;
-    const int group = state.groups[i];
-    const int* plan = state.positions + state.entry(group, 0);
+    if (i >= points.n || state.moved[i]) return;
+    const int cluster = state.clusters[i];
+    const int* plan = state.positions + state.entry(cluster, 0);
     double inward = state.inward[i];
-    const auto make = [&](int s, double length) {
-      inward += length;
+    const auto make = [&](int s, double distance) {
+      inward += distance;
       if (plan[s] == i) state.moved[i] = true;
       return true;
     };
-    for_each_length(pairs, i, state.confirmed[group], [&](int s) { return plan[s]; }, make);
+    for_each_distance(points, i, state.confirmed[cluster], [&](int s) { return plan[s]; }, make);
     state.inward[i] = inward;
   }
 };

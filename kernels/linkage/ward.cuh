@@ -1,8 +1,9 @@
-// The reducer that keeps each query's k cheapest partners under Ward's cost.
+// Ward's cost, and the reducer that keeps each cluster's k nearest partners under it.
 #pragma once
 #include "search/nearest.cuh"
 
-// Times the squared distance of two centroids, this is the square of SciPy's merge height.
+// Ward's cost of merging clusters of sizes a and b is this weight times the squared distance of
+// their centroids. It is the square of SciPy's merge height.
 __device__ __forceinline__ double ward_weight(double a, double b) { return 2 * a * b / (a + b); }
 
 // Each row's stretch of `costs` and `partners` is sorted, and may hold an earlier search's result.

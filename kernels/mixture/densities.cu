@@ -216,8 +216,7 @@ struct TriangularDensities {
 // The same for diagonal factors. A thread takes one row and one component. Means and factors are
 // transposed, columns x components, so that a warp reads them side by side.
 template <class Real>
-struct DiagonalDensities {
-  static constexpr int kThreads = 256;
+struct DiagonalDensities : PlainKernel {
   const Real* X;
   const double* means;
   const double* factors;
@@ -244,8 +243,7 @@ struct DiagonalDensities {
 
 // Turns log-densities into responsibilities, in place, and writes the log-likelihoods. Both are
 // multiplied by the row's weight. The four lanes of a line share a row.
-struct Normalize {
-  static constexpr int kThreads = 256;
+struct Normalize : PlainKernel {
   const double* weights;
   int rows;
   int components;

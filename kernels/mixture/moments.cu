@@ -104,8 +104,7 @@ struct SharedAnchorMoments {
 
 // The same about each component's own anchor. A thread takes a span, a component and a column.
 template <class Input>
-struct DiagonalMoments {
-  static constexpr int kThreads = 256;
+struct DiagonalMoments : PlainKernel {
   Input spans;
 
   __device__ void run() const {

@@ -46,7 +46,7 @@ __device__ __forceinline__ void sum_group(Norm norm, const Queries& queries, int
       const auto column = column_of(norm, k0 + k);
 #pragma unroll
       for (int c = 0; c < kWarp; c += 4) {
-        const auto y = load_run<4>(&slabs.columns[k][c]);
+        const auto y = load_vector<4>(&slabs.columns[k][c]);
 #pragma unroll
         for (int e = 0; e < 4; ++e) sums[c + e] = column.add(sums[c + e], x - y.at[e]);
       }
@@ -113,30 +113,5 @@ struct DifferenceSearch {
       }
     }
     if (i < queries.n) reducer.close(row);
-  }
-};
-
-// The exact matrix of queries by points. Threads own points, so that stores are coalesced.
-template <class Norm, class Queries, class Points>
-struct Distances {
-  Norm norm;
-  Queries queries;
-  Points points;
-  double* reduced;
-
-  static constexpr int kThreads = 128;
-
-  __device__ void run() const {
-    __shared__ Slabs<double> slabs;
-    const int groups = (queries.n - 1) / kWarp + 1;
-    const int first_query = blockIdx.x % groups * kWarp, first_point = blockIdx.x / groups * kTile;
-    double sums[kWarp];
-    sum_group(norm, points, first_point, queries, first_query, true, slabs, sums);
-    const int j = first_point + threadIdx.x;
-#pragma unroll
-    for (int c = 0; c < kWarp; ++c) {
-      const long long i = (long long)first_query + c;
-      if (i < queries.n && j < points.n) reduced[i * points.n + j] = sums[c];
-    }
   }
 };

@@ -1,4 +1,4 @@
-// Reducers that keep the nearest columns, ordered by (reduced distance, original row).
+// The reducer that keeps the k nearest columns, ordered by (reduced distance, original row).
 #pragma once
 #include "search/reducer.cuh"
 
@@ -92,28 +92,4 @@ struct Nearest : Reducer {
       set(row, size, top);
     }
   }
-};
-
-// The number of the nearest column alone, which the row's tag holds.
-struct NearestLabel : Reducer {
-  int* labels;
-
-  static constexpr bool kNeedsDistance = true;
-  static constexpr bool kNearestOnly = true;
-
-  __device__ Row open(int i) const { return {i, kIntMax, infinity()}; }
-
-  __device__ bool visit(Row& row, int j, double reduced) const {
-    if (Neighbor{reduced, j} < Neighbor{row.limit, row.tag}) row.limit = reduced, row.tag = j;
-    return false;
-  }
-
-  // Takes the only column left in the running without measuring it, if there is no rival.
-  __device__ bool accept(Row& row, int j) const {
-    const bool alone = row.tag == kIntMax;
-    if (alone) row.tag = j;
-    return alone;
-  }
-
-  __device__ void close(Row& row) const { labels[row.i] = row.tag; }
 };

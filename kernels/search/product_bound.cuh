@@ -1,4 +1,4 @@
-// What a product of fp16 points proves about the exact distance.
+// Bounds on the exact distance of two points, from the dot product of their fp16 copies.
 //
 // Points are centred, scaled by a power of two, clamped to +-kClamp and rounded to fp16; lengths
 // here are in those units. Clamping never lengthens a distance. Each point keeps its residual, a

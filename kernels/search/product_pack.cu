@@ -1,4 +1,5 @@
-// Rounds points to the fp16 panels of search/product_pipeline.cuh, with the terms of search/product_bound.cuh.
+// Rounds points to the fp16 panels of search/product_pipeline.cuh, with the terms of
+// search/product_bound.cuh.
 //
 // Eight lanes share a point and each writes one 16-byte word of every panel. The launch covers
 // whole tiles, and points and coordinates past the end are zero.
@@ -7,7 +8,7 @@
 #include "search/product_pipeline.cuh"
 
 template <class T>
-struct PackHalves {
+struct PackHalves : PlainKernel {
   const T* values;
   int n;
   int width;
@@ -19,23 +20,21 @@ struct PackHalves {
   float* residuals;
   float* largest;  // of the residuals, and of the squares
 
-  static constexpr int kThreads = 256;
-
   // Eight centred coordinates from k on.
-  __device__ Run<T, 8> centered(long long i, int k) const {
-    Run<T, 8> run = {};
-    if (i >= n || k >= width) return run;
+  __device__ Vector<T, 8> centered(long long i, int k) const {
+    Vector<T, 8> loaded = {};
+    if (i >= n || k >= width) return loaded;
     const T* first = values + i * width + k;
     if (k + 8 <= width && is_aligned(first)) {
-      run = load_run<8>(first);
+      loaded = load_vector<8>(first);
     } else {
 #pragma unroll
-      for (int e = 0; e < 8; ++e) run.at[e] = k + e < width ? first[e] : 0;
+      for (int e = 0; e < 8; ++e) loaded.at[e] = k + e < width ? first[e] : 0;
     }
-    const auto middle = load_run<8>(center + k);
+    const auto middle = load_vector<8>(center + k);
 #pragma unroll
-    for (int e = 0; e < 8; ++e) run.at[e] -= middle.at[e];
-    return run;
+    for (int e = 0; e < 8; ++e) loaded.at[e] -= middle.at[e];
+    return loaded;
   }
 
   // Positive floats order like their bits. An old value read here only costs an atomic.
@@ -52,19 +51,19 @@ struct PackHalves {
     const T factor = scale;
     float square = 0, moved = 0;
     for (int panel = 0; panel < count; ++panel) {
-      const auto run = centered(i, panel * kPanelWidth + word * 8);
-      Run<unsigned short, 8> halves;
+      const auto loaded = centered(i, panel * kPanelWidth + word * 8);
+      Vector<unsigned short, 8> halves;
 #pragma unroll
       for (int e = 0; e < 8; ++e) {
-        const float value = min(max((float)(run.at[e] * factor), -kClamp), kClamp);
+        const float value = min(max((float)(loaded.at[e] * factor), -kClamp), kClamp);
         // Denormals are dropped here, so it does not matter what the tensor cores make of them.
         halves.at[e] = to_half(fabsf(value) < kSmallestNormalHalf ? 0.f : value);
         const float rounded = from_half(halves.at[e]);
         square = fmaf(rounded, rounded, square);
         moved = fmaf(value - rounded, value - rounded, moved);
       }
-      const long long at = (i / kTile * count + panel) * kPanelBytes + panel_offset(i % kTile, word);
-      *reinterpret_cast<Run<unsigned short, 8>*>(panels + at) = halves;
+      const auto at = (i / kTile * count + panel) * kPanelBytes + panel_offset(i % kTile, word);
+      *reinterpret_cast<Vector<unsigned short, 8>*>(panels + at) = halves;
     }
     for (int step = 1; step < 8; step *= 2) {
       square += __shfl_xor_sync(kAllLanes, square, step);

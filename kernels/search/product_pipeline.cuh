@@ -134,7 +134,8 @@ class ProductPipeline {
         unsigned a[2][4], b[4];
 #pragma unroll
         for (int m = 0; m < 2; ++m) {
-          load_matrices(a[m], rows + panel_offset(64 * m + 16 * warp + lane % 16, word + lane / 16));
+          load_matrices(a[m],
+                        rows + panel_offset(64 * m + 16 * warp + lane % 16, word + lane / 16));
         }
 #pragma unroll
         for (int g = 0; g < kColumns / 8; g += 2) {

@@ -1,4 +1,5 @@
-// One tile's scores in the registers of search/product_pipeline.cuh, and their way to each row's owner.
+// One tile's scores in the registers of search/product_pipeline.cuh, and the shuffles that bring
+// them to the lane that owns each row.
 //
 // Each quad of lanes holds the scores of four rows, its slots, and lane q of the quad owns slot q.
 #pragma once
@@ -41,8 +42,8 @@ __device__ __forceinline__ void hand_to_owners(unsigned (&values)[4]) {
 }
 
 // The reverse: each owner's value, for all four rows of the quad.
-__device__ __forceinline__ Run<float, 4> from_owners(float value) {
-  Run<float, 4> values;
+__device__ __forceinline__ Vector<float, 4> from_owners(float value) {
+  Vector<float, 4> values;
 #pragma unroll
   for (int slot = 0; slot < 4; ++slot) values.at[slot] = __shfl_sync(kAllLanes, value, slot, 4);
   return values;
@@ -52,9 +53,11 @@ template <int kGroups>
 struct Scores {
   float sums[2][kGroups][4];
 
-  __device__ float& at(int slot, int bit) { return sums[slot / 2][bit / 2][slot % 2 * 2 + bit % 2]; }
+  __device__ float& at(int slot, int bit) {
+    return sums[slot / 2][bit / 2][slot % 2 * 2 + bit % 2];
+  }
 
-  __device__ __forceinline__ void start(const Run<float, 4>& rows, const float* columns) {
+  __device__ __forceinline__ void start(const Vector<float, 4>& rows, const float* columns) {
 #pragma unroll
     for (int g = 0; g < kGroups; ++g) {
       const float2 pair = *reinterpret_cast<const float2*>(columns + 8 * g + threadIdx.x % 4 * 2);
@@ -101,7 +104,7 @@ struct Scores {
   }
 
   __device__ __forceinline__ TileMask at_least(unsigned owners, float score) {
-    const Run<float, 4> least = from_owners(score);
+    const Vector<float, 4> least = from_owners(score);
     return mask(owners, [&](int slot, float value) { return value - least.at[slot]; });
   }
 

@@ -1,4 +1,4 @@
-// What a traversal asks of a reducer.
+// The interface between traversals, which find pairs of points, and reducers, which consume them.
 //
 // One thread owns one query row. It calls open(), hands over every column whose reduced distance
 // is at most the row's limit, in no fixed order, and calls close(). A reducer may lower the limit

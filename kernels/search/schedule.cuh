@@ -45,7 +45,8 @@ struct Schedule {
     const int steps = min(min(start + chunk, stop_step), all_steps) - start;
     if (steps <= 0) return {row_tile, 0};
     const int base = row_tile + start, skipped = (steps - base % steps) % steps;
-    return {row_tile, steps, (base + skipped) % column_tiles, 1, column_tiles, steps - skipped, base};
+    return {row_tile, steps, (base + skipped) % column_tiles, 1, column_tiles,
+            steps - skipped, base};
   }
 
   template <class Reducer>

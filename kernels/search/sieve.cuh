@@ -1,5 +1,5 @@
-// From distances estimated by coordinate differences to a reducer's visits, 32 columns at a time.
-// Shared by the tree, the difference tiles and the matrix traversal.
+// Compares estimated distances with a row's limit, 32 columns at a time, and hands those within it
+// to the reducer. Shared by the tree, the difference tiles and the matrix traversal.
 #pragma once
 #include "common/norms.cuh"
 #include "search/reducer.cuh"

@@ -1,10 +1,11 @@
-// Builds the tree of search/tree.cuh: from sorted points to leaves, and the boxes and tags of nodes.
+// Builds the tree of search/tree.cuh: from sorted points to leaves, and the boxes and tags of
+// nodes.
 #include "search/reducer.cuh"
 #include "search/tree.cuh"
 
 // One warp for each leaf.
 template <class T, class Key, int kWidth>
-struct FillLeaves {
+struct FillLeaves : PlainKernel {
   const T* values;
   int n;
   int width;
@@ -14,8 +15,6 @@ struct FillLeaves {
   int* originals;
   T* boxes;
   Key* leaf_keys;
-
-  static constexpr int kThreads = 256;
 
   __device__ void run() const {
     const long long place = thread_number(), leaf = place / kWarp;
@@ -39,12 +38,10 @@ struct FillLeaves {
 
 // One warp for each parent of the `count` nodes from `first` on, which the parents follow.
 template <class T, int kWidth>
-struct MergeBoxes {
+struct MergeBoxes : PlainKernel {
   int first;
   int count;
   T* boxes;
-
-  static constexpr int kThreads = 256;
 
   __device__ void run() const {
     const int child = thread_number(), parent = child / kWarp;
@@ -66,12 +63,10 @@ __device__ __forceinline__ int common_tag(int tag, bool ranks) {
 
 // One warp for each leaf.
 template <class Reducer>
-struct TagLeaves {
+struct TagLeaves : PlainKernel {
   Reducer reducer;
   int n;
   int* tags;
-
-  static constexpr int kThreads = 256;
 
   __device__ void run() const {
     const long long j = thread_number(), leaf = j / kWarp;
@@ -84,13 +79,11 @@ struct TagLeaves {
 };
 
 // As MergeBoxes, for tags.
-struct MergeTags {
+struct MergeTags : PlainKernel {
   bool ranks;
   int first;
   int count;
   int* tags;
-
-  static constexpr int kThreads = 256;
 
   __device__ void run() const {
     const int child = thread_number(), parent = child / kWarp;

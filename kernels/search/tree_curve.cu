@@ -106,14 +106,13 @@ __device__ __forceinline__ Key hilbert_place(unsigned (&cell)[kWidth]) {
 
 // One thread for each point.
 template <class T, class Key, int kWidth>
-struct CurveKeys {
+struct CurveKeys : PlainKernel {
   const T* values;
   int n;
   int width;
   const T* knots;
   Key* keys;
 
-  static constexpr int kThreads = 256;
   static constexpr int kBits = 8 * sizeof(Key) / kWidth < 24 ? 8 * sizeof(Key) / kWidth : 24;
 
   __device__ unsigned cell_of(T x, const T* table) const {

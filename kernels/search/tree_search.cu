@@ -95,7 +95,7 @@ struct TreeSearch {
       Real sums[4] = {};
 #pragma unroll
       for (int k = 0; k < kWidth; ++k) {
-        const auto y = load_run<4>(points.values(leaf, k) + c);
+        const auto y = load_vector<4>(points.values(leaf, k) + c);
         const auto column = column_of(norm, k);
 #pragma unroll
         for (int e = 0; e < 4; ++e) sums[e] = column.add(sums[e], (Real)query.low[k] - y.at[e]);
@@ -154,7 +154,7 @@ struct TreeSearch {
     return __ballot_sync(kAllLanes, passes);
   }
 
-  // The exact test keeps piles of duplicates just outside the limit from being scanned.
+  // The exact test keeps groups of duplicates just outside the limit from being scanned.
   __device__ __forceinline__ bool needed(int node, const Bounds& query, const Row& row,
                                          const Sieve<Real>& sieve) const {
     if (Reducer::kComparesTags && !wants(row.tag, tag_of(node))) return false;
@@ -240,7 +240,7 @@ struct TreeSearch {
 };
 
 // Offers a symmetric reducer the one pair that straddles each boundary between leaves. Where the
-// points are dense that joins long stretches of the curve, so that a search can pass over whole
+// points lie close that joins long stretches of the curve, so that a search can pass over whole
 // subtrees by their tags. One thread for each leaf.
 template <class Norm, class Points, class Reducer>
 struct ChainLeaves {

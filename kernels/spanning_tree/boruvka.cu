@@ -1,5 +1,6 @@
-// The steps of Boruvka's method between its searches, as `SpanningTreePrimitives.plan_round`, `record_edges`
-// and `contract` define them. One thread for each row. Lists are filled in no fixed order.
+// The steps of Boruvka's method between its searches, as `SpanningTreePrimitives.plan_round`,
+// `record_edges` and `contract` define them. One thread for each row. Lists are filled in no fixed
+// order.
 #include "spanning_tree/forest.cuh"
 
 // Each row's label and its cheapest known edge to another. Without one, the far end is -1.
@@ -12,11 +13,9 @@ struct RowEdges {
 };
 
 // An edge bounds the labels at both its ends. `bounds` are the bits of doubles, and start at -1.
-struct BoundLabels {
+struct BoundLabels : PlainKernel {
   RowEdges edges;
   long long* bounds;
-
-  static constexpr int kThreads = 256;
 
   __device__ void run() const {
     const long long i = thread_number();
@@ -27,61 +26,56 @@ struct BoundLabels {
   }
 };
 
+// Tells which rows must be searched again before their component can choose its edge.
 struct PendingSearches {
   RowEdges edges;
   const double* floors;
   const double* bounds;
-  int* searches;  // for each label, its rows in doubt
+  int* searches;  // for each label, the number of its rows that need a search
 
-  __device__ bool holds(long long i) const {
+  __device__ bool includes(long long i) const {
     const bool unproven = edges.weights[i] > floors[i] || edges.rows[i] < 0;
     return unproven && floors[i] <= bounds[edges.labels[i]];
   }
 };
 
-struct CountSearches {
-  PendingSearches doubts;
-
-  static constexpr int kThreads = 256;
+struct CountSearches : PlainKernel {
+  PendingSearches pending;
 
   __device__ void run() const {
     const long long i = thread_number();
-    const int label = i < doubts.edges.n && doubts.holds(i) ? doubts.edges.labels[i] : -1;
+    const int label = i < pending.edges.n && pending.includes(i) ? pending.edges.labels[i] : -1;
     // Late rounds have few labels, so one lane adds for all that share its own.
     const unsigned alike = __match_any_sync(kAllLanes, label);
     if (label >= 0 && lane_number() == lowest_bit(alike)) {
-      atomicAdd(doubts.searches + label, (int)__popc(alike));
+      atomicAdd(pending.searches + label, (int)__popc(alike));
     }
   }
 };
 
-struct ListSearches {
-  PendingSearches doubts;
+struct ListSearches : PlainKernel {
+  PendingSearches pending;
   const int* median;
   bool* choosing;
   int* listed;
   int* rows;
 
-  static constexpr int kThreads = 256;
-
   __device__ void run() const {
     const long long i = thread_number();
-    if (i >= doubts.edges.n) return;
-    const int label = doubts.edges.labels[i];
+    if (i >= pending.edges.n) return;
+    const int label = pending.edges.labels[i];
     // All the rows of a label write the same value.
-    const bool chooses = choosing[label] = doubts.searches[label] <= *median;
-    if (chooses && doubts.holds(i)) rows[atomicAdd(listed, 1)] = i;
+    const bool chooses = choosing[label] = pending.searches[label] <= *median;
+    if (chooses && pending.includes(i)) rows[atomicAdd(listed, 1)] = i;
   }
 };
 
 // A thread for each of the distinct `rows`, which `found` answers in order.
-struct RecordEdges {
+struct RecordEdges : PlainKernel {
   const int* rows;
   RowEdges found;
   RowEdges edges;
   double* floors;
-
-  static constexpr int kThreads = 256;
 
   __device__ void run() const {
     const long long slot = thread_number();
@@ -121,11 +115,9 @@ struct EdgeChoice {
   }
 };
 
-struct LowerEdgeKey {
+struct LowerEdgeKey : PlainKernel {
   EdgeChoice choice;
   int key;
-
-  static constexpr int kThreads = 256;
 
   __device__ void run() const {
     const long long i = thread_number();
@@ -134,15 +126,13 @@ struct LowerEdgeKey {
 };
 
 // Joins labels along the chosen edges, and lists those that closed no cycle.
-struct JoinChosen {
+struct JoinChosen : PlainKernel {
   EdgeChoice choice;
   int* parent;
   int* joins;
   int* first;
   int* second;
   double* reduced;
-
-  static constexpr int kThreads = 256;
 
   __device__ void run() const {
     if (!choice.leads(thread_number(), kEdgeKeys)) return;
@@ -154,13 +144,11 @@ struct JoinChosen {
   }
 };
 
-struct RenameLabels {
+struct RenameLabels : PlainKernel {
   const int* labels;
   const long long* numbers;
   int n;
   int* renamed;
-
-  static constexpr int kThreads = 256;
 
   __device__ void run() const {
     if (thread_number() < n) renamed[thread_number()] = numbers[labels[thread_number()]];

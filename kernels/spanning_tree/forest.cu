@@ -1,9 +1,9 @@
-// Edges between labels: what their search needs, minima of groups, and components. One thread for
-// each row, value or edge.
+// Prepares the search for each component's outgoing edges, and finds minima by group and connected
+// components. One thread for each row, value or edge.
 #include "spanning_tree/forest.cuh"
 
 // Gives each row whose edge no longer leaves its label the cheapest such edge of its list.
-struct RenewEdges {
+struct RenewEdges : PlainKernel {
   const int* neighbors;
   const double* distances;
   int n;
@@ -13,8 +13,6 @@ struct RenewEdges {
   int* rows;
   double* reduced;
   double* weights;
-
-  static constexpr int kThreads = 256;
 
   __device__ void run() const {
     const long long i = thread_number();
@@ -33,7 +31,7 @@ struct RenewEdges {
 
 // Writes the tags and core distances of the reducer Outgoing, by place. A point is struck out if
 // an identical lower row has its label and no greater core distance, since that wins every tie.
-struct TagComponents {
+struct TagComponents : PlainKernel {
   const int* labels;
   const double* core;
   const int* earlier;    // for each row, an identical lower one or -1; may be null
@@ -41,8 +39,6 @@ struct TagComponents {
   int n;
   int* tags;
   double* core_by_place;
-
-  static constexpr int kThreads = 256;
 
   __device__ void run() const {
     const long long place = thread_number();
@@ -54,26 +50,22 @@ struct TagComponents {
   }
 };
 
-// Writes each of the distinct `rows` its position in that list.
-struct NumberRows {
+// Gives each of the distinct `rows` its position in that list.
+struct NumberRows : PlainKernel {
   const int* rows;
   int n;
   int* slots;
-
-  static constexpr int kThreads = 256;
 
   __device__ void run() const {
     if (thread_number() < n) slots[rows[thread_number()]] = thread_number();
   }
 };
 
-struct GroupMinima {
+struct GroupMinima : PlainKernel {
   const long long* values;
   const int* labels;
   long long n;
   long long* minima;
-
-  static constexpr int kThreads = 256;
 
   __device__ void run() const {
     const long long i = thread_number();
@@ -81,13 +73,11 @@ struct GroupMinima {
   }
 };
 
-struct JoinEdges {
+struct JoinEdges : PlainKernel {
   const int* first;
   const int* second;
   int n;
   int* parent;
-
-  static constexpr int kThreads = 256;
 
   __device__ void run() const {
     const long long edge = thread_number();
@@ -95,12 +85,10 @@ struct JoinEdges {
   }
 };
 
-struct FindRoots {
+struct FindRoots : PlainKernel {
   int* parent;
   int n;
   int* roots;
-
-  static constexpr int kThreads = 256;
 
   __device__ void run() const {
     if (thread_number() < n) roots[thread_number()] = find_root(parent, thread_number());

@@ -1,4 +1,5 @@
-// Minima of groups and the joining of trees, for spanning_tree/forest.cu and spanning_tree/boruvka.cu.
+// Minima of groups and the joining of trees, for spanning_tree/forest.cu and
+// spanning_tree/boruvka.cu.
 #pragma once
 #include "common/union_find.cuh"
 

@@ -1,4 +1,4 @@
-// The reducer that finds a row's cheapest edge to a column with another label.
+// The reducer that finds a row's cheapest outgoing edge: to a column in another component.
 #pragma once
 #include "search/reducer.cuh"
 

@@ -2,7 +2,7 @@
 #include "search/reducer.cuh"
 #include "sparse/inverted.cuh"
 
-constexpr int kSparseRun = 1024;
+constexpr int kSparseChunk = 1024;
 
 // A warp for each query from `first` to `stop`. Lane 0 is the thread that owns the reducer's row.
 // A symmetric reducer gets each pair from its later end.
@@ -17,15 +17,15 @@ struct SparseSearch {
   using Row = typename Reducer::Row;
 
   __device__ void run() const {
-    __shared__ double of_warps[kThreads / kWarp][kSparseRun];
+    __shared__ double of_warps[kThreads / kWarp][kSparseChunk];
     double* overlaps = of_warps[threadIdx.x / kWarp];
     if (thread_number() / kWarp >= stop - first) return;
     const int i = first + thread_number() / kWarp, lane = lane_number();
     const int n = Reducer::kSymmetric ? i : sides.points.n;
     Row row = lane == 0 ? reducer.open(i) : Row{};
     share(row);
-    for (long long left = 0; left < n && row.limit >= 0; left += kSparseRun) {
-      const int count = min(n - left, (long long)kSparseRun);
+    for (long long left = 0; left < n && row.limit >= 0; left += kSparseChunk) {
+      const int count = min(n - left, (long long)kSparseChunk);
       sides.sum_overlaps(i, left, count, overlaps);
       for (int base = 0; base < count && row.limit >= 0; base += kWarp) {
         double reduced = 0;
@@ -55,14 +55,14 @@ struct SparseSearch {
     if (estimate.low() > row.limit) return false;
     const int tag = reducer.tag(j);
     if (tag < 0 || !Reducer::wants(row.tag, reducer.refresh(tag))) return false;
-    const bool sure = sides.lonely == 0 && estimate.value + estimate.slack < row.limit;
+    const bool sure = sides.empty_distance == 0 && estimate.value + estimate.slack < row.limit;
     if (sure && !Reducer::kNeedsDistance) return true;
     reduced = sides.exact(i, j, overlap, row.limit);
     return reduced <= row.limit;
   }
 };
 
-// A warp for each query and run of points. `reduced` has the shape (query, point).
+// A warp for each query and chunk of points. `reduced` has the shape (query, point).
 template <class Pairs>
 struct SparseDistances {
   Pairs sides;
@@ -73,12 +73,12 @@ struct SparseDistances {
   static constexpr int kThreads = 128;
 
   __device__ void run() const {
-    __shared__ double of_warps[kThreads / kWarp][kSparseRun];
+    __shared__ double of_warps[kThreads / kWarp][kSparseChunk];
     double* overlaps = of_warps[threadIdx.x / kWarp];
-    const long long warp = thread_number() / kWarp, left = warp / sides.queries.n * kSparseRun;
+    const long long warp = thread_number() / kWarp, left = warp / sides.queries.n * kSparseChunk;
     const int i = warp % sides.queries.n, n = sides.points.n;
     if (left >= n) return;
-    const int count = min(n - left, (long long)kSparseRun);
+    const int count = min(n - left, (long long)kSparseChunk);
     sides.sum_overlaps(i, left, count, overlaps);
     for (int at = lane_number(); at < count; at += kWarp) {
       const int j = left + at;
@@ -87,7 +87,7 @@ struct SparseDistances {
       double found = estimate.value;
       if (estimate.low() >= cap) {
         found = cap;
-      } else if (sides.lonely > 0 || !(estimate.slack < tolerance * found)) {
+      } else if (sides.empty_distance > 0 || !(estimate.slack < tolerance * found)) {
         found = sides.exact(i, j, overlaps[at], cap);
       }
       reduced[(long long)i * n + j] = min(found, cap);

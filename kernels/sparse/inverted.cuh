@@ -1,8 +1,8 @@
 // Distances between sparse rows; gpuclust/backend/sparse/loops.py defines the estimate.
 //
-// A warp takes one query to a run of points. It walks the query's columns from left to right, and
+// A warp takes one query to a chunk of points. It walks the query's columns from left to right, and
 // its lanes add each column's postings to the points' overlaps in shared memory. Then each lane
-// looks at one point at a time, and merges the two rows only if the estimate leaves doubt.
+// looks at one point at a time, and merges the two rows only if the estimate cannot decide.
 #pragma once
 #include "sparse/csr.cuh"
 
@@ -29,8 +29,8 @@ struct Sides {
   const double* point_powers;
   Csr postings;
   double error;
-  double lonely;  // the distance of a zero row if rows are angular, else 0
-  bool own;       // whether the queries are the points
+  double empty_distance;  // the distance of a zero row if rows are angular, else 0
+  bool own;               // whether the queries are the points
 
   static constexpr double kUnderflow = 1e-300;
   static constexpr double kNear = 0x1p-26;
@@ -72,8 +72,8 @@ struct Sides {
 
   // The reduced distance, or something above `limit` if it is.
   __device__ double exact(int i, int j, double overlap, double limit) const {
-    if (lonely > 0) {
-      if (query_powers[i] == 0 || point_powers[j] == 0) return own && i == j ? 0 : lonely;
+    if (empty_distance > 0) {
+      if (query_powers[i] == 0 || point_powers[j] == 0) return own && i == j ? 0 : empty_distance;
       if (2 - 2 * overlap >= kNear) return min(2 - 2 * overlap, 4.0);
     }
     long long a = queries.bounds[i], b = points.bounds[j];

@@ -1,4 +1,4 @@
-// Single passes over sparse rows: their lengths, their products with centres, and sums by group.
+// Single passes over sparse rows: their norms, their products with centres, and sums by group.
 #include "sparse/csr.cuh"
 
 // One thread for each row, which it sums from left to right.
@@ -56,14 +56,12 @@ __device__ __forceinline__ double center_product(const Csr& points, long long i,
 }
 
 // One thread for each row and centre, or with `labels` for each row and its own centre.
-struct SparseProducts {
+struct SparseProducts : PlainKernel {
   Csr points;
   const double* by_column;  // (column, k)
   int k;
   const int* labels;
   double* products;
-
-  static constexpr int kThreads = 256;
 
   __device__ void run() const {
     const long long i = labels ? thread_number() : thread_number() / k;
@@ -75,7 +73,7 @@ struct SparseProducts {
 
 // The two least of a centre's square less twice its product, for the rows from `start` to `stop`.
 // A warp takes a row, and a lane every 32nd centre.
-struct LeastExcess {
+struct LeastExcess : PlainKernel {
   Csr points;
   const double* by_column;  // (column, k)
   const double* squares;
@@ -85,8 +83,6 @@ struct LeastExcess {
   int* places;
   double* first;
   double* second;
-
-  static constexpr int kThreads = 256;
 
   __device__ void run() const {
     const long long i = start + thread_number() / kWarp;
@@ -108,9 +104,9 @@ struct LeastExcess {
   }
 };
 
-// MoveRows of kmeans/sums.cu for sparse rows: a warp for each row, and a lane for each entry. The sums
-// are integers, so the order of the atomics does not show.
-struct MoveSparseRows {
+// MoveRows of kmeans/sums.cu for sparse rows: a warp for each row, and a lane for each entry. The
+// sums are integers, so the order of the atomics does not show.
+struct MoveSparseRows : PlainKernel {
   Csr points;
   const double* weights;  // may be null
   const int* former;      // null while no row has a group
@@ -120,8 +116,6 @@ struct MoveSparseRows {
   double top_rounder;
   long long* limbs;
   unsigned long long* changed;
-
-  static constexpr int kThreads = 256;
 
   __device__ void run() const {
     const long long i = thread_number() / kWarp;

@@ -13,8 +13,8 @@ CARDS = {model.capability: model for model in MODELS.values()}
 REALS = ["float", "double"]
 ROWS = [f"Rows<{real}>" for real in REALS]
 NORMS = ["Euclidean", "Manhattan", "Chebyshev", "WholePower", "RealPower"]
-NORMS_AND_LENGTHS = [
-    *(f"Euclidean, {length}" for length in ("SquareRoot", "Multiple", "Arc")),
+NORMS_AND_CONVERSIONS = [
+    *(f"Euclidean, {conversion}" for conversion in ("SquareRoot", "Multiple", "Arc")),
     *(f"{norm}, {'OtherRoot' if 'Power' in norm else 'Multiple'}" for norm in NORMS[1:]),
 ]
 SIDES = [f"Sides<{norm}>" for norm in NORMS]
@@ -23,7 +23,7 @@ TILE_INPUTS = [
     *(f"{rows}, {rows}, {reducer}" for reducer in [*REDUCERS, "CountAndLink"] for rows in ROWS),
 ]
 CENTER_INPUTS = [f"{rows}, Rows<double>, NearestLabel" for rows in ROWS]
-PAIRS = ["GivenDissimilarities", *(f"PointDissimilarities<{norm}>" for norm in NORMS)]
+DISSIMILARITIES = ["GivenDissimilarities", *(f"PointDissimilarities<{norm}>" for norm in NORMS)]
 OFFERS = [
     *(f"DenseOffers<{norm}, {real}>" for norm in NORMS for real in REALS),
     *(f"SparseOffers<{sides}>" for sides in SIDES),
@@ -76,7 +76,7 @@ def choices(capability):
             [*REDUCERS[:3], "CountAndLink"],
         ],
         "Distances": [NORMS, ROWS, ROWS],
-        "DifferenceSegments": [NORMS_AND_LENGTHS, ROWS],
+        "DifferenceSegments": [NORMS_AND_CONVERSIONS, ROWS],
         "ProductSegments": [["SquareRoot", "Multiple"], ROWS, [streaming_arguments(capability)]],
         **dict.fromkeys(["MatrixSegments", "SplitPoints"], (ROWS,)),
         "MatrixSearch": [ROWS, REDUCERS],
@@ -88,8 +88,8 @@ def choices(capability):
         "DifferenceSearch for Ward": [["Euclidean"], ROWS[1:], ROWS[1:], ["WardPartners"]],
         "ProductSearch for Ward": [ROWS[1:], ROWS[1:], ["WardPartners"], shapes(capability)],
         **dict.fromkeys(["FindPartners", "ChoosePairs", "UpdatePartners"], (COSTS,)),
-        **dict.fromkeys(["DistanceRows", "MeasureWithinClusters"], (PAIRS,)),
-        **dict.fromkeys(["PlanMoves", "CheckMoves", "MakeMoves"], (PAIRS,)),
+        **dict.fromkeys(["DistanceRows", "MeasureWithinClusters"], (DISSIMILARITIES,)),
+        **dict.fromkeys(["PlanMoves", "CheckMoves", "MakeMoves"], (DISSIMILARITIES,)),
         "SparseSearch": [SIDES, [*REDUCERS, "CountAndLink"]],
         "SparseDistances": [SIDES],
         "SparsePowers": [NORMS],
@@ -110,7 +110,7 @@ def choices(capability):
         **dict.fromkeys(["Quantize", "CopyMarked"], (REALS,)),
         "MeasureSpread": [REALS, ["true", "false"]],
         **dict.fromkeys(["FitKnots", "PackHalves", "FirstOutside", "OwnDistances"], (REALS,)),
-        **dict.fromkeys(["UnitRows", "HashRows", "PileStarts"], (ROWS,)),
+        **dict.fromkeys(["UnitRows", "HashRows", "DuplicateStarts"], (ROWS,)),
         **dict.fromkeys(["SumPotentials", "DrawTrials", "TryTrials", "AddSeed"], (SEEDINGS,)),
     }
 

@@ -1,4 +1,4 @@
-"""Every linkage but single, as the edges along which clusters merge.
+"""Agglomerative clustering under every linkage but single, which is a spanning tree.
 
 Duplicates merge first. Ward's, centroid and median linkage then work on centroids, and the others
 on a matrix. While the clusters are too many for that, `reciprocal` thins them out by searching.
@@ -36,19 +36,17 @@ def agglomerate(backend: Backend, points: Array, p: float, form: Form, method: L
         if method >= Linkage.WARD:
             points *= points
         rows = xp.arange(n, dtype=np.int32)
-        pieces = [
-            _merge_all(backend, Dissimilarities(points, rows, p, form), method, xp.ones(n), n)
-        ]
+        given = Dissimilarities(points, rows, p, form)
+        pieces = [_merge_all(backend, given, method, xp.ones(n), n)]
     else:
-        owners, sizes = _piles(backend, points)
+        owners, sizes = _duplicates(backend, points)
         copies = xp.flatnonzero(owners != xp.arange(n, dtype=np.int32))
         pieces = [Edges(owners[copies], copies.astype(np.int32), xp.zeros(len(copies)))]
         if method >= Linkage.WARD:
             pieces += _by_centroids(backend, points, sizes, method)
         else:
-            pieces += _by_matrix(
-                backend, as_dissimilarities(xp, points, p, form), owners, sizes, method
-            )
+            measured = as_dissimilarities(xp, points, p, form)
+            pieces += _by_matrix(backend, measured, owners, sizes, method)
     first, second, costs = (xp.concatenate(column) for column in zip(*pieces, strict=True))
     if method < Linkage.CENTROID:
         order = costs.argsort(kind="stable")
@@ -58,8 +56,8 @@ def agglomerate(backend: Backend, points: Array, p: float, form: Form, method: L
     return linkage_matrix(first, second, heights)
 
 
-def _piles(backend: Backend, points: Array) -> tuple[Array, Array]:
-    """Return the lowest row with each row's coordinates, and how many rows each is that for."""
+def _duplicates(backend: Backend, points: Array) -> tuple[Array, Array]:
+    """Return each row's lowest duplicate, and each row's count of duplicates if it is that one."""
     xp = backend.xp
     owners, sizes = xp.arange(len(points), dtype=np.int32), xp.ones(len(points))
     # Adding zero turns -0.0 into 0.0. Only rows that tie in one column need the full sort.
@@ -99,24 +97,22 @@ def _by_centroids(backend: Backend, points: Array, sizes: Array, method: Linkage
             break
     # Starting afresh with half the clusters keeps the scans free of empty slots.
     while len(rows := xp.flatnonzero(sizes).astype(np.int32)) > 1:
-        pairs = as_dissimilarities(xp, centroids.take(rows, axis=0), 2.0, Form.REDUCED)._replace(
-            rows=rows
-        )
+        clusters = as_dissimilarities(xp, centroids.take(rows, axis=0), 2.0, Form.REDUCED)
         left, keep = sizes[rows], len(rows) // 2 if len(rows) > FEW_CLUSTERS else 1
-        pieces.append(_merge_all(backend, pairs, method, left, n, keep))
-        centroids[rows], sizes[rows] = pairs.values.T, left
+        pieces.append(_merge_all(backend, clusters._replace(rows=rows), method, left, n, keep))
+        centroids[rows], sizes[rows] = clusters.values.T, left
     return pieces
 
 
 def _by_matrix(
-    backend: Backend, pairs: Dissimilarities, owners: Array, sizes: Array, method: Linkage
+    backend: Backend, points: Dissimilarities, owners: Array, sizes: Array, method: Linkage
 ) -> list[Edges]:
     xp, n = backend.xp, len(owners)
     rows = xp.flatnonzero(sizes).astype(np.int32)
     budget = backend.scratch_bytes()
     fitting = max(math.isqrt(budget // 8), 1)
     if len(rows) <= fitting:
-        pieces, matrix = [], _length_matrix(backend, pairs.take(rows))
+        pieces, matrix = [], _distance_matrix(backend, points.take(rows))
     elif method == Linkage.WEIGHTED:
         raise MemoryError(
             f"Weighted linkage of {len(rows):,} distinct rows needs a matrix of "
@@ -124,29 +120,29 @@ def _by_matrix(
             "Choose average linkage, which goes on without a matrix, or another device."
         )
     else:
-        search = MemberSearch(backend, pairs, owners, sizes, method == Linkage.COMPLETE)
+        search = MemberSearch(backend, points, owners, sizes, method == Linkage.COMPLETE)
         pieces = merge_reciprocal(backend, search, fitting, 0.0)
         rows = xp.flatnonzero(sizes).astype(np.int32)
         matrix = search.matrix(rows)
-    stored = Dissimilarities(matrix, rows, pairs.p, Form.GIVEN)
+    stored = Dissimilarities(matrix, rows, points.p, Form.GIVEN)
     return [*pieces, _merge_all(backend, stored, method, sizes[rows], n)]
 
 
-def _length_matrix(backend: Backend, pairs: Dissimilarities) -> Array:
-    xp, count = backend.xp, len(pairs.rows)
+def _distance_matrix(backend: Backend, points: Dissimilarities) -> Array:
+    xp, count = backend.xp, len(points.rows)
     matrix, positions = xp.empty((count, count), np.float64), xp.arange(count, dtype=np.int32)
-    step = 1 + _SLICE_TERMS // (count * (len(pairs.values) + 8))
+    step = 1 + _SLICE_TERMS // (count * (len(points.values) + 8))
     for start, stop in progress.slices("distances", count, step):
-        backend.linkage.distance_rows(pairs, positions[start:stop], matrix[start:stop])
+        backend.linkage.distance_rows(points, positions[start:stop], matrix[start:stop])
     return matrix
 
 
 def _merge_all(
-    backend: Backend, pairs: Dissimilarities, method: Linkage, sizes: Array, n: int, keep: int = 1
+    backend: Backend, points: Dissimilarities, method: Linkage, sizes: Array, n: int, keep: int = 1
 ) -> Edges:
-    """Run rounds until at most `keep` clusters are left. `pairs.rows` names the slots."""
+    """Run rounds until at most `keep` clusters are left. `points.rows` names the slots."""
     xp, count = backend.xp, len(sizes)
-    wide = pairs.form != Form.GIVEN and len(pairs.values) >= _KEEP_FROM_COLUMNS
+    wide = points.form != Form.GIVEN and len(points.values) >= _KEEP_FROM_COLUMNS
     kept = wide and count <= FEW_CLUSTERS and 8 * count**2 <= backend.scratch_bytes()
     state = Merging(
         sizes=sizes,
@@ -159,15 +155,15 @@ def _merge_all(
         counts=backend.asarray([0, 0, count], np.int32),
         squares=np.empty((count, count) if kept else (0, 0)),
     )
-    terms = count * (16 if pairs.form == Form.GIVEN else len(pairs.values) + 8)
+    terms = count * (16 if points.form == Form.GIVEN else len(points.values) + 8)
     while len(slots := xp.flatnonzero(sizes).astype(np.int32)) > keep:
         progress.report("merging clusters", n - len(slots), n - 1)
-        # Mutual pairs empty the slots fast at first, so that is when the list is worth renewing.
+        # Reciprocal neighbours empty the slots fast at first, so the list is renewed sooner then.
         early = method < Linkage.CENTROID and len(slots) > 0.9 * count
         rounds = min(4 if early else 32, len(slots) - 1, 1 + _SLICE_TERMS // terms)
-        backend.linkage.merge_rounds(pairs, method, state, slots, rounds)
+        backend.linkage.merge_rounds(points, method, state, slots, rounds)
     # Little beside the rounds, and on a GPU each of these operations would first be compiled.
-    merged, records, rows = map(backend.to_host, (state.merged, state.records, pairs.rows))
+    merged, records, rows = map(backend.to_host, (state.merged, state.records, points.rows))
     merged = merged[: count - len(slots)]
     order = (merged[:, 2].astype(np.int64) * count + merged[:, 0]).argsort()
     edges = rows[merged[order, 0]], rows[merged[order, 1]], records[order, 0]

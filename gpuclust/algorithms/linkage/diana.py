@@ -1,7 +1,7 @@
 """Divisive analysis (Kaufman and Rousseeuw 1990, chapter 6), a whole generation of splits at once.
 
-The tree is kept as their banner: an order of the rows in which every cluster is a run, and for each
-gap between neighbours the diameter of the cluster that was split there.
+The tree is kept as their banner: an order of the rows in which every cluster is a segment, and for
+each gap between neighbours the diameter of the cluster that was split there.
 """
 
 from typing import NamedTuple
@@ -45,18 +45,17 @@ def diana(backend: Backend, points: Dissimilarities, n_splits: int) -> Banner:
     order, gaps, heights = np.arange(n), [np.zeros(0, np.int64)], [np.zeros(0)]
     firsts, sizes = np.zeros(1, np.int64), np.array([n])
     while n_splits and len(sizes):
-        positions, starts = _runs(firsts, sizes), np.append(0, sizes.cumsum())
+        positions, starts = _ranges(firsts, sizes), np.append(0, sizes.cumsum())
         members = points.take(backend.asarray(order[positions]))
-        groups = backend.asarray(starts, np.int32)
-        spans = backend.linkage.within_clusters(members, groups)
-        widths = np.maximum.reduceat(backend.to_host(spans.greatest), starts[:-1])
-        # Where all lengths are equal, each split takes off the lowest row and no more.
-        even = np.minimum.reduceat(backend.to_host(spans.least), starts[:-1]) == widths
-        wanted = _among_widest(heights, widths, n_splits)
+        segments = backend.asarray(starts, np.int32)
+        within = backend.linkage.within_clusters(members, segments)
+        diameters = np.maximum.reduceat(backend.to_host(within.greatest), starts[:-1])
+        # Where all distances are equal, each split takes off the lowest row and no more.
+        even = np.minimum.reduceat(backend.to_host(within.least), starts[:-1]) == diameters
+        wanted = _among_widest(heights, diameters, n_splits)
         peeled, split = wanted & even, wanted & ~even
-        moved = backend.linkage.find_splinters(
-            members, groups, spans.totals, backend.asarray(split)
-        )
+        splitting = backend.asarray(split)
+        moved = backend.linkage.find_splinters(members, segments, within.totals, splitting)
         # The part with the lowest row goes left, and both keep their rows ascending.
         moved = backend.to_host(moved)
         right = moved != moved[starts[:-1]].repeat(sizes)
@@ -64,8 +63,8 @@ def diana(backend: Backend, points: Dissimilarities, n_splits: int) -> Banner:
         order[positions] = order[positions[sides.argsort(kind="stable")]]
         left = sizes - np.add.reduceat(right, starts[:-1], dtype=np.int64)
         counts = np.where(peeled, sizes - 1, split)
-        gaps.append(_runs(np.where(peeled, firsts, firsts + left - 1), counts))
-        heights.append(widths.repeat(counts))
+        gaps.append(_ranges(np.where(peeled, firsts, firsts + left - 1), counts))
+        heights.append(diameters.repeat(counts))
         firsts = np.stack([firsts, firsts + left], axis=1)[split].ravel()
         sizes = np.stack([left, sizes - left], axis=1)[split].ravel()
         firsts, sizes = firsts[sizes > 1], sizes[sizes > 1]
@@ -75,16 +74,16 @@ def diana(backend: Backend, points: Dissimilarities, n_splits: int) -> Banner:
     return Banner(order, np.concatenate(gaps)[ranked], all_heights[ranked])
 
 
-def _runs(firsts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def _ranges(firsts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Return the ranges of these sizes that begin at `firsts`, one after another."""
     return np.arange(sizes.sum()) + (firsts - sizes.cumsum() + sizes).repeat(sizes)
 
 
-def _among_widest(earlier: list[np.ndarray], widths: np.ndarray, count: int) -> np.ndarray:
-    """Tell which `widths` are among the `count` widest so far. No other ever will be."""
-    if sum(map(len, earlier)) + len(widths) <= count:
-        return np.ones(len(widths), bool)
-    known = np.concatenate([*earlier, widths])
+def _among_widest(earlier: list[np.ndarray], diameters: np.ndarray, count: int) -> np.ndarray:
+    """Tell which `diameters` are among the `count` widest so far. No other ever will be."""
+    if sum(map(len, earlier)) + len(diameters) <= count:
+        return np.ones(len(diameters), bool)
+    known = np.concatenate([*earlier, diameters])
     chosen = np.zeros(len(known), bool)
     chosen[(-known).argsort(kind="stable")[:count]] = True
-    return chosen[-len(widths) :]
+    return chosen[-len(diameters) :]

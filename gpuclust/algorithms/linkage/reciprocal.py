@@ -1,4 +1,4 @@
-"""Agglomeration without a matrix: each round merges all clusters that are each other's cheapest.
+"""Agglomeration without a matrix: each round merges all reciprocal nearest neighbours.
 
 That is right for a reducible linkage (Bruynooghe 1977), where no merge brings a cluster nearer than
 the nearer of its parts was. So only clusters whose partner has merged need to search again.
@@ -32,8 +32,8 @@ class Search(Protocol):
 
     sizes: Array
 
-    def cheapest(self, queries: Array, slots: Array) -> Partners:
-        """Return each query's cheapest partner among the occupied `slots`. Both are ascending."""
+    def nearest(self, queries: Array, slots: Array) -> Partners:
+        """Return each query's nearest partner among the occupied `slots`. Both are ascending."""
 
     def absorb(self, lower: Array, higher: Array) -> None:
         """Merge these pairs, whose sizes are still the old ones."""
@@ -49,12 +49,12 @@ def merge_reciprocal(backend: Backend, search: Search, keep: int, thin: float) -
         progress.report("merging clusters", n - len(slots), n - 1)
         if len(stale):
             with progress.reporting(None):
-                found = search.cheapest(stale, slots)
+                found = search.nearest(stale, slots)
             partners[stale], costs[stale] = found.slots[:, 0], found.costs[:, 0]
         chosen = partners[slots]
         ends = slots[(partners[chosen] == slots) & (slots < chosen)]
         lower, higher = ends, partners[ends]
-        if len(ends) == 0:  # rounding has closed a circle of equally cheap partners
+        if len(ends) == 0:  # rounding has closed a circle of equally near partners
             ends = slots[costs[slots].argmin().reshape(1)]
             lower, higher = xp.minimum(ends, partners[ends]), xp.maximum(ends, partners[ends])
         pieces.append(Edges(lower, higher, costs[ends]))
@@ -75,7 +75,7 @@ class CentroidSearch:
     def __init__(self, backend: Backend, centroids: Array, sizes: Array) -> None:
         self._backend, self._centroids, self.sizes = backend, centroids, sizes
 
-    def cheapest(self, queries: Array, slots: Array, k: int = 1) -> Partners:
+    def nearest(self, queries: Array, slots: Array, k: int = 1) -> Partners:
         backend, shape = self._backend, (len(queries), k)
         found = Partners(backend.xp.full(shape, NOBODY, np.int32), backend.xp.full(shape, np.inf))
         asking, sizes = self._centroids.take(queries, axis=0), self.sizes[slots]
@@ -112,12 +112,12 @@ class CentroidSearch:
     def merge_listed(self) -> Edges:
         """Make, on the host, all the merges that one search for several partners can prove.
 
-        On a chain or a lattice few clusters are each other's cheapest, but every merge frees the
+        On a chain or a lattice few clusters are each other's nearest, but every merge frees the
         next pair, whose partners are already on the lists.
         """
         backend = self._backend
         slots = backend.xp.flatnonzero(self.sizes).astype(np.int32)
-        listed = Partners(*map(backend.to_host, self.cheapest(slots, slots, _LISTED)))
+        listed = Partners(*map(backend.to_host, self.nearest(slots, slots, _LISTED)))
         centroids, sizes = backend.to_host(self._centroids), backend.to_host(self.sizes)
         edges = merge_listed(centroids, sizes, backend.to_host(slots), listed)
         self._centroids[...], self.sizes[...] = backend.asarray(centroids), backend.asarray(sizes)
@@ -125,15 +125,15 @@ class CentroidSearch:
 
 
 class MemberSearch:
-    """A `Search` for the mean or `greatest` length between members. `owners` are their slots."""
+    """A `Search` for the mean or `greatest` distance between members. `owners` are their slots."""
 
     def __init__(
-        self, backend: Backend, pairs: Dissimilarities, owners: Array, sizes: Array, greatest: bool
+        self, backend: Backend, points: Dissimilarities, owners: Array, sizes: Array, greatest: bool
     ) -> None:
-        self._backend, self._pairs, self._owners = backend, pairs, owners
+        self._backend, self._points, self._owners = backend, points, owners
         self.sizes, self._greatest = sizes, greatest
 
-    def cheapest(self, queries: Array, slots: Array) -> Partners:
+    def nearest(self, queries: Array, slots: Array) -> Partners:
         xp, shape = self._backend.xp, (len(queries), 1)
         found = Partners(xp.empty(shape, np.int32), xp.empty(shape, np.float64))
         own = xp.searchsorted(slots, queries)
@@ -160,10 +160,10 @@ class MemberSearch:
         return matrix
 
     def _costs(self, queries: Array, slots: Array) -> Iterator[tuple[slice, Array]]:
-        """Yield runs of the queries with their costs to all `slots`."""
+        """Yield slices of the queries with their costs to all `slots`."""
         backend, xp, n = self._backend, self._backend.xp, len(self.sizes)
         order = self._owners.argsort(kind="stable")
-        pairs, asked = self._pairs.take(order), xp.zeros(n, np.bool_)
+        points, asked = self._points.take(order), xp.zeros(n, np.bool_)
         asked[queries] = True
         positions = xp.flatnonzero(asked[self._owners[order]]).astype(np.int32)
         columns = backend.asarray(self._starts(slots), np.int32)
@@ -173,9 +173,10 @@ class MemberSearch:
         for start, stop in progress.slices("distances", len(positions), step):
             first, done = bounds.searchsorted([start, stop], side="right") - 1
             rows = np.unique(bounds[first : done + 2].clip(start, stop)) - start
-            backend.linkage.distance_rows(pairs, positions[start:stop], block[: stop - start])
-            runs = backend.asarray(rows, np.int32)
-            folded = backend.linkage.reduce_segments(block[: stop - start], runs, 0, self._greatest)
+            distances = block[: stop - start]
+            backend.linkage.distance_rows(points, positions[start:stop], distances)
+            starts = backend.asarray(rows, np.int32)
+            folded = backend.linkage.reduce_segments(distances, starts, 0, self._greatest)
             folded = backend.linkage.reduce_segments(folded, columns, 1, self._greatest)
             # A cluster can straddle blocks.
             folded[0] = (xp.maximum if self._greatest else xp.add)(folded[0], carried)

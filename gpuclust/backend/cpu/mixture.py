@@ -26,8 +26,8 @@ _MIN_TILE_ROWS = 256
 _MAX_PRODUCT_TERMS = 2**33
 _PANEL = 128
 """Columns of a triangular factor in one product. Narrower ones skip more zeros, but run slower."""
-_DENSE_SHARE = 0.6
-"""If a component weighs fewer of a tile's rows, gathering those costs less than it saves."""
+_GATHER_BELOW = 0.6
+"""If a component weighs a smaller share of a tile's rows, gathering those rows pays."""
 
 
 def posteriors(X: np.ndarray, densities: Densities) -> tuple[np.ndarray, np.ndarray]:
@@ -67,9 +67,8 @@ def _moments(
             shares *= weights[start:stop]
             log_likelihoods *= weights[start:stop]
         first, second = _sums(tile, shares, anchors)
-        total.add(
-            start // tiling.step, Moments(shares.sum(axis=1), first, second, log_likelihoods.sum())
-        )
+        found = Moments(shares.sum(axis=1), first, second, log_likelihoods.sum())
+        total.add(start // tiling.step, found)
 
     tiling.each_tile(add)
     return total.value
@@ -194,7 +193,7 @@ def _sums(tile: _Tile, shares: np.ndarray, anchors: Anchors) -> tuple[np.ndarray
         for j in range(start, stop):
             anchor, share = anchors.points[j], shares[j]
             weighed = (share != 0).nonzero()[0]
-            if len(weighed) < _DENSE_SHARE * len(share):
+            if len(weighed) < _GATHER_BELOW * len(share):
                 offsets, share = (tile.rows.take(weighed, axis=0) - anchor).T, share[weighed]
             else:
                 offsets = np.subtract(tile.columns, anchor[:, None], out=scratch)

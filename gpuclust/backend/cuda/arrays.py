@@ -85,3 +85,13 @@ def mark_rows(device: Device, n: int, **source: Array | None) -> tuple[Struct, A
     device.each("MarkPoints", n, marks=marks, **source)
     totals = xp.cumsum(counts, dtype=np.int32)
     return marks.but(counts=totals), totals
+
+
+def reorder(device: Device, values: Array, originals: Array | None) -> Array:
+    """Move one value for each point from the caller's order to a traversal's."""
+    if originals is None:
+        return values
+    n = len(values)
+    moved = device.xp.empty(n, values.dtype)
+    device.each("Reorder", n, values=values, originals=originals, n=n, moved=moved)
+    return moved

@@ -55,7 +55,7 @@ class Device:
         return free
 
     def scratch_bytes(self) -> int:
-        """Return the budget for temporary arrays: half of that, or less under the caller's."""
+        """Return the budget for temporary arrays: half of what is free, or less on request."""
         return budget.scratch(self.free_bytes() // 2)
 
     def all_ones(self, shape: Any, dtype: Any) -> Any:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _STRUCT = re.compile(
-    r"^(?:template <(?P<parameters>[^>]*)>\n)?struct (?P<name>\w+)(?: : \w+)? \{\n"
+    r"^(?:template <(?P<parameters>[^>]*)>\n)?struct (?P<name>\w+)(?: : (?P<base>\w+))? \{\n"
     r"(?P<body>.*?)^\};",
     re.MULTILINE | re.DOTALL,
 )
@@ -48,14 +48,15 @@ def files() -> dict[str, str]:
 @cache
 def declarations() -> dict[str, Declaration]:
     """Return every top-level struct by name."""
-    found = {}
-    for file, text in files().items():
-        for struct in _STRUCT.finditer(text):
-            parameters = tuple(re.findall(r"(\w+)\s*(?:,|$)", struct["parameters"] or ""))
-            members = tuple(Member(t, bool(p), n) for t, p, n in _MEMBER.findall(struct["body"]))
-            threads = _THREADS.search(struct["body"])
-            count = int(threads[1]) if threads else None
-            found[struct["name"]] = Declaration(file, parameters, members, count)
+    structs = [(file, each) for file, text in files().items() for each in _STRUCT.finditer(text)]
+    bodies, found = {struct["name"]: struct["body"] for _, struct in structs}, {}
+    for file, struct in structs:
+        parameters = tuple(re.findall(r"(\w+)\s*(?:,|$)", struct["parameters"] or ""))
+        members = tuple(Member(t, bool(p), n) for t, p, n in _MEMBER.findall(struct["body"]))
+        inherited = bodies.get(struct["base"], "")
+        threads = _THREADS.search(struct["body"] + inherited)
+        count = int(threads[1]) if threads and "void run()" in struct["body"] else None
+        found[struct["name"]] = Declaration(file, parameters, members, count)
     return found
 
 

@@ -20,7 +20,7 @@ from gpuclust.backend.sparse.loops import Inverted, Least
 from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.backend.summation import LANES
 
-_RUN = 1024  # kSparseRun
+_CHUNK = 1024  # kSparseChunk
 # A block of distances, and the few temporaries like it that its reader makes.
 _BYTES_PER_PAIR = 40
 
@@ -60,7 +60,7 @@ class CudaSparseLoops:
         reduced = device.xp.empty((len(queries), n), np.float64)
         device.each(
             "SparseDistances",
-            len(queries) * -(-n // _RUN) * LANES,
+            len(queries) * -(-n // _CHUNK) * LANES,
             sides=_sides(device, inverted, queries, searching=caps is not None),
             tolerance=tolerance,
             caps=caps,
@@ -173,6 +173,6 @@ def _sides(
         point_powers=inverted.powers,
         postings=_csr(inverted.postings),
         error=inverted.error(asked),
-        lonely=inverted.lonely(searching),
+        empty_distance=inverted.empty_distance(searching),
         own=queries is None,
     )

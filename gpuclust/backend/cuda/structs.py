@@ -1,6 +1,6 @@
 """Packs arguments into the structs that `kernels/` declares, checking each against its member.
 
-CuPy checks nothing about a RawKernel's arguments. Here the C++ declaration is the signature: a
+CuPy checks nothing about a kernel's arguments. Here the C++ declaration is the signature: a
 missing or unknown name, a wrong dtype, a strided array or an integer out of range raises. Template
 types are deduced from the values, and template numbers are passed by name like members.
 """
@@ -39,23 +39,23 @@ class _Packing(NamedTuple):
 class Struct:
     """A value of a C++ struct. It keeps alive the memory that `data` points to."""
 
-    __slots__ = ("_items", "_layout", "_values", "data", "type")
+    __slots__ = ("_items", "_packing", "_values", "data", "type")
 
-    def __init__(self, layout: _Packing, items: list[Any], values: list[Any]) -> None:
-        self._layout, self._items, self._values = layout, items, values
-        self.type = layout.type
-        self.data = layout.packer.pack(*items)
+    def __init__(self, packing: _Packing, items: list[Any], values: list[Any]) -> None:
+        self._packing, self._items, self._values = packing, items, values
+        self.type = packing.type
+        self.data = packing.packer.pack(*items)
 
     def but(self, **changes: Any) -> "Struct":
         """Return a copy with other values of the same types. In a hot loop this beats `pack`."""
         items, values = self._items.copy(), self._values.copy()
         for name, value in changes.items():
-            place, is_pointer, expected = self._layout.members[name]
+            place, is_pointer, expected = self._packing.members[name]
             items[place], kind = _item(self.type, name, is_pointer, value)
             if kind != expected:
                 raise TypeError(f"{self.type}.{name} cannot change from {expected} to {kind}")
             values[place] = value
-        return Struct(self._layout, items, values)
+        return Struct(self._packing, items, values)
 
 
 class HostBuffer:
@@ -83,7 +83,7 @@ def pack(struct_name: str, /, **members: Any) -> Struct:
         kinds.append(kind)
         items.append(item)
         values.append(value)
-    return Struct(_layout(struct_name, tuple(kinds), tuple(members.items())), items, values)
+    return Struct(_packing(struct_name, tuple(kinds), tuple(members.items())), items, values)
 
 
 def _item(struct_name: str, name: str, is_pointer: bool, value: Any) -> tuple[Any, Any]:
@@ -95,12 +95,12 @@ def _item(struct_name: str, name: str, is_pointer: bool, value: Any) -> tuple[An
             raise TypeError(f"{struct_name}.{name} needs a C-contiguous device array")
         return value.data.ptr, value.dtype
     if type(value) is Struct:
-        return value.data, (value.type, len(value.data), value._layout.alignment)
+        return value.data, (value.type, len(value.data), value._packing.alignment)
     return value, None
 
 
 @cache
-def _layout(
+def _packing(
     struct_name: str, kinds: tuple[Any, ...], numbers: tuple[tuple[str, Any], ...]
 ) -> _Packing:
     """Check the members' types, and lay them out as C++ does: aligned, and never empty."""

@@ -1,4 +1,4 @@
-"""Nearest centres, exact sums by cluster, and k-means++ seeding."""
+"""The steps of k-means: nearest centres, exact sums by cluster, and k-means++ seeding."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol

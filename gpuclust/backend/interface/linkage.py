@@ -50,8 +50,8 @@ class WithinClusters(NamedTuple):
 class Linkage(IntEnum):
     """The cost of joining two clusters. `kernels/linkage/merging.cu` has the same numbers.
 
-    From WARD on, costs are squared distances. From CENTROID on, a merge can make others cheaper, so
-    a round merges only the cheapest pair. Otherwise it merges all mutually cheapest ones.
+    From WARD on, costs are squared distances. From CENTROID on, a merge can lower other costs, so
+    a round merges only the closest pair. Otherwise it merges all reciprocal nearest neighbours.
     """
 
     COMPLETE = 0
@@ -66,13 +66,13 @@ class Merging(NamedTuple):
     """m clusters in slots. A merged cluster takes the lower of its two slots.
 
     `sizes`, `merged`, `records` and the first two `counts` are the result. The other fields are
-    where tuned back ends remember each slot's cheapest partners between rounds.
+    where tuned back ends remember each slot's nearest partners between rounds.
     """
 
     sizes: Any
     """float64 (m,), 0 for an empty slot."""
     costs: Any
-    """float64 (m, 2): the cheapest partner's cost, then a bound that no other partner precedes."""
+    """float64 (m, 2): the nearest partner's cost, then a bound that no other partner precedes."""
     partners: Any
     """int32 (m, 2): the slots that go with `costs`. Partners are ordered by (cost, slot)."""
     latest: Any
@@ -82,7 +82,7 @@ class Merging(NamedTuple):
     records: Any
     """float64 (m, 3), for each merge: its cost, and the sizes of the lower and higher slot."""
     stale: Any
-    """int32 (m,): the slots whose cheapest partner is unknown, and needed in the next round."""
+    """int32 (m,): the slots whose nearest partner is unknown, and needed in the next round."""
     counts: Any
     """int32 (3,): the merges before the last round, all merges, and the entries of `stale`."""
     squares: Any
@@ -90,7 +90,7 @@ class Merging(NamedTuple):
 
 
 class Partners(NamedTuple):
-    """For each query its cheapest clusters so far, ordered by (cost, slot): two (q, k) arrays."""
+    """For each query its nearest clusters so far, ordered by (cost, slot): two (q, k) arrays."""
 
     slots: Any
     costs: Any
@@ -114,7 +114,7 @@ class LinkagePrimitives(Protocol):
         sizes: Array,
         found: Partners,
     ) -> None:
-        """Enter into `found` the indexed centroids that are cheaper under Ward's cost.
+        """Enter into `found` the indexed centroids that are nearer under Ward's cost.
 
         Queries and points are float64 centroids of the clusters in the int32 slots, and `sizes` go
         by slot. Clusters of sizes a and b cost their reduced distance times 2 a b / (a + b). None

@@ -3,7 +3,7 @@
 Parameters and sums are float64, on the host.
 
 Densities
-    Each of k components gives a point a log-density, in one of two forms. `Gaussians` starts from
+    Each of k components gives a point a log-density, in one of two ways. `Gaussians` starts from
     coordinate differences, so it is accurate wherever the points lie. `Quadratics` is one matrix
     product, and so faster, but cancels when a narrow component lies far from the origin.
 Responsibilities

@@ -7,7 +7,7 @@ from gpuclust.backend.interface.search import Index, Neighbors
 
 
 class OutgoingEdges(NamedTuple):
-    """For each row, an edge to another component: its int32 far end or -1, length and weight."""
+    """For each row, an edge to another component: its int32 far end or -1, distance and weight."""
 
     rows: Array
     reduced: Array
@@ -15,7 +15,7 @@ class OutgoingEdges(NamedTuple):
 
 
 class RoundPlan(NamedTuple):
-    """What one of Borůvka's rounds will do."""
+    """Which components choose an edge in this Borůvka round, and which rows are searched first."""
 
     choosing: Array
     """The mask of the components that pick their cheapest outgoing edge in this round."""

@@ -1,4 +1,4 @@
-"""The `DensityPrimitives` on a graph. An index of sparse points takes the dense ones as it is."""
+"""The `DensityPrimitives` on a graph. Sparse points go through the back end's own searches."""
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class GraphNeighborhoods:
         inner = edges.where(members[edges.owners()] & members[edges.columns])
         roots = trees.connected_components(len(edges), inner.owners(), inner.columns)
         roots = xp.where(members, roots, -1).astype(np.int32)
-        # The border rule: any other point takes the lowest label in its neighbourhood.
+        # DBSCAN's border rule: any other point takes the lowest label in its neighbourhood.
         return xp.where(members, roots, _lowest(self._device, edges, roots))
 
 

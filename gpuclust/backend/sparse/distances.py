@@ -58,12 +58,12 @@ class SparseSegments:
             reduced = loops.distances(X[start:stop], inverted, TOLERANCE)
             if not skipped:
                 reduced[xp.arange(stop - start), xp.arange(start, stop)] = 0.0
-            lengths = from_reduced(xp, reduced, self._p, self._form, out=reduced)
-            block, least, most = xp.ascontiguousarray(lengths.T), None, None
+            distances = from_reduced(xp, reduced, self._p, self._form, out=reduced)
+            block, least, most = xp.ascontiguousarray(distances.T), None, None
             if extremes:
-                runs = [block[a:b] for a, b in pairwise(bounds.tolist())]
-                least = xp.stack([run.min(axis=0) for run in runs])
-                most = xp.stack([run.max(axis=0) for run in runs])
+                segments = [block[a:b] for a, b in pairwise(bounds.tolist())]
+                least = xp.stack([each.min(axis=0) for each in segments])
+                most = xp.stack([each.max(axis=0) for each in segments])
             sums = self._backend.distances.sum_segments(block, np.arange(n), bounds)
             yield Band(start, stop, sums, least, most)
 

@@ -1,4 +1,4 @@
-"""What each back end provides for sparse points, and the estimate that both compute.
+"""The loops over sparse rows that each tuned back end provides, and their estimate of distance.
 
 Estimate
     A row's power is its reduced distance from the origin. Each column that two rows share adds
@@ -8,7 +8,7 @@ Estimate
 Angular rows
     Their reduced distance is 2 - 2 u.v, at most 4, so rows that share no column tie exactly. Below
     `NEAR` it comes from differences instead, which puts equal rows at 0. A zero row is at 2 from
-    the others, as if it had a column of its own. A search puts it at 4, where it bridges nothing.
+    the others, as if it had a column of its own. A search puts it at 4, so it joins no clusters.
 """
 
 import math
@@ -41,7 +41,7 @@ class Inverted(NamedTuple):
             return math.inf
         return rounding_error(self.points.longest + queries.longest)
 
-    def lonely(self, searching: bool) -> float:
+    def empty_distance(self, searching: bool) -> float:
         """Return the reduced distance of a zero row if the points are angular, else 0."""
         return (4.0 if searching else 2.0) if self.points.angular else 0.0
 

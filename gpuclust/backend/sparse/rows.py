@@ -139,9 +139,9 @@ class SparseRows:
     def _few(self, rows: np.ndarray) -> "SparseRows":
         """List the entries on the host, which is sooner than SciPy starts or a GPU is asked."""
         starts = self._host_bounds[:-1][rows]
-        lengths = self._host_bounds[1:][rows] - starts
-        bounds = bounds_of(np, lengths)
-        entries = np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths)
+        sizes = self._host_bounds[1:][rows] - starts
+        bounds = bounds_of(np, sizes)
+        entries = np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], sizes)
         return self._of(self.xp.asarray(entries), self.xp.asarray(bounds))
 
     def _of(self, entries: Any, bounds: Array) -> "SparseRows":
@@ -152,9 +152,9 @@ def _on_host(*fields: Any) -> SparseRows:
     return SparseRows(np, *fields)
 
 
-def bounds_of(xp: ModuleType, lengths: Array) -> Array:
-    """Return the int64 sum of the lengths before each place, and then of all."""
-    return xp.cumsum(xp.concatenate([xp.zeros(1, lengths.dtype), lengths]), dtype=np.int64)
+def bounds_of(xp: ModuleType, sizes: Array) -> Array:
+    """Return the int64 sum of the sizes before each place, and then of all."""
+    return xp.cumsum(xp.concatenate([xp.zeros(1, sizes.dtype), sizes]), dtype=np.int64)
 
 
 def owners(xp: ModuleType, bounds: Array, size: int) -> Array:

@@ -23,7 +23,7 @@ class Graph:
 
     @cached_property
     def nearest_first(self) -> SparseRows:
-        """The edges in ascending order, with one of length 0 from each point to itself."""
+        """The edges in ascending order, with one of distance 0 from each point to itself."""
         xp, edges, n = self.edges.xp, self.edges, len(self.edges)
         own = xp.arange(n, dtype=np.int32)
         looped = edges.but(
@@ -31,7 +31,7 @@ class Graph:
             columns=xp.concatenate([edges.columns, own]),
             bounds=edges.bounds + xp.arange(n + 1),
         )
-        return _by_length(looped, xp.concatenate([edges.owners(), own]))
+        return _by_distance(looped, xp.concatenate([edges.owners(), own]))
 
 
 def build_index(
@@ -46,7 +46,7 @@ def matrix_index(device: SparseDevice, D: SparseRows) -> Graph:
 
 def nearest(device: SparseDevice, index: Graph, queries: SparseRows | None, k: int) -> Neighbors:
     xp = device.xp
-    edges = index.nearest_first if queries is None else _by_length(queries, queries.owners())
+    edges = index.nearest_first if queries is None else _by_distance(queries, queries.owners())
     places = edges.bounds[:-1, None] + xp.arange(k)
     found = edges_at(edges, xp.where(places < edges.bounds[1:, None], places, edges.size))
     if queries is not None:
@@ -62,7 +62,7 @@ def edges_at(edges: SparseRows, places: Array) -> Neighbors:
     return Neighbors(rows[places], xp.concatenate([edges.values, xp.full(1, np.inf)])[places])
 
 
-def _by_length(edges: SparseRows, owners: Array) -> SparseRows:
+def _by_distance(edges: SparseRows, owners: Array) -> SparseRows:
     """Order entries by (owner, value, column)."""
     order = edges.xp.lexsort(edges.xp.stack([edges.columns, edges.values, owners]))
     return edges.but(values=edges.values[order], columns=edges.columns[order])

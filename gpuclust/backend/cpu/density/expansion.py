@@ -23,9 +23,9 @@ _ADMISSIONS_PER_SEARCH = 16
 
 
 class _Expansion(NamedTuple):
-    """A `search.Reducer` that lists a point's neighbours that are in no cluster yet.
+    """A `search.traversal.Reducer` that lists a point's neighbours that are in no cluster yet.
 
-    It passes over values beyond `_WINDOW` of `_ANCHOR`. Otherwise every member of a pile of
+    It passes over values beyond `_WINDOW` of `_ANCHOR`. Otherwise every member of a group of
     duplicates would list all the others that its cluster refuses.
     """
 
@@ -68,7 +68,7 @@ def expand_by_value(
     (boxes, least, greatest), n = _split_by_value_too(X, norm, values, tolerance), len(X)
     positions = np.empty(n, np.int32)
     positions[boxes.order] = np.arange(n, dtype=np.int32)
-    growth = _Expansion(
+    expansion = _Expansion(
         radii=np.zeros(n),
         sure=0.0,
         order=boxes.order,
@@ -84,10 +84,10 @@ def expand_by_value(
     )
     rules, budget = as_rules(norm), 1 + SLICE_TERMS // (LANES * pair_cost(X.shape[1], norm))
     scratch = np.empty(MAX_DEPTH, np.int64), np.empty((MAX_DEPTH, 2)), np.empty(LANES)
-    while growth.cursors[_SEED] < n:
-        _grow(boxes, rules, growth, core, tolerance, budget, *scratch)
-        progress.report("growing clusters", int(growth.cursors[_SEED]), n)
-    return growth.seeds
+    while expansion.cursors[_SEED] < n:
+        _expand(boxes, rules, expansion, core, tolerance, budget, *scratch)
+        progress.report("growing clusters", int(expansion.cursors[_SEED]), n)
+    return expansion.seeds
 
 
 def _split_by_value_too(
@@ -106,10 +106,10 @@ def _split_by_value_too(
 
 
 @compiled
-def _grow(
+def _expand(
     boxes: Boxes,
     rules: Rules,
-    growth: _Expansion,
+    expansion: _Expansion,
     core: np.ndarray,
     tolerance: float,
     budget: int,
@@ -117,59 +117,61 @@ def _grow(
     bounds: np.ndarray,
     reduced: np.ndarray,
 ) -> None:
-    cursors, queue, levels = growth.cursors, growth.queue, growth.levels
+    cursors, queue, levels = expansion.cursors, expansion.queue, expansion.levels
     while budget > 0:
         if cursors[_HEAD] == cursors[_TAIL]:
             seed = cursors[_SEED]
-            while seed < len(core) and (not core[seed] or growth.seeds[seed] >= 0):
+            while seed < len(core) and (not core[seed] or expansion.seeds[seed] >= 0):
                 seed += 1
             cursors[_SEED], cursors[_HEAD], cursors[_TAIL], levels[_TOTAL] = seed, 0, 0, 0.0
             if seed == len(core):
                 return
-            _admit(boxes, growth, seed)
+            _admit(boxes, expansion, seed)
         row = queue[cursors[_HEAD]]
         cursors[_HEAD] += 1
         if not core[row]:
             continue
-        i, offered = growth.positions[row], 0
+        i, offered = expansion.positions[row], 0
         slack = tolerance * min(_ADMISSIONS_PER_SEARCH / cursors[_TAIL], 1.0)
         while offered < len(core):
             cursors[_FOUND], levels[_ANCHOR] = cursors[_TAIL], levels[_TOTAL] / cursors[_TAIL]
             levels[_WINDOW] = (tolerance + slack) * (1 + 1e-12)  # for rounding
-            budget -= descend(boxes, rules, growth, boxes.points, i, ROOT, stack, bounds, reduced)
-            offered = _offer_found(boxes, growth, offered, tolerance, slack)
+            budget -= descend(
+                boxes, rules, expansion, boxes.points, i, ROOT, stack, bounds, reduced
+            )
+            offered = _offer_found(boxes, expansion, offered, tolerance, slack)
             slack = 4 * abs(levels[_TOTAL] / cursors[_TAIL] - levels[_ANCHOR])
 
 
 @inlined
 def _offer_found(
-    boxes: Boxes, growth: _Expansion, first: int, tolerance: float, slack: float
+    boxes: Boxes, expansion: _Expansion, first: int, tolerance: float, slack: float
 ) -> int:
     """Offer the rows found, from row `first` on, and return the row at which to search again.
 
     That is needed once the mean has moved by more than `slack`: it may reach unlisted values.
     """
-    cursors, levels = growth.cursors, growth.levels
-    found, mean = growth.queue[cursors[_TAIL] : cursors[_FOUND]], levels[_ANCHOR]
+    cursors, levels = expansion.cursors, expansion.levels
+    found, mean = expansion.queue[cursors[_TAIL] : cursors[_FOUND]], levels[_ANCHOR]
     _sort(found)
     for row in found:  # admissions overwrite only the places already read
-        if row >= first and abs(mean - growth.values[row]) <= tolerance:
-            _admit(boxes, growth, row)
+        if row >= first and abs(mean - expansion.values[row]) <= tolerance:
+            _admit(boxes, expansion, row)
             mean = levels[_TOTAL] / cursors[_TAIL]
             if abs(mean - levels[_ANCHOR]) > slack:
                 return row + 1
-    return len(growth.seeds)
+    return len(expansion.seeds)
 
 
 @inlined
-def _admit(boxes: Boxes, growth: _Expansion, row: int) -> None:
-    growth.seeds[row] = growth.cursors[_SEED]
-    growth.queue[growth.cursors[_TAIL]] = row
-    growth.cursors[_TAIL] += 1
-    growth.levels[_TOTAL] += growth.values[row]
-    node = boxes.leaves[growth.positions[row] // LANES]
+def _admit(boxes: Boxes, expansion: _Expansion, row: int) -> None:
+    expansion.seeds[row] = expansion.cursors[_SEED]
+    expansion.queue[expansion.cursors[_TAIL]] = row
+    expansion.cursors[_TAIL] += 1
+    expansion.levels[_TOTAL] += expansion.values[row]
+    node = boxes.leaves[expansion.positions[row] // LANES]
     while node >= ROOT:
-        growth.free[node] -= 1
+        expansion.free[node] -= 1
         node //= 2
 
 

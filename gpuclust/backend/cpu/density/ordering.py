@@ -1,4 +1,4 @@
-"""The order of reachability, over a tree of boxes.
+"""OPTICS' ordering by reachability, over a tree of boxes.
 
 Each node knows the greatest reachability among its waiting points, so a step passes over the nodes
 that it cannot improve, and the least, so the root names the next point.
@@ -8,12 +8,12 @@ the nodes within a horizon, and defers the others. It returns to them, with a wi
 the nearest of them could hold the next point.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuclust import progress
-from gpuclust.backend import host_ordering
 from gpuclust.backend.cpu.distances.exact import LANES, add_term, block_distances, pair_cost
 from gpuclust.backend.cpu.search.boxes import Boxes, build_boxes
 from gpuclust.backend.cpu.search.traversal import ABSENT
@@ -28,6 +28,7 @@ TAKEN = -1.0
 """The reachability of a point that has had its turn. Nothing improves on it."""
 HORIZON = 4.0
 """A point's offers go this many times as far as its core distance, or its nearest deferred node."""
+_UNREACHED = float(np.finfo(np.float64).max)
 
 
 class _Space(NamedTuple):
@@ -97,7 +98,28 @@ def _custom_order(X: np.ndarray, custom: Custom, core: np.ndarray, limit: float)
         reduced[waiting] = custom.measure(X[row : row + 1], X[waiting])[0]
         return reduced
 
-    return host_ordering.reachability_order(distances_from, core, limit)
+    return order_row_by_row(distances_from, core, limit)
+
+
+def order_row_by_row(
+    distances_from: Callable[[int, np.ndarray], np.ndarray], core: np.ndarray, limit: float
+) -> Ordering:
+    """Compute the ordering without a tree, for custom distances and sparse rows.
+
+    `distances_from(row, caps)` returns reduced distances, or the point's cap where that is less.
+    """
+    n, cores = len(core), core.tolist()
+    ordering = Ordering(np.empty(n, np.int32), np.full(n, np.inf), np.full(n, -1, np.int32))
+    caps, turns = np.full(n, np.nextafter(limit, np.inf)), np.full(n, _UNREACHED)
+    for step, _ in progress.slices("ordering", n, 1):
+        row = int(turns.argmin())
+        ordering.rows[step], turns[row], caps[row] = row, np.inf, 0.0
+        if cores[row] < np.inf:
+            offers = np.maximum(distances_from(row, caps), cores[row])
+            better = np.flatnonzero(offers < caps)
+            ordering.reach[better] = caps[better] = turns[better] = offers[better]
+            ordering.predecessors[better] = row
+    return ordering
 
 
 @compiled

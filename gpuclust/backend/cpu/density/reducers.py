@@ -1,4 +1,4 @@
-"""The reducers over neighbourhoods of one radius. `search.Reducer` explains the methods."""
+"""DBSCAN's reducers over eps-neighbourhoods. `search.traversal.Reducer` explains the methods."""
 
 from typing import NamedTuple
 
@@ -49,10 +49,10 @@ class Link(NamedTuple):
 
 
 class CountAndLink(NamedTuple):
-    """Counts neighbours and unites dense points in one search, which must mirror its pairs.
+    """Counts neighbours and unites core points in one search, which must mirror its pairs.
 
-    A point lists its neighbours until it is dense, and from then on unites with dense ones. So
-    a pair of dense points ends up united or listed, and a sparse point lists all its neighbours.
+    A point lists its neighbours until it is a core point, and from then on unites with core
+    points. So two core neighbours end up united or listed, and other points list all neighbours.
     """
 
     radii: np.ndarray
@@ -60,7 +60,7 @@ class CountAndLink(NamedTuple):
     parents: np.ndarray
     counts: np.ndarray
     listed: np.ndarray
-    """One column fewer than the count that makes a point dense."""
+    """One column fewer than the count that makes a core point."""
 
     def visit(self, i: int, j: int, reduced: float) -> None:
         count, room = self.counts[i], self.listed.shape[1]
@@ -74,7 +74,7 @@ class CountAndLink(NamedTuple):
         return False
 
     def settles_tile(self, queries: np.ndarray, points: np.ndarray) -> bool:
-        # Only dense points are ever united, so these have no use for higher counts either.
+        # Only core points are ever united, so these have no use for higher counts either.
         both = np.concatenate([queries, points])
         return self.counts[both[0]] > self.listed.shape[1] and in_one_set(self.parents, both)
 
@@ -89,7 +89,7 @@ def replay_listed(counted: CountAndLink, reducer: Reducer, start: int, stop: int
 
 
 class Lowest(NamedTuple):
-    """Finds the lowest value in each neighbourhood.
+    """Finds the lowest value in each neighbourhood, which is DBSCAN's border rule for labels.
 
     Values are unsigned, so that -1 is the highest of all and needs no case of its own.
     """

@@ -1,4 +1,4 @@
-"""Core points, their components and border points, by the `reducers` through any traversal."""
+"""DBSCAN's core points, components and border rule, by the `reducers` through any traversal."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,10 +18,10 @@ MAX_LISTED = 1024
 
 
 class CpuNeighborhoods:
-    """An `interface.Neighborhoods`."""
+    """See `gpuclust.backend.interface.density.Neighborhoods`."""
 
     def __init__(self, traversal: Traversal, limit: float) -> None:
-        self._traversal, self._limit = traversal, limit
+        self._traversal, self._limit = traversal, float(limit)
         self._counted: CountAndLink | None = None
 
     def core_points(self, weights: np.ndarray | None, enough: int) -> np.ndarray:
@@ -54,15 +54,13 @@ class CpuNeighborhoods:
         radii = np.where(members, self._limit, DONE)
         search("clusters", Link(radii, self._limit, parents, firsts, firsts.copy()))
         labels = np.where(members, lowest_in_set(parents, traversal.order), -1)
-        # The border rule: any other point takes the lowest label in its neighbourhood.
+        # DBSCAN's border rule: any other point takes the lowest label in its neighbourhood.
         borders = _start_lowest(traversal, ~members, self._limit, labels)
         search("borders", borders)
         return by_row(traversal, np.where(members, labels, borders.lowest.view(np.int32)))
 
 
-def neighborhoods(index: Traversal, limit: float) -> CpuNeighborhoods:
-    """See `DensityPrimitives.neighborhoods`."""
-    return CpuNeighborhoods(index, float(limit))
+neighborhoods = CpuNeighborhoods
 
 
 def weigh_within(
@@ -106,9 +104,8 @@ def _start_lowest(
 ) -> Lowest:
     values = np.maximum(values, -1).astype(np.uint32)
     lowest = np.full(len(wanted), -1, np.int32).view(np.uint32)
-    return Lowest(
-        np.where(wanted, limit, DONE), limit, values, traversal.node_minima(values), lowest
-    )
+    radii = np.where(wanted, limit, DONE)
+    return Lowest(radii, limit, values, traversal.node_minima(values), lowest)
 
 
 def _can_list(n: int, room: int) -> bool:

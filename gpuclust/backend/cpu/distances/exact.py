@@ -18,7 +18,6 @@ from gpuclust.jit.vectors import WIDTH, load, splat_double, store
 LANES = 32
 """Points in a block. Their sums advance side by side, which vectorises without reordering any."""
 
-
 Rules: TypeAlias = float | np.ndarray
 """A norm as compiled loops take it."""
 
@@ -40,7 +39,7 @@ def column_rule(rules: Any, column: Any) -> Callable[..., Any]:
 
 @inlined
 def verdict(total: float, limit: float) -> float:
-    """End a group of columns."""
+    """Return the sum after a group of columns: 0 if it is within its limit, else infinity."""
     return 0.0 if total <= limit else math.inf
 
 
@@ -75,19 +74,19 @@ def four_from(first: int, stop: int) -> Four:
 
 
 @inlined
-def add_term(total: float, length: float, p: float) -> float:
+def add_term(total: float, magnitude: float, p: float) -> float:
     """Extend a reduced distance by one column's absolute difference."""
     if p == 2:
-        return total + length * length
+        return total + magnitude * magnitude
     if p == 1:
-        return total + length
+        return total + magnitude
     if p == math.inf:
-        return max(total, length)
+        return max(total, magnitude)
     if p > MAX_WHOLE_POWER or p != np.floor(p):
-        return total + length**p
-    product = length
+        return total + magnitude**p
+    product = magnitude
     for _ in range(int(p) - 1):
-        product *= length
+        product *= magnitude
     return total + product
 
 

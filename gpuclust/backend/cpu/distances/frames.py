@@ -1,4 +1,4 @@
-"""The origin and unit in which points are multiplied. They affect speed, never a result."""
+"""Centres and scales points for products in low precision. That affects speed, never a result."""
 
 import math
 from typing import NamedTuple

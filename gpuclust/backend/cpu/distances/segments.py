@@ -1,4 +1,4 @@
-"""Distances reduced over runs of points. `CpuSegments` reduces the tiles of any `TileSource`."""
+"""Distances reduced over segments of points, from the tiles of any `TileSource`."""
 
 from collections.abc import Iterator
 
@@ -24,9 +24,9 @@ _BAND_BYTES = 1 << 28
 
 
 class CpuSegments:
-    """See `gpuclust.backend.interface.SegmentDistances`.
+    """See `gpuclust.backend.interface.distances.SegmentDistances`.
 
-    No run crosses a tile, so each entry of a band comes from one tile, whichever thread takes it.
+    No segment crosses a tile, so each entry of a band comes from one tile and one thread.
     """
 
     def __init__(self, source: TileSource) -> None:
@@ -34,9 +34,8 @@ class CpuSegments:
 
     def bands(self, bounds: np.ndarray, extremes: bool) -> Iterator[Band]:
         n, count = self._source.n, len(bounds) - 1
-        fitting = min(_BAND_BYTES, host_memory.scratch_bytes() // 4) // (
-            count * (24 if extremes else 8)
-        )
+        allowed = min(_BAND_BYTES, host_memory.scratch_bytes() // 4)
+        fitting = allowed // (count * (24 if extremes else 8))
         height = fitting // self.stride * self.stride or max(fitting, 1)
         starts = range(int(bounds[-1]) % n, n, height)
         parts = len(starts)
@@ -78,7 +77,7 @@ def _reduce(
     local = bounds[first : last + 1] - reduced.start
     place = slice(first, last), slice(kept.start - band.start, kept.stop - band.start)
     sums = np.zeros((last - first, kept.stop - kept.start))
-    _add_runs(tile, axis, local, sums)
+    _add_segments(tile, axis, local, sums)
     band.sums[place] = sums
     if band.least is not None and band.most is not None:
         for out, extreme in ((band.least, np.minimum), (band.most, np.maximum)):
@@ -86,19 +85,19 @@ def _reduce(
 
 
 @compiled
-def _add_runs(tile: np.ndarray, axis: int, bounds: np.ndarray, sums: np.ndarray) -> None:
+def _add_segments(tile: np.ndarray, axis: int, bounds: np.ndarray, sums: np.ndarray) -> None:
     if axis == 0:
-        for run in range(len(sums)):
-            for i in range(bounds[run], bounds[run + 1]):
+        for segment in range(len(sums)):
+            for i in range(bounds[segment], bounds[segment + 1]):
                 for j in range(tile.shape[1]):
-                    sums[run, j] += tile[i, j]
+                    sums[segment, j] += tile[i, j]
         return
     # A few rows at a time: their additions overlap, and their cache lines stay.
     for top in range(0, len(tile), 16):
-        for run in range(len(sums)):
-            for j in range(bounds[run], bounds[run + 1]):
+        for segment in range(len(sums)):
+            for j in range(bounds[segment], bounds[segment + 1]):
                 for i in range(np.uint64(top), np.uint64(min(top + 16, len(tile)))):
-                    sums[run, i] += tile[i, np.uint64(j)]
+                    sums[segment, i] += tile[i, np.uint64(j)]
 
 
 class MatrixSource:

@@ -1,4 +1,4 @@
-"""Tiles of lengths that are reported and decide nothing, and so need only be within `TOLERANCE`."""
+"""Tiles of distances that are only reported, and so need only be within `TOLERANCE`."""
 
 from typing import Protocol
 
@@ -24,17 +24,17 @@ _WIDEST_EXACT = 32
 
 
 class TileSource(Protocol):
-    """Produces lengths from `n` rows to columns, which are the same points if `symmetric`."""
+    """Produces distances from `n` rows to columns, which are the same points if `symmetric`."""
 
     n: int
     symmetric: bool
 
     def tile(self, rows: slice, columns: slice) -> np.ndarray:
-        """Return C-contiguous float64 lengths. Several threads call this at once."""
+        """Return C-contiguous float64 distances. Several threads call this at once."""
 
 
 class DifferenceSource:
-    """Lengths from differences: any norm and any data. Without `Y`, those within `X`."""
+    """Distances from differences: any norm and any data. Without `Y`, those within `X`."""
 
     def __init__(self, X: np.ndarray, Y: np.ndarray | None, p: float, form: Form) -> None:
         self.n, self.symmetric = len(X), Y is None
@@ -64,7 +64,7 @@ class CustomSource:
 
 
 class ProductSource(DifferenceSource):
-    """Euclidean lengths from a centred float64 product, and differences where it is too loose.
+    """Euclidean distances from a centred float64 product, or differences where that cancels.
 
     The product is off by less than (width + 4) 2**-51 (|x|^2 + |y|^2), centring included.
     """
@@ -78,7 +78,7 @@ class ProductSource(DifferenceSource):
         self._columns = self._centered(self._Y)
 
     def _centered(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return points in float64 about the origin, and their squared lengths."""
+        """Return points in float64 about the origin, and their squared norms."""
         in_place = self._origin is None and X.dtype == np.float64
         centered, squares = X if in_place else np.empty(X.shape), np.empty(len(X))
 

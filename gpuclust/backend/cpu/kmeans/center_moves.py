@@ -1,4 +1,4 @@
-"""What the moves of centres between two searches can have done to the distances."""
+"""Hamerly's bounds, which tell from the moves of the centres which rows keep their label."""
 
 import math
 

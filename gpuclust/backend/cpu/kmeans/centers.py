@@ -1,6 +1,7 @@
-"""Exact nearest centres. Narrow points are searched here, wide ones in `wide_centers`.
+"""The assignment step of k-means. Narrow points are searched here, wide ones in `wide_centers`.
 
-A narrow search computes every distance of the rows that lost their lead, many side by side.
+A narrow search computes every distance of the rows that lost their lead (see `center_moves`), for
+many rows side by side.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Points as int16 rows, and what their integer products prove about squared distances.
+"""Points quantised to int16, and the bounds that their products give for squared distances.
 
 A point is centred, scaled and clamped, and then rounded in a unit of its own, which gives it the
 length L = `_LENGTH`. Rounding moves it by at most R = sqrt(columns) / 2 units, so the product of
@@ -26,7 +26,7 @@ _CLAMP = 2.0**40
 _ROUNDING = 2.0**-19
 
 
-class Frame(NamedTuple):
+class Quantizer(NamedTuple):
     """Points become (x - origin) * scale. `error` bounds that of a product, in the rows' units."""
 
     origin: np.ndarray
@@ -43,10 +43,10 @@ class Quantized(NamedTuple):
     margins: np.ndarray  # and in the width of an interval
 
 
-def frame_for(X: np.ndarray) -> Frame:
-    """Return the frame of these points, with the error of their products."""
+def fit_quantizer(X: np.ndarray) -> Quantizer:
+    """Choose the origin and scale for these points, and bound the error of their products."""
     moved = 0.501 * math.sqrt(X.shape[1])
-    return Frame(*fit_frame(X), np.float32(2 * _LENGTH * moved + moved**2))
+    return Quantizer(*fit_frame(X), np.float32(2 * _LENGTH * moved + moved**2))
 
 
 def aligned_zeros(n_rows: int, n_columns: int, dtype: type) -> np.ndarray:
@@ -55,21 +55,23 @@ def aligned_zeros(n_rows: int, n_columns: int, dtype: type) -> np.ndarray:
     return memory[-memory.ctypes.data % 64 // 4 :][: n_rows * n_columns].reshape(n_rows, n_columns)
 
 
-def quantize(frame: Frame, X: np.ndarray) -> Quantized:
+def quantize(quantizer: Quantizer, X: np.ndarray) -> Quantized:
     """Round all points."""
     (n, d), X = X.shape, read_only(X)
     pairs = aligned_zeros(n + -n % WIDTH, -(-d // (2 * WIDTH)) * WIDTH, np.int32)
-    coarse = Quantized(pairs, *np.zeros((3, len(pairs)), np.float32))
-    coarse.lows[n:] = np.inf
+    quantized = Quantized(pairs, *np.zeros((3, len(pairs)), np.float32))
+    quantized.lows[n:] = np.inf
     columns = pairs.view(np.int16)
     step = slice_size(n, d + 48)
-    run_slices(None, n, step, lambda a, b: _round(frame, X, a, b, np.empty(d), columns, coarse))
-    return coarse
+    run_slices(
+        None, n, step, lambda a, b: _round(quantizer, X, a, b, np.empty(d), columns, quantized)
+    )
+    return quantized
 
 
-def as_panels(frame: Frame, points: Quantized) -> np.ndarray:
+def as_panels(quantizer: Quantizer, points: Quantized) -> np.ndarray:
     """Arrange points for `tile_products`, as (panel, pair of columns, point of the panel)."""
-    count, used = len(points.pairs) // WIDTH, -(-len(frame.origin) // 2)
+    count, used = len(points.pairs) // WIDTH, -(-len(quantizer.origin) // 2)
     panels = aligned_zeros(count * used, WIDTH, np.int32).reshape(count, used, WIDTH)
     panels[...] = points.pairs[:, :used].reshape(count, WIDTH, used).swapaxes(1, 2)
     return panels
@@ -85,25 +87,25 @@ def _sum_of_squares(values: np.ndarray) -> float:
 
 @compiled
 def _round(
-    frame: Frame,
+    quantizer: Quantizer,
     X: np.ndarray,
     start: int,
     stop: int,
     values: np.ndarray,
     columns: np.ndarray,
-    coarse: Quantized,
+    quantized: Quantized,
 ) -> None:
     for row in range(start, stop):
         for column in range(len(values)):
-            value = (X[row, column] - frame.origin[column]) * frame.scale
+            value = (X[row, column] - quantizer.origin[column]) * quantizer.scale
             values[column] = min(max(value, -_CLAMP), _CLAMP)
         norm = _sum_of_squares(values)
         per_unit = _LENGTH / math.sqrt(norm + UNDERFLOW)
         for column in range(len(values)):
             columns[row, column] = np.int32(np.rint(values[column] * per_unit))
         slack = _ROUNDING * norm + UNDERFLOW
-        coarse.units[row], coarse.lows[row] = 1 / per_unit, norm - slack
-        coarse.margins[row] = 3 * slack if norm < _CLAMP * _CLAMP / 2 else math.inf
+        quantized.units[row], quantized.lows[row] = 1 / per_unit, norm - slack
+        quantized.margins[row] = 3 * slack if norm < _CLAMP * _CLAMP / 2 else math.inf
 
 
 @inlined
@@ -126,25 +128,29 @@ def listed_products(
 
 
 @inlined
-def lower_bound(frame: Frame, X: Quantized, i: int, Y: Quantized, j: int, product: Any) -> float:
-    """Bound the squared distance of two points from below, in the frame's unit."""
-    scaled = (np.float32(product) + frame.error) * (X.units[i] + X.units[i])
+def lower_bound(
+    quantizer: Quantizer, X: Quantized, i: int, Y: Quantized, j: int, product: Any
+) -> float:
+    """Bound the squared distance of two points from below, in the quantizer's unit."""
+    scaled = (np.float32(product) + quantizer.error) * (X.units[i] + X.units[i])
     return X.lows[i] + Y.lows[j] - scaled * Y.units[j]
 
 
 @inlined
 def lower_bounds(
-    frame: Frame, X: Quantized, i: int, Y: Quantized, first: int, products: Any
+    quantizer: Quantizer, X: Quantized, i: int, Y: Quantized, first: int, products: Any
 ) -> Any:
     """Return `lower_bound` for a panel of `Y`, from a vector that `tile_products` wrote."""
-    scaled = (to_floats(products) + splat(frame.error)) * splat(X.units[i] + X.units[i])
+    scaled = (to_floats(products) + splat(quantizer.error)) * splat(X.units[i] + X.units[i])
     return splat(X.lows[i]) + load(Y.lows, first) - scaled * load(Y.units, first)
 
 
 @inlined
-def upper_bound(frame: Frame, X: Quantized, i: int, Y: Quantized, j: int, low: float) -> float:
+def upper_bound(
+    quantizer: Quantizer, X: Quantized, i: int, Y: Quantized, j: int, low: float
+) -> float:
     """Return the upper end of the interval whose lower end is `low`."""
-    return 4.001 * frame.error * X.units[i] * Y.units[j] + X.margins[i] + Y.margins[j] + low
+    return 4.001 * quantizer.error * X.units[i] * Y.units[j] + X.margins[i] + Y.margins[j] + low
 
 
 @inlined

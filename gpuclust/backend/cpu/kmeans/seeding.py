@@ -1,4 +1,4 @@
-"""Greedy k-means++, as `KMeansPrimitives.greedy_seeds` defines it."""
+"""k-means seeding by greedy k-means++, as `KMeansPrimitives.greedy_seeds` defines it."""
 
 import math
 from typing import NamedTuple
@@ -107,7 +107,7 @@ def _add_seed(state: _State, step: int, trial: int, spans_per_slice: int) -> Non
 
 
 @inlined
-def _whole(state: _State, row: int, reduced: float, scale: float) -> np.int64:
+def _potential(state: _State, row: int, reduced: float, scale: float) -> np.int64:
     return np.int64(weight_of(state.weights, row) * reduced * scale)
 
 
@@ -131,7 +131,7 @@ def _draw_trials(state: _State, step: int, scale: float, uniforms: np.ndarray) -
         if state.span_scales[span] != scale:
             span_sum = np.int64(0)
             for row in _span_rows(state, span):
-                span_sum += _whole(state, row, state.closest[row], scale)
+                span_sum += _potential(state, row, state.closest[row], scale)
             state.span_sums[span], state.span_scales[span] = span_sum, scale
         total += state.span_sums[span]
     for trial in range(len(uniforms)):
@@ -140,7 +140,7 @@ def _draw_trials(state: _State, step: int, scale: float, uniforms: np.ndarray) -
             rest -= state.span_sums[span]
             span += 1
         for row in _span_rows(state, span):
-            rest -= _whole(state, row, state.closest[row], scale)
+            rest -= _potential(state, row, state.closest[row], scale)
             if rest < 0:
                 break
         state.trial_rows[trial] = row
@@ -164,14 +164,12 @@ def _estimate_gains(
     for first in range(start, stop, _BATCH):
         for pair in range(_list_open_pairs(state, first, min(first + _BATCH, stop), rows, trials)):
             row, trial = rows[pair], trials[pair]
-            closest, (low, high) = (
-                state.closest[row],
-                _interval(state, row, state.trial_rows[trial]),
-            )
+            closest = state.closest[row]
+            low, high = _interval(state, row, state.trial_rows[trial])
             state.nearer[row] |= int(low < closest) << trial
-            before = _whole(state, row, closest, scale)
-            least[trial] += before - _whole(state, row, min(high, closest), scale)
-            most[trial] += before - _whole(state, row, min(low, closest), scale)
+            before = _potential(state, row, closest, scale)
+            least[trial] += before - _potential(state, row, min(high, closest), scale)
+            most[trial] += before - _potential(state, row, min(low, closest), scale)
 
 
 @compiled

@@ -1,6 +1,6 @@
-"""Exact nearest centres of wide points, through certified int16 products.
+"""The assignment step of k-means for wide points, through int16 products with proven bounds.
 
-`coarse` gives an interval for each squared distance, and float64 decides where intervals overlap.
+`quantized` gives an interval for each squared distance. Where intervals overlap, float64 decides.
 
 A row that keeps its lead is skipped. With many columns and centres few do, so from the second
 search on, and where it fits, a lower bound is kept for each row and centre (Elkan 2003). A row
@@ -18,11 +18,11 @@ from gpuclust.backend.cpu.kmeans.center_moves import lead_of, loses_lead, moves_
 from gpuclust.backend.cpu.kmeans.inertia import own_distances
 from gpuclust.backend.cpu.kmeans.quantized import (
     TILE_ROWS,
-    Frame,
     Quantized,
+    Quantizer,
     aligned_zeros,
     as_panels,
-    frame_for,
+    fit_quantizer,
     listed_products,
     lower_bound,
     lower_bounds,
@@ -70,15 +70,15 @@ _SET_BITS = np.argsort(-_BITS, axis=1, kind="stable").astype(np.int32)
 
 class _Centers(NamedTuple):
     exact: np.ndarray
-    coarse: Quantized
+    quantized: Quantized
     panels: np.ndarray
-    losses: np.ndarray  # since the last search; like all distances here, in the frame's unit
+    losses: np.ndarray  # since the last search; scaled, like all distances here
     drifts: np.ndarray  # the sum of all moves
 
 
 class _Rows(NamedTuple):
     X: np.ndarray
-    coarse: Quantized
+    quantized: Quantized
     labels: np.ndarray
     leads: np.ndarray
     lower: np.ndarray  # (row, centre): a lower bound plus the drift at its time; may have no rows
@@ -95,15 +95,15 @@ class _Batch(NamedTuple):
 class WideCenterSearch:
     """See `gpuclust.backend.interface.kmeans.CenterSearch`."""
 
-    def __init__(self, X: np.ndarray, frame: Frame | None = None) -> None:
-        self._frame = frame or frame_for(X)
+    def __init__(self, X: np.ndarray, quantizer: Quantizer | None = None) -> None:
+        self._quantizer = quantizer or fit_quantizer(X)
         self._no_bounds = np.empty((0, 0), np.float32)
         state = np.zeros(len(X), np.int32), np.zeros(len(X)), self._no_bounds
-        self._rows = _Rows(read_only(X), quantize(self._frame, X), *state)
+        self._rows = _Rows(read_only(X), quantize(self._quantizer, X), *state)
         self._centers: _Centers | None = None
 
     def for_others(self, X: np.ndarray) -> "WideCenterSearch":
-        return WideCenterSearch(X, self._frame)
+        return WideCenterSearch(X, self._quantizer)
 
     def assign_and_measure(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         labels = self.assign(centers)
@@ -130,7 +130,7 @@ class WideCenterSearch:
                 np.empty(padded, np.float32),
                 *np.empty((2, padded + WIDTH), np.int32),
             )
-            _search(self._frame, prepared, self._rows, bounded, start, stop, batch)
+            _search(self._quantizer, prepared, self._rows, bounded, start, stop, batch)
 
         step = max(slice_size(n, (padded + 32) * (d + 64) // _PRODUCTS_PER_TERM), _BATCH)
         run_slices("nearest centres", n, step, search)
@@ -143,19 +143,25 @@ class WideCenterSearch:
         return d >= MIN_BOUNDED_COLUMNS and many and 4 * n * k <= host_memory.scratch_bytes()
 
     def _prepare(self, exact: np.ndarray, former: _Centers | None) -> _Centers:
-        k, coarse = len(exact), quantize(self._frame, exact)
+        k, quantized = len(exact), quantize(self._quantizer, exact)
         moves, losses = moves_and_losses(None if former is None else former.exact, exact)
-        drifts = np.zeros(len(coarse.units), np.float32)
+        drifts = np.zeros(len(quantized.units), np.float32)
         with np.errstate(over="ignore"):
-            moves, losses = moves * self._frame.scale, losses * self._frame.scale
+            moves, losses = moves * self._quantizer.scale, losses * self._quantizer.scale
             if former is not None:
                 drifts[:k] = np.nextafter((former.drifts[:k] + moves).astype(np.float32), np.inf)
-        return _Centers(exact, coarse, as_panels(self._frame, coarse), losses, drifts)
+        return _Centers(exact, quantized, as_panels(self._quantizer, quantized), losses, drifts)
 
 
 @compiled
 def _search(
-    frame: Frame, centers: _Centers, rows: _Rows, bounded: bool, row: int, stop: int, batch: _Batch
+    quantizer: Quantizer,
+    centers: _Centers,
+    rows: _Rows,
+    bounded: bool,
+    row: int,
+    stop: int,
+    batch: _Batch,
 ) -> None:
     while row < stop:
         count = 0
@@ -163,21 +169,21 @@ def _search(
             lost = loses_lead(rows.leads, row, centers.losses[rows.labels[row]])
             if bounded and lost:
                 ahead = min(row + 2, stop - 1)
-                prefetch_row(rows.coarse.pairs, ahead)
+                prefetch_row(rows.quantized.pairs, ahead)
                 prefetch_row(rows.lower, ahead)
-                lost = not _decide_alone(frame, centers, rows, row, batch)
+                lost = not _decide_alone(quantizer, centers, rows, row, batch)
             batch.rows[count] = row
             count += lost
             row += 1
         for slot in range(count):
-            prefetch_row(rows.coarse.pairs, batch.rows[slot])
+            prefetch_row(rows.quantized.pairs, batch.rows[slot])
         # The last tile is filled up with whichever rows the batch held before.
         for panel in range(len(centers.panels)):
             for top in range(0, count, TILE_ROWS):
-                pairs = rows.coarse.pairs
+                pairs = rows.quantized.pairs
                 tile_products(pairs, batch.rows, top, centers.panels, panel, batch.products)
         for slot in range(count):
-            _decide_slot(frame, centers, rows, batch, slot)
+            _decide_slot(quantizer, centers, rows, batch, slot)
 
 
 @inlined
@@ -191,13 +197,16 @@ def _list_bits(mask: int, first: int, listed: np.ndarray, count: int) -> int:
 
 
 @inlined
-def _decide_alone(frame: Frame, centers: _Centers, rows: _Rows, row: int, batch: _Batch) -> bool:
+def _decide_alone(
+    quantizer: Quantizer, centers: _Centers, rows: _Rows, row: int, batch: _Batch
+) -> bool:
     """Settle a row from single products with its open centres, unless there are too many."""
     lows, listed, best = batch.lows, batch.listed, rows.labels[row]
+    X, Y = rows.quantized, centers.quantized
     store(listed, 0, splat(best))
-    listed_products(rows.coarse, row, centers.coarse, listed, 1, batch.singles)
-    lowest = lower_bound(frame, rows.coarse, row, centers.coarse, best, batch.singles[0])
-    limit = upper_bound(frame, rows.coarse, row, centers.coarse, best, lowest)
+    listed_products(X, row, Y, listed, 1, batch.singles)
+    lowest = lower_bound(quantizer, X, row, Y, best, batch.singles[0])
+    limit = upper_bound(quantizer, X, row, Y, best, lowest)
     reach, count = splat(math.sqrt(limit) * (1 + 2.0**-20)), 0
     for first in range(0, len(lows), WIDTH):
         bounds = load(rows.lower, row * len(lows) + first) - load(centers.drifts, first)
@@ -205,12 +214,12 @@ def _decide_alone(frame: Frame, centers: _Centers, rows: _Rows, row: int, batch:
     if count * _SINGLE_PRODUCT_COST > len(lows) or limit == math.inf:
         return False
     store(listed, count, splat(best))  # fills up the last four
-    listed_products(rows.coarse, row, centers.coarse, listed, count, batch.singles)
+    listed_products(X, row, Y, listed, count, batch.singles)
     for i in range(count):
         j = listed[i]
-        low = lows[i] = lower_bound(frame, rows.coarse, row, centers.coarse, j, batch.singles[i])
+        low = lows[i] = lower_bound(quantizer, X, row, Y, j, batch.singles[i])
         best, lowest = j if low < lowest else best, min(low, lowest)
-    limit, close = upper_bound(frame, rows.coarse, row, centers.coarse, best, lowest), 0
+    limit, close = upper_bound(quantizer, X, row, Y, best, lowest), 0
     for i in range(count):
         j = listed[close] = np.uint32(listed[i])
         close += lows[i] <= limit
@@ -221,13 +230,16 @@ def _decide_alone(frame: Frame, centers: _Centers, rows: _Rows, row: int, batch:
 
 
 @inlined
-def _decide_slot(frame: Frame, centers: _Centers, rows: _Rows, batch: _Batch, slot: int) -> None:
+def _decide_slot(
+    quantizer: Quantizer, centers: _Centers, rows: _Rows, batch: _Batch, slot: int
+) -> None:
     """Settle a row from its products with all centres."""
     row, padded, numbers = batch.rows[slot], len(batch.lows), load(_LANE_NUMBERS, 0)
+    X, Y = rows.quantized, centers.quantized
     lowest, second, nearest = splat(math.inf), splat(math.inf), numbers
     for first in range(0, padded, WIDTH):
         products = load(batch.products, slot * padded + first)
-        lows = lower_bounds(frame, rows.coarse, row, centers.coarse, first, products)
+        lows = lower_bounds(quantizer, X, row, Y, first, products)
         store(batch.lows, first, lows)
         lowest, second, nearest = rank_lanes(lows, numbers, lowest, second, nearest)
         numbers = numbers + splat(float(WIDTH))
@@ -235,7 +247,7 @@ def _decide_slot(frame: Frame, centers: _Centers, rows: _Rows, batch: _Batch, sl
             kept = roots(greater(lows, splat(0.0))) + load(centers.drifts, first)
             store(rows.lower, row * padded + first, kept * splat(_ROUND_DOWN))
     low, runner_up, best = two_least(lowest, second, nearest)
-    limit = upper_bound(frame, rows.coarse, row, centers.coarse, best, low)
+    limit = upper_bound(quantizer, X, row, Y, best, low)
     rows.leads[row] = lead_of(limit, max(np.float64(runner_up), 0.0))
     if runner_up <= limit:
         close, highest = 0, splat(min(limit * (1 + 2.0**-20), 1e38))  # below the padding's bounds

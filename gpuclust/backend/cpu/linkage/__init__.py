@@ -1,5 +1,6 @@
 """Rounds of `merging`, the search for `ward` partners, and DIANA's `splinters`."""
 
+# ruff: noqa: F401
 from gpuclust.backend.cpu.linkage.dissimilarities import (
     distance_rows,
     reduce_segments,
@@ -8,12 +9,3 @@ from gpuclust.backend.cpu.linkage.dissimilarities import (
 from gpuclust.backend.cpu.linkage.merging import merge_rounds
 from gpuclust.backend.cpu.linkage.splinters import find_splinters
 from gpuclust.backend.cpu.linkage.ward import ward_partners
-
-__all__ = [
-    "distance_rows",
-    "find_splinters",
-    "merge_rounds",
-    "reduce_segments",
-    "ward_partners",
-    "within_clusters",
-]

@@ -1,6 +1,6 @@
 """Distances between positions: in whole rows, over segments, and within clusters.
 
-Each loop takes one point to a run of positions, which vectorises without reordering any sum.
+Each loop takes one point to a chunk of positions, which vectorises without reordering any sum.
 """
 
 import math
@@ -14,7 +14,7 @@ from gpuclust.backend.norms import Form
 from gpuclust.jit.compiler import compiled, inlined
 from gpuclust.jit.threads import SLICE_TERMS, run_resumable, run_slices, slice_size
 
-RUN = 512
+CHUNK = 512
 """Positions measured at once: their sums stay in the first-level cache."""
 
 TILE = 12, 256
@@ -22,7 +22,7 @@ TILE = 12, 256
 
 
 def cost_of_pair(points: Dissimilarities) -> int:
-    """Estimate the work of one length, as `pair_cost` does."""
+    """Estimate the work of one distance, as `pair_cost` does."""
     return 16 if points.form == Form.GIVEN else pair_cost(len(points.values), points.p)
 
 
@@ -33,7 +33,7 @@ def plain(points: Dissimilarities) -> Dissimilarities:
 
 @compiled
 def measure(points: Dissimilarities, i: Any, start: Any, out: np.ndarray) -> None:
-    """Write the lengths from position i to the positions from `start` on, as many as fit.
+    """Write the distances from position i to the positions from `start` on, as many as fit.
 
     Callers pass both as int64, so that one compilation serves them all.
     """
@@ -61,7 +61,7 @@ def measure(points: Dissimilarities, i: Any, start: Any, out: np.ndarray) -> Non
             out[s] = math.sqrt(out[s])
     elif points.form != Form.REDUCED.value:
         for s in range(count):
-            out[s] = _length_of(out[s], p, points.form)
+            out[s] = _from_reduced(out[s], p, points.form)
 
 
 @compiled
@@ -102,7 +102,7 @@ def _add_four_squares(out: np.ndarray, values: np.ndarray, first: int, i: Any, s
 
 
 @inlined
-def _length_of(reduced: float, p: float, form: int) -> float:
+def _from_reduced(reduced: float, p: float, form: int) -> float:
     if form == Form.HALF.value:
         return min(reduced / 2, 2.0)
     if form == Form.ARC.value:
@@ -119,9 +119,9 @@ def distance_rows(points: Dissimilarities, positions: np.ndarray, out: np.ndarra
 
 @compiled
 def _fill(points: Dissimilarities, positions: np.ndarray, out: np.ndarray) -> None:
-    for start in range(0, out.shape[1], RUN):
+    for start in range(0, out.shape[1], CHUNK):
         for row in range(len(positions)):
-            measure(points, np.int64(positions[row]), start, out[row][start : start + RUN])
+            measure(points, np.int64(positions[row]), start, out[row][start : start + CHUNK])
 
 
 def reduce_segments(
@@ -137,11 +137,13 @@ def reduce_segments(
 @compiled
 def _fold(lines: np.ndarray, starts: np.ndarray, greatest: bool, folded: np.ndarray) -> None:
     for outer in range(len(lines)):
-        for run in range(len(starts) - 1):
-            for k in range(starts[run], starts[run + 1]):
+        for segment in range(len(starts) - 1):
+            for k in range(starts[segment], starts[segment + 1]):
                 for inner in range(lines.shape[2]):
-                    so_far, value = folded[outer, run, inner], lines[outer, k, inner]
-                    folded[outer, run, inner] = max(so_far, value) if greatest else so_far + value
+                    so_far, value = folded[outer, segment, inner], lines[outer, k, inner]
+                    folded[outer, segment, inner] = (
+                        max(so_far, value) if greatest else so_far + value
+                    )
 
 
 def within_clusters(points: Dissimilarities, starts: np.ndarray) -> WithinClusters:
@@ -150,18 +152,18 @@ def within_clusters(points: Dissimilarities, starts: np.ndarray) -> WithinCluste
     found = WithinClusters(np.zeros(n), np.full(n, np.inf), np.zeros(n))
 
     def work(start: int, stop: int) -> int:
-        group = int(np.searchsorted(starts, np.int32(start), side="right")) - 1
-        return _measure_spans(points, starts, group, start, stop, budget, found, np.empty(RUN))
+        cluster = int(np.searchsorted(starts, np.int32(start), side="right")) - 1
+        return _measure_within(points, starts, cluster, start, stop, budget, found, np.empty(CHUNK))
 
-    run_resumable("measuring clusters", n, RUN, work)
+    run_resumable("measuring clusters", n, CHUNK, work)
     return found
 
 
 @compiled
-def _measure_spans(
+def _measure_within(
     points: Dissimilarities,
     starts: np.ndarray,
-    group: int,
+    cluster: int,
     start: int,
     stop: int,
     budget: int,
@@ -170,7 +172,7 @@ def _measure_spans(
 ) -> int:
     """Serve positions until about `budget` pairs are measured, and return the first not served."""
     while start < stop and budget > 0:
-        first, last = starts[group], starts[group + 1]
+        first, last = starts[cluster], starts[cluster + 1]
         end = min(stop, last, start + max(64, 8 * budget // (last - first)))
         out = scratch[: end - start]
         totals, least, greatest = found.totals[start:], found.least[start:], found.greatest[start:]
@@ -181,6 +183,6 @@ def _measure_spans(
                 greatest[s] = max(greatest[s], out[s])
                 least[s] = min(least[s], np.inf if start + s == j else out[s])
         budget -= (end - start) * (last - first)
-        group += end == last
+        cluster += end == last
         start = end
     return start

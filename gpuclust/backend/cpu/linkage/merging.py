@@ -1,6 +1,8 @@
-"""Rounds of agglomeration, with the very arithmetic of `kernels/linkage/merging.cu`.
+"""Rounds of agglomerative clustering, with the same arithmetic as `kernels/linkage/merging.cu`.
 
-A round scans the stale slots, records the merges, and shows the new clusters to all the others.
+A round finds partners for the stale slots, records the merges, and offers the new clusters to all
+the others. Costs come from a matrix, updated by the Lance-Williams formula in `_combine`, or from
+centroids. Ward's cost is then their squared distance times `jit.formulas.ward_weight`.
 """
 
 from typing import Any, NamedTuple
@@ -66,17 +68,17 @@ def _offer(state: Merging, i: int, cost: float, slot: int) -> None:
 
 
 @inlined
-def _offer_run(state: Merging, i: int, costs: np.ndarray, start: Any) -> None:
+def _offer_range(state: Merging, i: int, costs: np.ndarray, start: Any) -> None:
     """Offer slot i the other occupied slots from `start` on, at these costs."""
     for first in range(0, len(costs), MASK_LANES):
-        run, sizes = costs[first : first + MASK_LANES], state.sizes[start + first :]
+        chunk, sizes = costs[first : first + MASK_LANES], state.sizes[start + first :]
         bound, hits = state.costs[i, 1], 0
-        for lane in range(len(run)):
-            hits |= ((run[lane] <= bound) & (sizes[lane] > 0)) << lane
+        for lane in range(len(chunk)):
+            hits |= ((chunk[lane] <= bound) & (sizes[lane] > 0)) << lane
         while hits:
             lane, hits = pop_lane(hits)
             if start + first + lane != i:
-                _offer(state, i, run[lane], start + first + lane)
+                _offer(state, i, chunk[lane], start + first + lane)
 
 
 @inlined
@@ -190,7 +192,7 @@ def _find_partners(
         if points.form == Form.GIVEN.value:
             if state.latest[i] >= state.counts[0]:
                 _renew_row(points.values, method, state, i)
-            _offer_run(state, i, points.values[i], np.int64(0))
+            _offer_range(state, i, points.values[i], np.int64(0))
     if points.form == Form.GIVEN.value:
         return
     for start in range(0, len(state.sizes), tile.shape[1]):
@@ -199,24 +201,24 @@ def _find_partners(
             queries = stale[top : top + len(tile)]
             _measure_costs(points.values, method, state, queries, start, stop, tile)
             for place in range(len(queries)):
-                _offer_run(state, queries[place], tile[place][: stop - start], start)
+                _offer_range(state, queries[place], tile[place][: stop - start], start)
 
 
 @compiled
 def _choose_pairs(points: Dissimilarities, method: int, state: Merging, slots: np.ndarray) -> None:
     state.counts[0], state.counts[2] = state.counts[1], 0
-    cheapest, least = -1, np.inf
+    closest, least = -1, np.inf
     for s in range(len(slots)):
         a = slots[s]
         b = state.partners[a, 0]
         if method >= Linkage.CENTROID.value:
             # The test that nearly always fails comes first, so that it is predicted.
-            if (state.costs[a, 0] < least or cheapest < 0) and a < b < NOBODY:
-                cheapest, least = a, state.costs[a, 0]
+            if (state.costs[a, 0] < least or closest < 0) and a < b < NOBODY:
+                closest, least = a, state.costs[a, 0]
         elif a < b < NOBODY and state.partners[b, 0] == a:
             _record(points, method, state, a)
-    if cheapest >= 0:
-        _record(points, method, state, cheapest)
+    if closest >= 0:
+        _record(points, method, state, closest)
 
 
 @inlined
@@ -296,18 +298,18 @@ def _list_stale(
     costs, partners, stale = state.costs, state.partners, state.stale
     on_centroids = points.form != Form.GIVEN.value
     if on_centroids:  # the last new cluster has been measured already
-        _offer_run(state, state.merged[state.counts[1] - 1, 0], newest, np.int64(0))
-    count, cheapest = 0, np.inf
+        _offer_range(state, state.merged[state.counts[1] - 1, 0], newest, np.int64(0))
+    count, least = 0, np.inf
     for s in range(len(slots)):
         i = np.uint32(slots[s])
         unknown = (partners[i, 0] == partners[i, 1]) & (costs[i, 0] == costs[i, 1])
         stale[count] = i
         count += unknown & (state.sizes[i] > 0)
-        if (costs[i, 0] < cheapest) & ~unknown:
-            cheapest = costs[i, 0]
-    # Where only the cheapest pair merges, a slot can wait until its bound is that low.
+        if (costs[i, 0] < least) & ~unknown:
+            least = costs[i, 0]
+    # Where only the closest pair merges, a slot can wait until its bound is that low.
     waits = on_centroids and method >= Linkage.CENTROID.value
     for place in range(count):
-        if not (waits and costs[stale[place], 0] > cheapest):
+        if not (waits and costs[stale[place], 0] > least):
             stale[state.counts[2]] = stale[place]
             state.counts[2] += 1

@@ -1,9 +1,9 @@
-"""Grows a splinter in every group of points, one move at a time and the groups side by side."""
+"""DIANA's splinter groups. Each grows by one point at a time, and threads share the clusters."""
 
 import numpy as np
 
 from gpuclust import progress
-from gpuclust.backend.cpu.linkage.dissimilarities import RUN, cost_of_pair, measure, plain
+from gpuclust.backend.cpu.linkage.dissimilarities import CHUNK, cost_of_pair, measure, plain
 from gpuclust.backend.interface.linkage import Dissimilarities
 from gpuclust.jit.compiler import compiled, inlined
 from gpuclust.jit.threads import SLICE_TERMS, run_resumable
@@ -13,21 +13,18 @@ def find_splinters(
     points: Dissimilarities, starts: np.ndarray, totals: np.ndarray, wanted: np.ndarray
 ) -> np.ndarray:
     """See `LinkagePrimitives.find_splinters`."""
-    groups, budget, points = (
-        np.flatnonzero(wanted),
-        SLICE_TERMS // cost_of_pair(points),
-        plain(points),
-    )
+    clusters, points = np.flatnonzero(wanted), plain(points)
+    budget = SLICE_TERMS // cost_of_pair(points)
     # A point that has moved is infinitely far from the splinter, and so never gains again.
     inward, made = np.zeros(len(totals)), np.zeros(len(wanted), np.int64)
 
     def work(start: int, stop: int) -> int:
-        scratch = np.empty(RUN)
-        finished = _grow(points, starts, groups[start:stop], totals, inward, made, budget, scratch)
+        some, scratch = clusters[start:stop], np.empty(CHUNK)
+        finished = _grow(points, starts, some, totals, inward, made, budget, scratch)
         progress.report("splitting", int(made.sum()), len(totals))
         return start + finished
 
-    run_resumable(None, len(groups), 1 + len(groups) // 64, work)
+    run_resumable(None, len(clusters), 1 + len(clusters) // 64, work)
     return np.isinf(inward)
 
 
@@ -35,42 +32,42 @@ def find_splinters(
 def _grow(
     points: Dissimilarities,
     starts: np.ndarray,
-    groups: np.ndarray,
+    clusters: np.ndarray,
     totals: np.ndarray,
     inward: np.ndarray,
     made: np.ndarray,
     budget: int,
     scratch: np.ndarray,
 ) -> int:
-    """Make moves until `budget` pairs are measured, and return the number of groups finished."""
-    for finished in range(len(groups)):
-        group = groups[finished]
-        first, last = starts[group], starts[group + 1]
-        while made[group] < last - first - 1:
+    """Make moves until `budget` pairs are measured, and return the number of clusters finished."""
+    for finished in range(len(clusters)):
+        cluster = clusters[finished]
+        first, last = starts[cluster], starts[cluster + 1]
+        while made[cluster] < last - first - 1:
             if budget < 0:
                 return finished
-            best, gain = _best_move(totals[first:last], inward[first:last], made[group], scratch)
-            if made[group] > 0 and not gain > 0:
+            best, gain = _best_move(totals[first:last], inward[first:last], made[cluster], scratch)
+            if made[cluster] > 0 and not gain > 0:
                 break
-            for start in range(first, last, RUN):
-                out, sums = scratch[: min(RUN, last - start)], inward[start:]
+            for start in range(first, last, CHUNK):
+                out, sums = scratch[: min(CHUNK, last - start)], inward[start:]
                 measure(points, first + best, np.int64(start), out)
                 for s in range(len(out)):
                     sums[s] += out[s]
             inward[first + best] = np.inf
-            made[group] += 1
+            made[cluster] += 1
             budget -= last - first
-    return len(groups)
+    return len(clusters)
 
 
 @inlined
 def _best_move(
     totals: np.ndarray, inward: np.ndarray, made: int, scratch: np.ndarray
 ) -> tuple[int, float]:
-    """Return the first point whose mean length to the rest most exceeds that to the splinter."""
+    """Return the first point whose mean distance to the rest most exceeds that to those moved."""
     best, gain, rest, moved = 0, -np.inf, len(totals) - made - 1, max(made, 1)
-    for start in range(0, len(totals), RUN):
-        gains, sums = scratch[: min(RUN, len(totals) - start)], inward[start:]
+    for start in range(0, len(totals), CHUNK):
+        gains, sums = scratch[: min(CHUNK, len(totals) - start)], inward[start:]
         whole = totals[start:]
         for s in range(len(gains)):
             gains[s] = (whole[s] - sums[s]) / rest - sums[s] / moved

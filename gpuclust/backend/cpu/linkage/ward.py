@@ -1,4 +1,4 @@
-"""The search for each cluster's cheapest partners under Ward's cost.
+"""The search for each cluster's nearest partners under Ward's cost.
 
 The cost is the squared distance of two centroids times `jit.formulas.ward_weight`. Once clusters
 are few, `merging` scans them all instead.
@@ -16,7 +16,7 @@ from gpuclust.jit.formulas import precedes, ward_weight
 
 @inlined
 def _radius(cost: Any, size: Any, smallest: float) -> Any:
-    """Bound the reduced distance of any partner as cheap. The slack covers rounding, underflow."""
+    """Bound the reduced distance of partners within this cost, with slack for rounding."""
     return cost / ward_weight(size, smallest) * (1 + 2.0**-48) + 2.0**-1020
 
 

@@ -1,4 +1,4 @@
-"""Each row's cheapest edge to a point with another label, from a search or from its list."""
+"""Each row's cheapest edge to another component, from a search or its list of neighbours."""
 
 from functools import partial
 from typing import NamedTuple
@@ -48,7 +48,7 @@ class Outgoing(NamedTuple):
         if len(self.bounds):
             self.radii[i] = min(self.radii[i], self.bounds[self.labels[i]])
         weight = max(node.nearest, self.core[i], self.node_core[node.number])
-        # Comparing rows as well keeps the search out of a pile of duplicates.
+        # Comparing rows as well keeps the search out of a group of duplicates.
         return not _improves(self, i, weight, node.nearest, self.node_rows[node.number])
 
     def settles_tile(self, queries: np.ndarray, points: np.ndarray) -> bool:

@@ -1,5 +1,6 @@
 """The `SparseLoops` of the CPU: pairs through the `inverted` index, and single `passes`."""
 
+# ruff: noqa: F401
 from gpuclust.backend.cpu.sparse.inverted import block_pairs, distances, index, reachability_order
 from gpuclust.backend.cpu.sparse.passes import (
     blend,
@@ -11,18 +12,3 @@ from gpuclust.backend.cpu.sparse.passes import (
     transposed,
     unit_values,
 )
-
-__all__ = [
-    "blend",
-    "block_pairs",
-    "center_squares",
-    "distances",
-    "group_sums",
-    "index",
-    "least_excess",
-    "powers",
-    "products",
-    "reachability_order",
-    "transposed",
-    "unit_values",
-]

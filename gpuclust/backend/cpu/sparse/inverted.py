@@ -1,4 +1,4 @@
-"""Pairs of sparse rows: estimated through the inverted index, and merged where that leaves doubt.
+"""Distances of sparse rows: estimated by an inverted index, and merged where that cannot decide.
 
 `gpuclust.backend.sparse.loops` defines the estimate.
 """
@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.backend import budget, host_ordering
+from gpuclust.backend import budget
+from gpuclust.backend.cpu.density.ordering import order_row_by_row
 from gpuclust.backend.cpu.distances.exact import add_term, pair_cost
 from gpuclust.backend.cpu.search.tiles import Tiles, TileScan, offer
 from gpuclust.backend.cpu.search.traversal import DONE, Reducer, Screening
@@ -22,7 +23,7 @@ from gpuclust.jit.compiler import compiled, inlined, read_only
 from gpuclust.jit.masks import MASK_LANES, at_most, each_at_most, pop_lane
 from gpuclust.jit.threads import run_slices, slice_size
 
-RUN = 4096
+CHUNK = 4096
 """Points whose overlaps with one query are summed together: they stay in the first-level cache."""
 
 # A block of distances and its transpose, which stay in the last-level cache.
@@ -41,7 +42,7 @@ class Sides(NamedTuple):
     postings: Csr
     p: float
     error: float
-    lonely: float
+    empty_distance: float
     own: bool
 
 
@@ -55,7 +56,7 @@ def _sides(inverted: Inverted, queries: SparseRows | None, searching: bool) -> S
         as_csr(inverted.postings),
         float(inverted.p),
         inverted.error(asked),
-        inverted.lonely(searching),
+        inverted.empty_distance(searching),
         queries is None,
     )
 
@@ -74,7 +75,7 @@ class SparseProduct(Tiles, Screening):
     name = "inverted"
 
     def __init__(self, inverted: Inverted) -> None:
-        super().__init__(len(inverted.points), _cost_of_pair(inverted), RUN)
+        super().__init__(len(inverted.points), _cost_of_pair(inverted), CHUNK)
         self._inverted = inverted
         # A merge takes some steps for each entry of two rows, and angular rows hardly need one.
         X = inverted.points
@@ -100,9 +101,8 @@ class SparseProduct(Tiles, Screening):
     def search_listed(self, reducer: Reducer, queries: Array | None, listed: np.ndarray) -> None:
         # Never asked of angular rows, whose `columns` is 0.
         merge = partial(_merge_listed, _sides(self._inverted, queries, True), listed, reducer)
-        run_slices(
-            None, len(listed), slice_size(len(listed), 4 * self.columns * listed.shape[1]), merge
-        )
+        step = slice_size(len(listed), 4 * self.columns * listed.shape[1])
+        run_slices(None, len(listed), step, merge)
 
 
 index = SparseProduct
@@ -126,7 +126,7 @@ def reachability_order(
         reduced[query.columns] = query.values
         return reduced
 
-    return host_ordering.reachability_order(distances_from, core, limit)
+    return order_row_by_row(distances_from, core, limit)
 
 
 def distances(
@@ -136,9 +136,9 @@ def distances(
     n, out = len(inverted.points), np.empty((len(queries), len(inverted.points)))
     sides = _sides(inverted, queries, searching=caps is not None)
     fill = partial(_fill, sides, tolerance, _NO_CAPS if caps is None else read_only(caps), out)
-    terms = min(n, RUN) * pair_cost(1 + inverted.points.size // n // 4, inverted.p)
-    step = slice_size(pieces := len(queries) * -(-n // RUN), terms)
-    run_slices(None, pieces, step, lambda a, b: fill(a, b, np.empty(RUN), np.empty(RUN)))
+    terms = min(n, CHUNK) * pair_cost(1 + inverted.points.size // n // 4, inverted.p)
+    step = slice_size(pieces := len(queries) * -(-n // CHUNK), terms)
+    run_slices(None, pieces, step, lambda a, b: fill(a, b, np.empty(CHUNK), np.empty(CHUNK)))
     return out
 
 
@@ -188,9 +188,9 @@ def _interval(sides: Sides, both_powers: float, overlap: float) -> tuple[float, 
 @inlined
 def _exact(sides: Sides, i: int, j: int, overlap: float, limit: float) -> float:
     """Return the reduced distance, or something above `limit` if it is."""
-    if sides.lonely:
+    if sides.empty_distance:
         if sides.query_powers[i] == 0 or sides.point_powers[j] == 0:
-            return 0.0 if sides.own and i == j else sides.lonely
+            return 0.0 if sides.own and i == j else sides.empty_distance
         if 2 - 2 * overlap >= NEAR:
             return min(2 - 2 * overlap, 4.0)
     values, columns = entries(sides.queries, i)
@@ -260,7 +260,7 @@ def _scan(
                     continue
                 both = sides.query_powers[i] + sides.point_powers[j]
                 estimate, slack = _interval(sides, both, overlap)
-                sure = not sides.lonely and estimate + slack < reducer.sure
+                sure = not sides.empty_distance and estimate + slack < reducer.sure
                 offer(reducer, i, j, 0.0 if sure else _exact(sides, i, j, overlap, limit), mirror)
 
 
@@ -275,22 +275,18 @@ def _fill(
     overlaps: np.ndarray,
     lows: np.ndarray,
 ) -> None:
-    """Fill pieces of `out`, each a query and a run of points. Queries change fastest."""
+    """Fill pieces of `out`, each a query and a chunk of points. Queries change fastest."""
     for piece in range(start, stop):
-        i, left = piece % len(out), piece // len(out) * RUN
-        found = out[i][left : left + RUN]
+        i, left = piece % len(out), piece // len(out) * CHUNK
+        found = out[i][left : left + CHUNK]
         _estimate(sides, i, left, overlaps[: len(found)], lows)
-        own_power, other_powers, limits, loose = (
-            sides.query_powers[i],
-            sides.point_powers[left:],
-            caps[left:],
-            0,
-        )
+        own_power, other_powers = sides.query_powers[i], sides.point_powers[left:]
+        limits, loose = caps[left:], 0
         # Without a branch, so that it vectorises. Pairs that need measuring are marked with -1.
         for at in range(len(found)):
             cap = limits[at] if len(caps) else math.inf
             reduced, slack = _interval(sides, own_power + other_powers[at], overlaps[at])
-            good = (sides.lonely == 0) & (slack < tolerance * reduced)
+            good = (sides.empty_distance == 0) & (slack < tolerance * reduced)
             found[at] = cap if lows[at] >= cap else min(reduced, cap) if good else -1.0
             loose += found[at] < 0
         for at in range(len(found) if loose else 0):

@@ -1,5 +1,6 @@
 """DBSCAN's searches (`within`) and OPTICS' `ordering`. ST-DBSCAN expands on the host."""
 
+# ruff: noqa: F401
 from gpuclust.backend.cuda.density.ordering import reachability_order
 from gpuclust.backend.cuda.density.within import (
     lowest_within,
@@ -7,11 +8,3 @@ from gpuclust.backend.cuda.density.within import (
     number_components,
     weigh_within,
 )
-
-__all__ = [
-    "lowest_within",
-    "neighborhoods",
-    "number_components",
-    "reachability_order",
-    "weigh_within",
-]

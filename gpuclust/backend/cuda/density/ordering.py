@@ -1,4 +1,4 @@
-"""The order of reachability: one launch of `ReachStep` for each row, replayed from a CUDA graph."""
+"""OPTICS' ordering: one launch of `ReachStep` for each row, replayed from a CUDA graph."""
 
 import numpy as np
 

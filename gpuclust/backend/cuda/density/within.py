@@ -1,12 +1,11 @@
-"""Core points, their components and border points, by the reducers of `density/within.cuh`."""
+"""DBSCAN's core points, components and border rule, by `kernels/density/within.cuh`."""
 
 from typing import Any
 
 import numpy as np
 
-from gpuclust.backend.cuda.arrays import mark_rows
+from gpuclust.backend.cuda.arrays import mark_rows, reorder
 from gpuclust.backend.cuda.device import Device
-from gpuclust.backend.cuda.search.copies import reorder
 from gpuclust.backend.cuda.search.index import CudaIndex
 from gpuclust.backend.cuda.search.traversal import Arranged, Traversal
 from gpuclust.backend.cuda.search.tree import Tree
@@ -42,7 +41,7 @@ def weigh_within(
         weights=None if weights is None else reorder(device, weights, originals),
         enough=cap,
         only_grows=True,
-        dense=None,
+        core=None,
         places=arranged.originals,
         sums=sums,
     )
@@ -76,7 +75,7 @@ def _lowest_values(
 
 
 class SearchedNeighborhoods:
-    """One search each for counts, links and the points outside. Serves every traversal."""
+    """One search each for counts, links and border points. Serves every traversal."""
 
     def __init__(self, traversal: Traversal, limit: float) -> None:
         self._traversal = traversal
@@ -84,9 +83,9 @@ class SearchedNeighborhoods:
         self._n = traversal.points.n
         self._originals = traversal.points.originals
         self._limit = limit
-        # The mask that `core_points` returned last, and what `components` of that mask can reuse.
-        self._dense: Array | None = None
-        self._kept: Any = None
+        # The mask that `core_points` returned last, and the same in the traversal's order.
+        self._core: Array | None = None
+        self._core_by_place: Any = None
 
     def core_points(self, weights: Array | None, enough: int) -> Array:
         by_place = self._device.xp.empty(self._n, np.bool_)
@@ -96,25 +95,25 @@ class SearchedNeighborhoods:
             weights=None if weights is None else reorder(self._device, weights, self._originals),
             enough=min(enough, 2**62),
             only_grows=weights is None or int(weights.min()) >= 0,
-            dense=by_place,
+            core=by_place,
             places=None,
             sums=None,
         )
         self._traversal.search("counting neighbours", reducer, self._traversal.points)
-        self._dense = self._kept = by_place
+        self._core = self._core_by_place = by_place
         if self._originals is not None:
             n = self._n
-            self._dense = self._device.all_ones(n, np.bool_)
+            self._core = self._device.all_ones(n, np.bool_)
             self._device.each(
-                "ClearUnset", n, by_place=by_place, originals=self._originals, n=n, mask=self._dense
+                "ClearUnset", n, by_place=by_place, originals=self._originals, n=n, mask=self._core
             )
-        return self._dense
+        return self._core
 
     def components(self, members: Array) -> Array:
         xp, n = self._device.xp, self._n
-        known = members is self._dense
-        parent = self._plant(
-            self._kept if known else reorder(self._device, members, self._originals)
+        known = members is self._core
+        parent = self._make_sets(
+            self._core_by_place if known else reorder(self._device, members, self._originals)
         )
         self._traversal.search_pairs("linking", pack("Link", limit=self._limit, parent=parent))
         roots, lowest = xp.empty(n, np.int32), self._device.all_ones(n, np.uint32)
@@ -128,21 +127,21 @@ class SearchedNeighborhoods:
             lowest=lowest,
         )
         self._device.each("NameComponents", n, lowest=lowest, n=n, roots=roots)
-        # The border rule: any other point takes the lowest label in its neighbourhood.
+        # DBSCAN's border rule: any other point takes the lowest label in its neighbourhood.
         return _lowest_values(self._traversal, self._traversal.points, self._limit, roots, True)
 
-    def _plant(self, members: Array | None) -> Array:
+    def _make_sets(self, members: Array | None) -> Array:
         parent = self._device.xp.empty(self._n, np.int32)
         if isinstance(self._traversal, Tree):
             reducer = pack("LinkGroup", limit=self._limit, members=members, parent=parent)
             self._traversal.search_own_leaf(reducer)
         else:
-            self._device.each("PlantForest", self._n, members=members, n=self._n, parent=parent)
+            self._device.each("MakeSets", self._n, members=members, n=self._n, parent=parent)
         return parent
 
 
 class FusedNeighborhoods(SearchedNeighborhoods):
-    """For tiles, where a search costs all pairs: `core_points` links in the same pass if it can."""
+    """Counts and links in one search where it can, since a search of tiles visits all pairs."""
 
     def __init__(self, traversal: Traversal, limit: float, budget: int) -> None:
         super().__init__(traversal, limit)
@@ -158,10 +157,10 @@ class FusedNeighborhoods(SearchedNeighborhoods):
         sums = xp.ones(n, np.uint64) if weights is None else weights.astype(np.uint64)
         lists = {
             "capacity": capacity,
-            "lengths": xp.zeros(n, np.int32),
+            "list_sizes": xp.zeros(n, np.int32),
             "lists": xp.empty((n, capacity), np.int32),
         }
-        parent = self._plant(None)
+        parent = self._make_sets(None)
         reducer = pack(
             "CountAndLink",
             limit=self._limit,
@@ -172,9 +171,9 @@ class FusedNeighborhoods(SearchedNeighborhoods):
             **lists,
         )
         self._traversal.search_pairs("counting and linking", reducer)
-        dense = sums >= enough
-        self._listed = dense, pack("ListedPairs", dense=dense, n=n, **lists), parent
-        return dense
+        core = sums >= enough
+        self._listed = core, pack("ListedPairs", core=core, n=n, **lists), parent
+        return core
 
     def components(self, members: Array) -> Array:
         if self._listed is None or members is not self._listed[0]:

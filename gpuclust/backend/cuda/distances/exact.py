@@ -1,4 +1,4 @@
-"""Matrices of exact distances, from `kernels/search/difference_tiles.cu`."""
+"""Matrices of exact distances, from `kernels/distances/exact.cu`."""
 
 import numpy as np
 

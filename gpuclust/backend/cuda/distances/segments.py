@@ -1,8 +1,8 @@
-"""Host code for `kernels/distances/segments.cuh` and the kernels that feed it with distances."""
+"""Distances reduced over segments of points, through the kernels of `kernels/distances/`."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Protocol
 
 import numpy as np
 
@@ -26,44 +26,37 @@ _LONGEST_CHUNK = 64
 _BYTES_PER_RESULT = 64
 
 
-class Source(Protocol):
-    """Produces distances among `n` points. `cost` is a pair's, in coordinate differences."""
+class CudaSegments(ABC):
+    """The `SegmentDistances` of `n` points. `cost` is a pair's, in coordinate differences."""
 
-    n: int
-    cost: float
+    def __init__(self, device: Device, n: int, cost: float) -> None:
+        self._device, self._n, self._cost = device, n, cost
+        self.stride = min(-(-tile_count(n) // 32), _LONGEST_CHUNK) * TILE
 
-    def feed(self, runs: Struct, start: int, stop: int, blocks: int) -> None:
-        """Launch the kernels that merge the distances of these rows into `runs`."""
-
-
-class CudaSegments:
-    """See `gpuclust.backend.interface.SegmentDistances`."""
-
-    def __init__(self, device: Device, source: Source) -> None:
-        self._device, self._source = device, source
-        self.stride = min(-(-tile_count(source.n) // 32), _LONGEST_CHUNK) * TILE
+    @abstractmethod
+    def _reduce(self, segments: Struct, start: int, stop: int, blocks: int) -> None:
+        """Launch the kernels that reduce the distances of these rows into `segments`."""
 
     def bands(self, bounds: np.ndarray, extremes: bool) -> Iterator[Band]:
         device, n, count = self._device, int(bounds[-1]), len(bounds) - 1
-        xp, skipped = device.xp, n % self._source.n
+        xp, skipped = device.xp, n % self._n
+        of_column = np.repeat(np.arange(count, dtype=np.int32), np.diff(bounds))
         layout = {
             "bounds": xp.asarray(bounds, dtype=np.int32),
-            "run_of_column": xp.asarray(
-                np.repeat(np.arange(count, dtype=np.int32), np.diff(bounds))
-            ),
+            "segment_of_column": xp.asarray(of_column),
             "columns": n,
             "chunk_tiles": self.stride // TILE,
         }
         tallest = max(device.scratch_bytes() // (count * _BYTES_PER_RESULT), 1)
-        first = int(2**38 / (n * self._source.cost))
-        covered = self._source.n - skipped
+        first = int(2**38 / (n * self._cost))
+        covered = self._n - skipped
         for top, bottom in paced(device, "summing distances", covered, first, _STRIPE * TILE):
             for start in range(skipped + top, skipped + bottom, tallest):
                 rows = min(tallest, skipped + bottom - start)
                 sums = xp.zeros((count, rows), np.float64)
                 least = xp.full(sums.shape, np.inf, np.float64) if extremes else None
                 most = xp.zeros(sums.shape, np.float64) if extremes else None
-                runs = pack(
+                segments = pack(
                     "Segments",
                     **layout,
                     first_row=start,
@@ -73,76 +66,73 @@ class CudaSegments:
                     most=most,
                 )
                 blocks = -(-tile_count(rows) // _STRIPE) * _STRIPE * -(-n // self.stride)
-                self._source.feed(runs, start, start + rows, blocks)
+                self._reduce(segments, start, start + rows, blocks)
                 yield Band(start, start + rows, sums, least, most)
 
 
-class MatrixSource:
+class MatrixSegments(CudaSegments):
     """Distances that are given."""
 
-    cost = 100.0
-
     def __init__(self, device: Device, D: Array, order: Array) -> None:
-        self.n = len(order)
-        self._device, self._matrix, self._order = device, rows_struct(D), order
+        super().__init__(device, len(order), cost=100.0)
+        self._matrix, self._order = rows_struct(D), order
 
-    def feed(self, runs: Struct, start: int, stop: int, blocks: int) -> None:
-        kernel = pack("MatrixSegments", matrix=self._matrix, order=self._order, runs=runs)
+    def _reduce(self, segments: Struct, start: int, stop: int, blocks: int) -> None:
+        kernel = pack("MatrixSegments", matrix=self._matrix, order=self._order, segments=segments)
         self._device.launch(kernel, blocks)
 
 
-class DifferenceSource:
+class DifferenceSegments(CudaSegments):
     """Distances from float64 differences: any norm and any data."""
 
     def __init__(self, device: Device, X: Array, p: float, form: Form) -> None:
-        self.n = len(X)
-        self.cost = 4.0 * X.shape[1] + 32
-        self._device, self._points = device, rows_struct(X)
-        self._norm, self._length = norm_struct(p), _length_struct(p, form)
+        super().__init__(device, len(X), cost=4.0 * X.shape[1] + 32)
+        self._points = rows_struct(X)
+        self._norm, self._to_distance = norm_struct(p), _conversion(p, form)
 
-    def feed(self, runs: Struct, start: int, stop: int, blocks: int) -> None:
-        self._feed_tiles(runs, None, blocks)
+    def _reduce(self, segments: Struct, start: int, stop: int, blocks: int) -> None:
+        self._reduce_tiles(segments, None, blocks)
 
-    def _feed_tiles(self, runs: Struct, wanted: Array | None, blocks: int) -> None:
+    def _reduce_tiles(self, segments: Struct, wanted: Array | None, blocks: int) -> None:
         kernel = pack(
             "DifferenceSegments",
             norm=self._norm,
-            length=self._length,
+            to_distance=self._to_distance,
             points=self._points,
             wanted=wanted,
-            runs=runs,
+            segments=segments,
         )
         self._device.launch(kernel, blocks)
 
 
-class ProductSource(DifferenceSource):
+class ProductSegments(DifferenceSegments):
     """Euclidean distances from tensor cores, and from differences where those are too loose."""
 
     def __init__(self, device: Device, X: Array, form: Form, fitted: frame.Frame) -> None:
         super().__init__(device, X, 2, form)
         self._X, self._scale = X, fitted.scale
         self._center = device.xp.asarray(fitted.center, dtype=np.float64)
-        self._per_length = fitted.scale ** (-1 if form == Form.ROOT else -2)
+        self._unscale = fitted.scale ** (-1 if form == Form.ROOT else -2)
         self._shape = streaming_shape(device)
         self._columns = self._split(X, as_rows=False)
 
-    def feed(self, runs: Struct, start: int, stop: int, blocks: int) -> None:
-        left_out = self._device.xp.empty((tile_count(stop - start), tile_count(self.n)), np.bool_)
+    def _reduce(self, segments: Struct, start: int, stop: int, blocks: int) -> None:
+        left_out = self._device.xp.empty((tile_count(stop - start), tile_count(self._n)), np.bool_)
         kernel = pack(
             "ProductSegments",
-            length=self._length,
+            to_distance=self._to_distance,
             points=self._points,
             rows=self._split(self._X[start:stop], as_rows=True),
             columns=self._columns,
-            per_length=self._per_length,
+            unscale=self._unscale,
             left_out=left_out,
-            runs=runs,
+            segments=segments,
             kStages=self._shape.stages,
             kWarpgroups=self._shape.warpgroups,
             kBlocksWanted=self._shape.blocks,
         )
         self._device.launch(kernel, blocks, self._shape.shared_bytes(0))
-        self._feed_tiles(runs, left_out, blocks)
+        self._reduce_tiles(segments, left_out, blocks)
 
     def _split(self, X: Array, as_rows: bool) -> Struct:
         xp, tiles = self._device.xp, tile_count(len(X))
@@ -179,13 +169,11 @@ def by_segment(device: Device, X: Array, order: Array, norm: float, form: Form) 
     wide = norm == 2 and len(X) > TILE and X.shape[1] > WIDEST_DIFFERENCES
     fitted = usable_frame(device, X) if wide else None
     if fitted is None:
-        return CudaSegments(device, DifferenceSource(device, X, norm, form))
-    return CudaSegments(device, ProductSource(device, X, form, fitted))
+        return DifferenceSegments(device, X, norm, form)
+    return ProductSegments(device, X, form, fitted)
 
 
-def matrix_by_segment(device: Device, D: Array, order: Array) -> CudaSegments:
-    """See `DistancePrimitives.matrix_by_segment`."""
-    return CudaSegments(device, MatrixSource(device, D, order))
+matrix_by_segment = MatrixSegments
 
 
 def sum_segments(device: Device, values: Array, members: np.ndarray, bounds: np.ndarray) -> Array:
@@ -205,7 +193,8 @@ def sum_segments(device: Device, values: Array, members: np.ndarray, bounds: np.
     return sums
 
 
-def _length_struct(p: float, form: Form) -> Struct:
+def _conversion(p: float, form: Form) -> Struct:
+    """Return the struct that turns a reduced distance into a distance."""
     if form == Form.ARC:
         return pack("Arc")
     if form != Form.ROOT or p in (1, math.inf):

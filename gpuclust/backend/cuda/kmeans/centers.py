@@ -1,10 +1,9 @@
-"""Nearest-centre search: the points are the queries, and the centres a small set of columns."""
+"""The assignment step of k-means: a search among the centres, with the points as queries."""
 
 import numpy as np
 
 from gpuclust.backend.cuda.arguments import rows_struct
 from gpuclust.backend.cuda.device import Device
-from gpuclust.backend.cuda.kmeans.inertia import own_distances
 from gpuclust.backend.cuda.search.frame import Frame
 from gpuclust.backend.cuda.search.index import usable_frame
 from gpuclust.backend.cuda.search.product import ProductTiles, Rounded
@@ -56,3 +55,13 @@ class CudaCenterSearch:
         else:
             self._product = ProductTiles(self._device, centers, self._frame, centers=True)
         return self._product
+
+
+def own_distances(device: Device, X: Array, centers: Array, labels: Array) -> Array:
+    """See `KMeansPrimitives.own_distances`."""
+    n, d = X.shape
+    reduced = device.xp.empty(n, np.float64)
+    device.each(
+        "OwnDistances", n, X=X, centers=centers, labels=labels, rows=n, columns=d, reduced=reduced
+    )
+    return reduced

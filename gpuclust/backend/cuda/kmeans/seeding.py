@@ -1,4 +1,4 @@
-"""Greedy k-means++, through `kernels/kmeans/seeding.cu`."""
+"""k-means seeding by greedy k-means++, through `kernels/kmeans/seeding.cu`."""
 
 import numpy as np
 
@@ -17,7 +17,7 @@ MAX_SPAN = 2048
 
 MIN_SCREENED_COLUMNS = 9
 MIN_SCREENED_STEPS = 12
-"""Narrower rows are hardly longer than their bytes, and the first steps rule out few rows."""
+"""Below these an int8 copy does not pay: it is hardly smaller, or would rule out few rows."""
 
 _SEEDS_PER_BLOCK = 128
 _WORD_COLUMNS = 16
@@ -49,7 +49,7 @@ def greedy_seeds(
     return seeds
 
 
-def _bytes(device: Device, X: Array, steps: int) -> Struct:
+def _quantized(device: Device, X: Array, steps: int) -> Struct:
     """Return the int8 copy of the points, or an empty one if it would not pay or fit."""
     xp, (n, d) = device.xp, X.shape
     padded, count = n + -n % 32, -(-d // _WORD_COLUMNS)
@@ -61,7 +61,7 @@ def _bytes(device: Device, X: Array, steps: int) -> Struct:
     words, scales = xp.empty((padded, count, 4), np.int32), xp.empty((padded, 4), np.float32)
     rounded = pack("Quantized", words=words, scales=scales, count=count, scale=frame.scale)
     source = {"values": X, "n": n, "width": d, "center": xp.asarray(frame.center.astype(X.dtype))}
-    device.each("Quantize", 8 * padded, **source, slack=frame.slack, bytes=rounded)
+    device.each("Quantize", 8 * padded, **source, slack=frame.slack, quantized=rounded)
     return rounded
 
 
@@ -87,7 +87,7 @@ def _state(
         span=span,
         spans=spans,
         bits=summation.potential_bits(n),
-        bytes=_bytes(device, X, k - 1),
+        quantized=_quantized(device, X, k - 1),
         closest=xp.empty(n, np.float64),
         owners=xp.empty(n, np.int32),
         nearer=xp.empty(n, np.uint32),

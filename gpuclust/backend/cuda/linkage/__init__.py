@@ -1,5 +1,6 @@
 """Rounds of `merging`, the search for `ward` partners, and DIANA's `splinters`."""
 
+# ruff: noqa: F401
 from gpuclust.backend.cuda.linkage.dissimilarities import (
     distance_rows,
     reduce_segments,
@@ -8,12 +9,3 @@ from gpuclust.backend.cuda.linkage.dissimilarities import (
 from gpuclust.backend.cuda.linkage.merging import merge_rounds
 from gpuclust.backend.cuda.linkage.splinters import find_splinters
 from gpuclust.backend.cuda.linkage.ward import ward_partners
-
-__all__ = [
-    "distance_rows",
-    "find_splinters",
-    "merge_rounds",
-    "reduce_segments",
-    "ward_partners",
-    "within_clusters",
-]

@@ -41,7 +41,7 @@ def distance_rows(device: Device, points: Dissimilarities, positions: Array, out
     count = len(positions)
     kernel = pack(
         "DistanceRows",
-        pairs=dissimilarities_struct(points),
+        points=dissimilarities_struct(points),
         positions=positions,
         count=count,
         out=out,
@@ -61,8 +61,8 @@ def reduce_segments(
         folded.size,
         values=values,
         starts=starts,
-        runs=shape[axis],
-        length=values.shape[axis],
+        segments=shape[axis],
+        middle=values.shape[axis],
         inner=math.prod(shape[axis + 1 :]),
         size=folded.size,
         greatest=greatest,
@@ -75,7 +75,7 @@ def within_clusters(device: Device, points: Dissimilarities, starts: Array) -> W
     """See `LinkagePrimitives.within_clusters`."""
     n, struct = len(points.rows), dissimilarities_struct(points)
     found = WithinClusters(*(device.xp.empty(n, np.float64) for _ in WithinClusters._fields))
-    fixed = {"pairs": struct, "groups": cluster_of_position(device, starts, n), "starts": starts}
+    fixed = {"points": struct, "clusters": cluster_of_position(device, starts, n), "starts": starts}
     first = 2**38 // (n * (1 if points.form == Form.GIVEN else len(points.values) + 8))
     for start, stop in paced(device, "measuring clusters", n, first, 128 * device.multiprocessors):
         device.each(

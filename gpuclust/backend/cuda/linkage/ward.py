@@ -1,4 +1,4 @@
-"""The search for cheapest partners under Ward's cost, which `kernels/linkage/ward.cuh` computes."""
+"""The search for nearest partners under Ward's cost, which `kernels/linkage/ward.cuh` computes."""
 
 from gpuclust.backend.cuda.device import Device
 from gpuclust.backend.cuda.search.index import CudaIndex

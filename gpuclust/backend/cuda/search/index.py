@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuclust.backend.cuda.arrays import reorder
 from gpuclust.backend.cuda.device import Device
 from gpuclust.backend.cuda.search import frame, selftest, tree
-from gpuclust.backend.cuda.search.copies import Copies, reorder
+from gpuclust.backend.cuda.search.duplicates import Duplicates
 from gpuclust.backend.cuda.search.product import ProductTiles
 from gpuclust.backend.cuda.search.tiles import TILE, DifferenceTiles, Matrix
 from gpuclust.backend.cuda.search.traversal import Traversal, sample_rows
@@ -21,15 +22,15 @@ _FEW_POINTS = 4096
 _WIDEST_EUCLIDEAN_TREE = 8
 _WIDEST_EUCLIDEAN_TREE_OF_MANY = 12
 _MANY_POINTS = 500_000
-# Below this many points even one pile of duplicates is searched in a few milliseconds.
-_HARMLESS_COPIES = 1024
+# Below this many points even one group of duplicates is searched in a few milliseconds.
+_HARMLESS_DUPLICATES = 1024
 
 
 class CudaIndex(NamedTuple):
-    """An `Index`. `copies` is None unless the points are dense coordinates."""
+    """An `Index`. `duplicates` is None unless the points are dense coordinates."""
 
     traversal: Traversal
-    copies: Copies | None = None
+    duplicates: Duplicates | None = None
 
     @property
     def name(self) -> str:
@@ -38,17 +39,17 @@ class CudaIndex(NamedTuple):
 
 def build_index(device: Device, X: Array, norm: Norm, traversal: str | None = None) -> CudaIndex:
     """See `SearchPrimitives.build_index`. A `traversal` that cannot hold the data is ignored."""
-    (n, width), copies = X.shape, Copies(device, X)
+    (n, width), duplicates = X.shape, Duplicates(device, X)
     widest = _WIDEST_EUCLIDEAN_TREE_OF_MANY if n > _MANY_POINTS else _WIDEST_EUCLIDEAN_TREE
     wide = traversal is None and n > TILE and width > widest
     if norm == 2 and (wide or traversal == "product"):
         fitted = usable_frame(device, X, insist=not wide)
         if fitted is not None:
-            return CudaIndex(ProductTiles(device, X, fitted), copies)
+            return CudaIndex(ProductTiles(device, X, fitted), duplicates)
     many = traversal is None and n > _FEW_POINTS
     if width <= tree.WIDTHS[-1] and (traversal == "tree" or many):
-        return CudaIndex(tree.Tree(device, X, norm), copies)
-    return CudaIndex(DifferenceTiles(device, X, norm), copies)
+        return CudaIndex(tree.Tree(device, X, norm), duplicates)
+    return CudaIndex(DifferenceTiles(device, X, norm), duplicates)
 
 
 def matrix_index(device: Device, D: Array) -> CudaIndex:
@@ -66,12 +67,12 @@ def usable_frame(device: Device, X: Array, insist: bool = False) -> frame.Frame 
 
 def nearest(device: Device, index: CudaIndex, queries: Array | None, k: int) -> Neighbors:
     """See `SearchPrimitives.nearest`."""
-    xp, (traversal, copies), points = device.xp, index, index.traversal.points
+    xp, (traversal, duplicates), points = device.xp, index, index.traversal.points
     arranged = points if queries is None else traversal.arrange(queries)
     found = Neighbors(xp.empty((arranged.n, k), np.int32), xp.empty((arranged.n, k), np.float64))
     surplus = None
-    if copies is not None and points.n > _HARMLESS_COPIES:
-        surplus = reorder(device, copies.surplus(k), points.originals)
+    if duplicates is not None and points.n > _HARMLESS_DUPLICATES:
+        surplus = reorder(device, duplicates.surplus(k), points.originals)
     reducer = pack(
         "Nearest",
         k=k,

@@ -51,16 +51,16 @@ def choose_shape(device: Device, panels: int, n_centers: int | None = None) -> S
     hopper = device.capability == 90
     columns = 64 if n_centers and n_centers <= 64 else TILE
     # Stages, resident rows, blocks. While one block looks at its scores, another multiplies.
-    wishes = [(4, True, 2), (2, True, 2)]
+    candidates = [(4, True, 2), (2, True, 2)]
     if hopper:  # where the L2 cache cannot feed both operands at the speed of wgmma
-        wishes += [(6, True, 1), (3, True, 1), (6, False, 1)]
+        candidates += [(6, True, 1), (3, True, 1), (6, False, 1)]
     else:
-        wishes += [(2, False, 2), (3, False, 1), (2, True, 1), (2, False, 1)]
+        candidates += [(2, False, 2), (3, False, 1), (2, True, 1), (2, False, 1)]
     if columns == 64:
-        wishes = [(2, True, 4 if hopper else 3), (2, False, 3), *wishes]
+        candidates = [(2, True, 4 if hopper else 3), (2, False, 3), *candidates]
     elif n_centers and hopper:
-        wishes = [(2, True, 3), *wishes]
-    for stages, resident, blocks in wishes:
+        candidates = [(2, True, 3), *candidates]
+    for stages, resident, blocks in candidates:
         shape = Shape(columns, stages, resident, hopper, blocks)
         if shape.fits(device, panels):
             return shape
@@ -87,7 +87,7 @@ class Rounded:
         self.halves = pack("Halves", **arrays)
         self._device = device
         self._replacements = 0
-        self._blocks = padded * 8 // 256
+        self._threads = padded * 8
         self._kernel = pack(
             "PackHalves",
             values=X,
@@ -98,7 +98,7 @@ class Rounded:
             slack=frame.slack,
             **arrays,
         )
-        device.launch(self._kernel, self._blocks)
+        device.cover(self._kernel, self._threads)
 
     def replace(self, X: Array) -> None:
         """Round another matrix of the same shape and dtype into the same memory."""
@@ -107,7 +107,7 @@ class Rounded:
         if self._replacements.bit_count() == 1:
             self._largest.fill(0)
         self.rows = self.rows.but(values=X)
-        self._device.launch(self._kernel.but(values=X), self._blocks)
+        self._device.cover(self._kernel.but(values=X), self._threads)
 
 
 class ProductTiles(Tiles):

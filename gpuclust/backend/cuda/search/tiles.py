@@ -12,7 +12,7 @@ from gpuclust.backend.interface import Array
 from gpuclust.backend.norms import Norm
 
 TILE = 128
-# A block's run of tiles in a symmetric search. Longer runs let blocks drift apart in the cache.
+# The most tiles for a block of a symmetric search. With more, blocks drift apart in the cache.
 _LONGEST_CHUNK = 256
 
 
@@ -58,8 +58,8 @@ class Tiles(ABC):
     def search_pairs(self, stage: str, reducer: Struct) -> None:
         tiles = tile_count(self.points.n)
         steps = tiles // 2 + 1
-        # Short first launches make dense points core and join them. Later ones then drop their
-        # pairs by tag, where one long launch would visit each with every block at once.
+        # Short first launches find and join the core points of crowded regions. Later ones then
+        # drop their pairs by tag, where one long launch would visit each with every block at once.
         warm = min(steps, 16)
         for start, stop in ((0, min(steps, 2)), (2, warm)):
             self._launch_steps(reducer, start, stop)

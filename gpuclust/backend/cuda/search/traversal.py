@@ -1,4 +1,4 @@
-"""What the traversals share: their interface, norms and rows as structs, samples and pacing."""
+"""The interface of the traversals, and how they sample rows and scatter their visits."""
 
 import math
 from typing import Any, NamedTuple, Protocol

@@ -1,5 +1,6 @@
 """The search for `outgoing` edges, and the steps of `boruvka` between searches."""
 
+# ruff: noqa: F401
 from gpuclust.backend.cuda.spanning_tree.boruvka import (
     connected_components,
     contract,
@@ -8,13 +9,3 @@ from gpuclust.backend.cuda.spanning_tree.boruvka import (
     record_edges,
 )
 from gpuclust.backend.cuda.spanning_tree.outgoing import outgoing_edges, renew_edges
-
-__all__ = [
-    "connected_components",
-    "contract",
-    "group_minima",
-    "outgoing_edges",
-    "plan_round",
-    "record_edges",
-    "renew_edges",
-]

@@ -15,16 +15,22 @@ def plan_round(
     device: Device, labels: Array, count: int, edges: OutgoingEdges, floors: Array
 ) -> RoundPlan:
     """See `SpanningTreePrimitives.plan_round`."""
-    xp, n, known = device.xp, len(labels), _known(labels, edges)
+    xp, n, known = device.xp, len(labels), _edges_struct(labels, edges)
     bounds, searches = device.all_ones(count, np.int64), xp.zeros(count + 1, np.int32)
     device.each("BoundLabels", n, edges=known, bounds=bounds)
     bounds = bounds.view(np.float64)
-    tally = pack("PendingSearches", edges=known, floors=floors, bounds=bounds, searches=searches)
-    device.each("CountSearches", n, doubts=tally)
+    pending = pack("PendingSearches", edges=known, floors=floors, bounds=bounds, searches=searches)
+    device.each("CountSearches", n, pending=pending)
     choosing, rows, listed = xp.empty(count, np.bool_), xp.empty(n, np.int32), searches[count:]
     median = xp.sort(searches[:count])[(count - 1) // 2 :]
     device.each(
-        "ListSearches", n, doubts=tally, median=median, choosing=choosing, listed=listed, rows=rows
+        "ListSearches",
+        n,
+        pending=pending,
+        median=median,
+        choosing=choosing,
+        listed=listed,
+        rows=rows,
     )
     return RoundPlan(choosing, rows[: int(listed.get()[0])], bounds)
 
@@ -33,7 +39,7 @@ def record_edges(
     device: Device, rows: Array, found: OutgoingEdges, edges: OutgoingEdges, floors: Array
 ) -> None:
     """See `SpanningTreePrimitives.record_edges`."""
-    news, known = _known(None, found), _known(None, edges)
+    news, known = _edges_struct(None, found), _edges_struct(None, edges)
     device.each("RecordEdges", len(rows), rows=rows, found=news, edges=known, floors=floors)
 
 
@@ -43,11 +49,13 @@ def contract(
     """See `SpanningTreePrimitives.contract`."""
     xp, n, count = device.xp, len(labels), len(choosing)
     minima = device.all_ones((count, _KEYS), np.int64)
-    choice = pack("EdgeChoice", edges=_known(labels, edges), choosing=choosing, minima=minima)
+    choice = pack(
+        "EdgeChoice", edges=_edges_struct(labels, edges), choosing=choosing, minima=minima
+    )
     for key in range(_KEYS):
         device.each("LowerEdgeKey", n, choice=choice, key=key)
     parent, roots = xp.empty(count, np.int32), xp.empty(count, np.int32)
-    device.each("PlantForest", count, members=None, n=count, parent=parent)
+    device.each("MakeSets", count, members=None, n=count, parent=parent)
     taken = TreeEdges(xp.empty(count, np.int32), xp.empty(count, np.int32), xp.empty(count))
     joins, renamed = xp.zeros(1, np.int32), xp.empty(n, np.int32)
     device.each("JoinChosen", n, choice=choice, parent=parent, joins=joins, **taken._asdict())
@@ -58,7 +66,7 @@ def contract(
     return renamed, TreeEdges(*(column[:made] for column in taken))
 
 
-def _known(labels: Array | None, edges: OutgoingEdges) -> Struct:
+def _edges_struct(labels: Array | None, edges: OutgoingEdges) -> Struct:
     return pack("RowEdges", labels=labels, n=len(edges.rows), **edges._asdict())
 
 

@@ -1,9 +1,9 @@
-"""Each row's cheapest edge to another component, from a search or from its list."""
+"""Each row's cheapest edge to another component, from a search or its list of neighbours."""
 
 import numpy as np
 
+from gpuclust.backend.cuda.arrays import reorder
 from gpuclust.backend.cuda.device import Device
-from gpuclust.backend.cuda.search.copies import reorder
 from gpuclust.backend.cuda.search.index import CudaIndex
 from gpuclust.backend.cuda.search.tiles import Tiles
 from gpuclust.backend.cuda.structs import pack
@@ -23,7 +23,7 @@ def outgoing_edges(
     bounds: Array | None = None,
 ) -> OutgoingEdges:
     """See `SpanningTreePrimitives.outgoing_edges`."""
-    (traversal, copies), xp, n = index, device.xp, len(labels)
+    (traversal, duplicates), xp, n = index, device.xp, len(labels)
     originals, count = traversal.points.originals, n if rows is None else len(rows)
     found = OutgoingEdges(xp.empty(count, np.int32), xp.empty(count), xp.empty(count))
     tags, core_by_place = xp.empty(n, np.int32), xp.empty(n)
@@ -32,7 +32,7 @@ def outgoing_edges(
         n,
         labels=labels,
         core=xp.zeros(n) if core is None else core,
-        earlier=None if copies is None else copies.earlier,
+        earlier=None if duplicates is None else duplicates.earlier,
         originals=originals,
         n=n,
         tags=tags,
@@ -40,9 +40,9 @@ def outgoing_edges(
     )
     queries, places, slots = traversal.points, None, originals
     tiled = isinstance(traversal, Tiles)
-    if rows is not None and tiled and copies is not None:
+    if rows is not None and tiled and duplicates is not None:
         # A tile costs the same however few of its rows search.
-        queries, places = traversal.arrange(copies.X.take(rows, axis=0)), rows
+        queries, places = traversal.arrange(duplicates.X.take(rows, axis=0)), rows
     elif rows is not None:
         slots = device.all_ones(n, np.int32)
         device.each("NumberRows", count, rows=rows, n=count, slots=slots)

@@ -1,4 +1,4 @@
-"""Greedy k-means++ on sparse rows. A trial reads only the columns in which it has entries."""
+"""k-means seeding by greedy k-means++. A trial reads only the columns in which it has entries."""
 
 import numpy as np
 
