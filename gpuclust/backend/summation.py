@@ -13,6 +13,7 @@ Lane sums
 """
 
 import math
+from collections.abc import Callable
 from types import ModuleType
 from typing import NamedTuple
 
@@ -61,9 +62,17 @@ def top_rounder(grid: Grid) -> float:
 
 
 def running_means(
-    xp: ModuleType, sums: GroupSums, labels: Array, previous: Array, counts: np.ndarray
+    xp: ModuleType,
+    group_sums: Callable[..., GroupSums],
+    X: Array,
+    weights: Array | None,
+    labels: Array,
+    previous: Array,
+    counts: np.ndarray,
+    grid: Grid,
 ) -> tuple[Array, np.ndarray]:
-    """Compute `KMeansPrimitives.running_means` from the fresh `sums` of a batch."""
+    """Compute `KMeansPrimitives.running_means` with a back end's `group_sums`."""
+    sums = group_sums(X, weights, len(previous), grid)
     sums.regroup(labels)
     means, summary = sums.means(previous, False)
     added = summary().weights

@@ -1,5 +1,4 @@
-// One step of OPTICS' ordering: takes the row of least reachability, and updates that of the
-// others.
+// One step of OPTICS' ordering: takes the row of least reachability, and updates the others.
 //
 // Threads stride over the rows. Each block leaves its best waiting row for the next launch, in
 // which every block finds the best of those by itself, so no block waits for another. Blocks count

@@ -100,8 +100,7 @@ struct LinkGroup : Reducer {
 
 // Count and Link in one pass, for positive weights. A pair is united at once if both ends weigh
 // enough by then. Otherwise each end that does not lists the other, for density/components.cu to
-// resolve. A point that never weighs enough thus lists all its neighbours, in at most `capacity`
-// places.
+// resolve. A point that never weighs enough lists all its neighbours, at most `capacity`.
 struct CountAndLink : Joining {
   double limit;
   const long long* weights;
@@ -133,8 +132,7 @@ struct CountAndLink : Joining {
 };
 
 // DBSCAN's border rule: finds each row's lowest non-negative value in range. Where `known` is
-// given, rows with a non-negative entry in it keep that. The answer for row i goes to
-// lowest[places[i]].
+// given, rows with a non-negative entry in it keep that. Row i answers in lowest[places[i]].
 struct Lowest : Reducer {
   double limit;
   const int* values;

@@ -2,8 +2,7 @@
 // consecutive columns. Other files compute the distances.
 //
 // Columns are cut into chunks of whole tiles, and no segment crosses a chunk. A block takes one
-// tile of rows along one chunk, so each entry of the result has a single thread and one order of
-// summation.
+// tile of rows along one chunk, so each result is summed by a single thread, in a fixed order.
 #pragma once
 #include "search/schedule.cuh"
 
@@ -33,7 +32,7 @@ struct Segments {
   double* least;
   double* most;
 
-  // Blocks that segment together cover this many row tiles, so rows and columns both stay in cache.
+  // Blocks that run together cover this many row tiles, so rows and columns both stay in cache.
   static constexpr int kStripe = 16;
 
   __device__ int column_tiles() const { return (columns - 1) / kTile + 1; }

@@ -26,7 +26,7 @@ struct DistanceRows {
   }
 };
 
-// `values` has the shape (outer, middle, inner). One thread reduces one segment of the middle axis.
+// `values` has the shape (outer, middle, inner). A thread reduces one segment of the middle axis.
 struct ReduceSegments : PlainKernel {
   const double* values;
   const int* starts;

@@ -1,5 +1,4 @@
-// Rounds points to the fp16 panels of search/product_pipeline.cuh, with the terms of
-// search/product_bound.cuh.
+// Rounds points to the fp16 panels of product_pipeline.cuh, with the terms of product_bound.cuh.
 //
 // Eight lanes share a point and each writes one 16-byte word of every panel. The launch covers
 // whole tiles, and points and coordinates past the end are zero.

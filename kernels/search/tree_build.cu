@@ -1,5 +1,4 @@
-// Builds the tree of search/tree.cuh: from sorted points to leaves, and the boxes and tags of
-// nodes.
+// Builds the tree of search/tree.cuh from sorted points: its leaves, boxes and tags.
 #include "search/reducer.cuh"
 #include "search/tree.cuh"
 

@@ -1,6 +1,5 @@
 // The steps of Boruvka's method between its searches, as `SpanningTreePrimitives.plan_round`,
-// `record_edges` and `contract` define them. One thread for each row. Lists are filled in no fixed
-// order.
+// `record_edges` and `contract` define them. One thread for each row. Lists are in no fixed order.
 #include "spanning_tree/forest.cuh"
 
 // Each row's label and its cheapest known edge to another. Without one, the far end is -1.

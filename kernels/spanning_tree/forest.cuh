@@ -1,5 +1,4 @@
-// Minima of groups and the joining of trees, for spanning_tree/forest.cu and
-// spanning_tree/boruvka.cu.
+// Minima of groups and the joining of trees, for forest.cu and boruvka.cu.
 #pragma once
 #include "common/union_find.cuh"
 

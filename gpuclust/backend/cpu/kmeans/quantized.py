@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backend.cpu.distances.estimates import UNDERFLOW
-from gpuclust.backend.cpu.distances.frames import fit_frame
+from gpuclust.backend.cpu.distances.frames import Frame
 from gpuclust.jit.compiler import compiled, inlined, read_only, reordered
 from gpuclust.jit.threads import run_slices, slice_size
 from gpuclust.jit.vectors import WIDTH, load, pair_products, splat, store, to_floats, totals
@@ -26,14 +26,6 @@ _CLAMP = 2.0**40
 _ROUNDING = 2.0**-19
 
 
-class Quantizer(NamedTuple):
-    """Points become (x - origin) * scale. `error` bounds that of a product, in the rows' units."""
-
-    origin: np.ndarray
-    scale: float
-    error: np.float32
-
-
 class Quantized(NamedTuple):
     """Rounded points. Their number is padded to whole vectors, with points infinitely far away."""
 
@@ -41,12 +33,7 @@ class Quantized(NamedTuple):
     units: np.ndarray
     lows: np.ndarray  # a point's share in a lower bound: its squared norm, or a little less
     margins: np.ndarray  # and in the width of an interval
-
-
-def fit_quantizer(X: np.ndarray) -> Quantizer:
-    """Choose the origin and scale for these points, and bound the error of their products."""
-    moved = 0.501 * math.sqrt(X.shape[1])
-    return Quantizer(*fit_frame(X), np.float32(2 * _LENGTH * moved + moved**2))
+    error: np.float32  # bounds that of a product, in the rows' units
 
 
 def aligned_zeros(n_rows: int, n_columns: int, dtype: type) -> np.ndarray:
@@ -55,23 +42,22 @@ def aligned_zeros(n_rows: int, n_columns: int, dtype: type) -> np.ndarray:
     return memory[-memory.ctypes.data % 64 // 4 :][: n_rows * n_columns].reshape(n_rows, n_columns)
 
 
-def quantize(quantizer: Quantizer, X: np.ndarray) -> Quantized:
+def quantize(frame: Frame, X: np.ndarray) -> Quantized:
     """Round all points."""
     (n, d), X = X.shape, read_only(X)
     pairs = aligned_zeros(n + -n % WIDTH, -(-d // (2 * WIDTH)) * WIDTH, np.int32)
-    quantized = Quantized(pairs, *np.zeros((3, len(pairs)), np.float32))
+    (units, lows, margins), moved = np.zeros((3, len(pairs)), np.float32), 0.501 * math.sqrt(d)
+    quantized = Quantized(pairs, units, lows, margins, np.float32(2 * _LENGTH * moved + moved**2))
     quantized.lows[n:] = np.inf
     columns = pairs.view(np.int16)
     step = slice_size(n, d + 48)
-    run_slices(
-        None, n, step, lambda a, b: _round(quantizer, X, a, b, np.empty(d), columns, quantized)
-    )
+    run_slices(None, n, step, lambda a, b: _round(frame, X, a, b, np.empty(d), columns, quantized))
     return quantized
 
 
-def as_panels(quantizer: Quantizer, points: Quantized) -> np.ndarray:
+def as_panels(frame: Frame, points: Quantized) -> np.ndarray:
     """Arrange points for `tile_products`, as (panel, pair of columns, point of the panel)."""
-    count, used = len(points.pairs) // WIDTH, -(-len(quantizer.origin) // 2)
+    count, used = len(points.pairs) // WIDTH, -(-len(frame.origin) // 2)
     panels = aligned_zeros(count * used, WIDTH, np.int32).reshape(count, used, WIDTH)
     panels[...] = points.pairs[:, :used].reshape(count, WIDTH, used).swapaxes(1, 2)
     return panels
@@ -87,7 +73,7 @@ def _sum_of_squares(values: np.ndarray) -> float:
 
 @compiled
 def _round(
-    quantizer: Quantizer,
+    frame: Frame,
     X: np.ndarray,
     start: int,
     stop: int,
@@ -97,7 +83,7 @@ def _round(
 ) -> None:
     for row in range(start, stop):
         for column in range(len(values)):
-            value = (X[row, column] - quantizer.origin[column]) * quantizer.scale
+            value = (X[row, column] - frame.origin[column]) * frame.scale
             values[column] = min(max(value, -_CLAMP), _CLAMP)
         norm = _sum_of_squares(values)
         per_unit = _LENGTH / math.sqrt(norm + UNDERFLOW)
@@ -128,29 +114,23 @@ def listed_products(
 
 
 @inlined
-def lower_bound(
-    quantizer: Quantizer, X: Quantized, i: int, Y: Quantized, j: int, product: Any
-) -> float:
-    """Bound the squared distance of two points from below, in the quantizer's unit."""
-    scaled = (np.float32(product) + quantizer.error) * (X.units[i] + X.units[i])
+def lower_bound(X: Quantized, i: int, Y: Quantized, j: int, product: Any) -> float:
+    """Bound the squared distance of two points from below, in the frame's unit."""
+    scaled = (np.float32(product) + X.error) * (X.units[i] + X.units[i])
     return X.lows[i] + Y.lows[j] - scaled * Y.units[j]
 
 
 @inlined
-def lower_bounds(
-    quantizer: Quantizer, X: Quantized, i: int, Y: Quantized, first: int, products: Any
-) -> Any:
+def lower_bounds(X: Quantized, i: int, Y: Quantized, first: int, products: Any) -> Any:
     """Return `lower_bound` for a panel of `Y`, from a vector that `tile_products` wrote."""
-    scaled = (to_floats(products) + splat(quantizer.error)) * splat(X.units[i] + X.units[i])
+    scaled = (to_floats(products) + splat(X.error)) * splat(X.units[i] + X.units[i])
     return splat(X.lows[i]) + load(Y.lows, first) - scaled * load(Y.units, first)
 
 
 @inlined
-def upper_bound(
-    quantizer: Quantizer, X: Quantized, i: int, Y: Quantized, j: int, low: float
-) -> float:
+def upper_bound(X: Quantized, i: int, Y: Quantized, j: int, low: float) -> float:
     """Return the upper end of the interval whose lower end is `low`."""
-    return 4.001 * quantizer.error * X.units[i] * Y.units[j] + X.margins[i] + Y.margins[j] + low
+    return 4.001 * X.error * X.units[i] * Y.units[j] + X.margins[i] + Y.margins[j] + low
 
 
 @inlined

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from functools import partial
 
 import numpy as np
 
@@ -64,19 +65,7 @@ class CpuGroupSums:
 
 
 group_sums = CpuGroupSums
-
-
-def running_means(
-    X: np.ndarray,
-    weights: np.ndarray | None,
-    labels: np.ndarray,
-    previous: np.ndarray,
-    counts: np.ndarray,
-    grid: Grid,
-) -> tuple[np.ndarray, np.ndarray]:
-    """See `KMeansPrimitives.running_means`."""
-    sums = group_sums(X, weights, len(previous), grid)
-    return summation.running_means(np, sums, labels, previous, counts)
+running_means = partial(summation.running_means, np, CpuGroupSums)
 
 
 @compiled

@@ -14,15 +14,14 @@ import numpy as np
 
 from gpuclust.backend import host_memory
 from gpuclust.backend.cpu.distances.estimates import reordered_squared
+from gpuclust.backend.cpu.distances.frames import Frame, fit_frame
 from gpuclust.backend.cpu.kmeans.center_moves import lead_of, loses_lead, moves_and_losses
 from gpuclust.backend.cpu.kmeans.inertia import own_distances
 from gpuclust.backend.cpu.kmeans.quantized import (
     TILE_ROWS,
     Quantized,
-    Quantizer,
     aligned_zeros,
     as_panels,
-    fit_quantizer,
     listed_products,
     lower_bound,
     lower_bounds,
@@ -95,15 +94,15 @@ class _Batch(NamedTuple):
 class WideCenterSearch:
     """See `gpuclust.backend.interface.kmeans.CenterSearch`."""
 
-    def __init__(self, X: np.ndarray, quantizer: Quantizer | None = None) -> None:
-        self._quantizer = quantizer or fit_quantizer(X)
+    def __init__(self, X: np.ndarray, frame: Frame | None = None) -> None:
+        self._frame = frame or fit_frame(X)
         self._no_bounds = np.empty((0, 0), np.float32)
         state = np.zeros(len(X), np.int32), np.zeros(len(X)), self._no_bounds
-        self._rows = _Rows(read_only(X), quantize(self._quantizer, X), *state)
+        self._rows = _Rows(read_only(X), quantize(self._frame, X), *state)
         self._centers: _Centers | None = None
 
     def for_others(self, X: np.ndarray) -> "WideCenterSearch":
-        return WideCenterSearch(X, self._quantizer)
+        return WideCenterSearch(X, self._frame)
 
     def assign_and_measure(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         labels = self.assign(centers)
@@ -130,7 +129,7 @@ class WideCenterSearch:
                 np.empty(padded, np.float32),
                 *np.empty((2, padded + WIDTH), np.int32),
             )
-            _search(self._quantizer, prepared, self._rows, bounded, start, stop, batch)
+            _search(prepared, self._rows, bounded, start, stop, batch)
 
         step = max(slice_size(n, (padded + 32) * (d + 64) // _PRODUCTS_PER_TERM), _BATCH)
         run_slices("nearest centres", n, step, search)
@@ -143,25 +142,19 @@ class WideCenterSearch:
         return d >= MIN_BOUNDED_COLUMNS and many and 4 * n * k <= host_memory.scratch_bytes()
 
     def _prepare(self, exact: np.ndarray, former: _Centers | None) -> _Centers:
-        k, quantized = len(exact), quantize(self._quantizer, exact)
+        k, quantized = len(exact), quantize(self._frame, exact)
         moves, losses = moves_and_losses(None if former is None else former.exact, exact)
         drifts = np.zeros(len(quantized.units), np.float32)
         with np.errstate(over="ignore"):
-            moves, losses = moves * self._quantizer.scale, losses * self._quantizer.scale
+            moves, losses = moves * self._frame.scale, losses * self._frame.scale
             if former is not None:
                 drifts[:k] = np.nextafter((former.drifts[:k] + moves).astype(np.float32), np.inf)
-        return _Centers(exact, quantized, as_panels(self._quantizer, quantized), losses, drifts)
+        return _Centers(exact, quantized, as_panels(self._frame, quantized), losses, drifts)
 
 
 @compiled
 def _search(
-    quantizer: Quantizer,
-    centers: _Centers,
-    rows: _Rows,
-    bounded: bool,
-    row: int,
-    stop: int,
-    batch: _Batch,
+    centers: _Centers, rows: _Rows, bounded: bool, row: int, stop: int, batch: _Batch
 ) -> None:
     while row < stop:
         count = 0
@@ -171,7 +164,7 @@ def _search(
                 ahead = min(row + 2, stop - 1)
                 prefetch_row(rows.quantized.pairs, ahead)
                 prefetch_row(rows.lower, ahead)
-                lost = not _decide_alone(quantizer, centers, rows, row, batch)
+                lost = not _decide_alone(centers, rows, row, batch)
             batch.rows[count] = row
             count += lost
             row += 1
@@ -183,7 +176,7 @@ def _search(
                 pairs = rows.quantized.pairs
                 tile_products(pairs, batch.rows, top, centers.panels, panel, batch.products)
         for slot in range(count):
-            _decide_slot(quantizer, centers, rows, batch, slot)
+            _decide_slot(centers, rows, batch, slot)
 
 
 @inlined
@@ -197,16 +190,14 @@ def _list_bits(mask: int, first: int, listed: np.ndarray, count: int) -> int:
 
 
 @inlined
-def _decide_alone(
-    quantizer: Quantizer, centers: _Centers, rows: _Rows, row: int, batch: _Batch
-) -> bool:
+def _decide_alone(centers: _Centers, rows: _Rows, row: int, batch: _Batch) -> bool:
     """Settle a row from single products with its open centres, unless there are too many."""
     lows, listed, best = batch.lows, batch.listed, rows.labels[row]
     X, Y = rows.quantized, centers.quantized
     store(listed, 0, splat(best))
     listed_products(X, row, Y, listed, 1, batch.singles)
-    lowest = lower_bound(quantizer, X, row, Y, best, batch.singles[0])
-    limit = upper_bound(quantizer, X, row, Y, best, lowest)
+    lowest = lower_bound(X, row, Y, best, batch.singles[0])
+    limit = upper_bound(X, row, Y, best, lowest)
     reach, count = splat(math.sqrt(limit) * (1 + 2.0**-20)), 0
     for first in range(0, len(lows), WIDTH):
         bounds = load(rows.lower, row * len(lows) + first) - load(centers.drifts, first)
@@ -217,9 +208,9 @@ def _decide_alone(
     listed_products(X, row, Y, listed, count, batch.singles)
     for i in range(count):
         j = listed[i]
-        low = lows[i] = lower_bound(quantizer, X, row, Y, j, batch.singles[i])
+        low = lows[i] = lower_bound(X, row, Y, j, batch.singles[i])
         best, lowest = j if low < lowest else best, min(low, lowest)
-    limit, close = upper_bound(quantizer, X, row, Y, best, lowest), 0
+    limit, close = upper_bound(X, row, Y, best, lowest), 0
     for i in range(count):
         j = listed[close] = np.uint32(listed[i])
         close += lows[i] <= limit
@@ -230,16 +221,14 @@ def _decide_alone(
 
 
 @inlined
-def _decide_slot(
-    quantizer: Quantizer, centers: _Centers, rows: _Rows, batch: _Batch, slot: int
-) -> None:
+def _decide_slot(centers: _Centers, rows: _Rows, batch: _Batch, slot: int) -> None:
     """Settle a row from its products with all centres."""
     row, padded, numbers = batch.rows[slot], len(batch.lows), load(_LANE_NUMBERS, 0)
     X, Y = rows.quantized, centers.quantized
     lowest, second, nearest = splat(math.inf), splat(math.inf), numbers
     for first in range(0, padded, WIDTH):
         products = load(batch.products, slot * padded + first)
-        lows = lower_bounds(quantizer, X, row, Y, first, products)
+        lows = lower_bounds(X, row, Y, first, products)
         store(batch.lows, first, lows)
         lowest, second, nearest = rank_lanes(lows, numbers, lowest, second, nearest)
         numbers = numbers + splat(float(WIDTH))
@@ -247,7 +236,7 @@ def _decide_slot(
             kept = roots(greater(lows, splat(0.0))) + load(centers.drifts, first)
             store(rows.lower, row * padded + first, kept * splat(_ROUND_DOWN))
     low, runner_up, best = two_least(lowest, second, nearest)
-    limit = upper_bound(quantizer, X, row, Y, best, low)
+    limit = upper_bound(X, row, Y, best, low)
     rows.leads[row] = lead_of(limit, max(np.float64(runner_up), 0.0))
     if runner_up <= limit:
         close, highest = 0, splat(min(limit * (1 + 2.0**-20), 1e38))  # below the padding's bounds

@@ -16,11 +16,7 @@ def reduced(device: Device, X: Array, Y: Array, p: float) -> Array:
     """See `DistancePrimitives.reduced`."""
     out = device.xp.empty((len(X), len(Y)), np.float64)
     kernel = pack(
-        "Distances",
-        norm=norm_struct(p),
-        queries=rows_struct(X),
-        points=rows_struct(Y),
-        reduced=out,
+        "Distances", norm=norm_struct(p), queries=rows_struct(X), points=rows_struct(Y), reduced=out
     )
     device.launch(kernel, -(-len(X) // 32) * tile_count(len(Y)))
     return out

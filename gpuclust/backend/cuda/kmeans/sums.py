@@ -1,6 +1,7 @@
 """Exact sums and means of groups of rows, through `kernels/kmeans/sums.cu`."""
 
 import weakref
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -95,15 +96,6 @@ class CudaGroupSums:
 group_sums = CudaGroupSums
 
 
-def running_means(
-    device: Device,
-    X: Array,
-    weights: Array | None,
-    labels: Array,
-    previous: Array,
-    counts: np.ndarray,
-    grid: Grid,
-) -> tuple[Array, np.ndarray]:
+def running_means(device: Device, *batch: Any) -> tuple[Array, np.ndarray]:
     """See `KMeansPrimitives.running_means`."""
-    sums = group_sums(device, X, weights, len(previous), grid)
-    return summation.running_means(device.xp, sums, labels, previous, counts)
+    return summation.running_means(device.xp, partial(CudaGroupSums, device), *batch)
