@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust.backend import summation
 from gpuclust.backend.cuda.arguments import norm_struct
 from gpuclust.backend.cuda.density.ordering import order_by
 from gpuclust.backend.cuda.device import Device
@@ -97,20 +98,8 @@ class CudaSparseLoops:
     def center_squares(self, by_column: Array) -> Array:
         return self._device.xp.square(by_column).sum(axis=0)
 
-    def blend(
-        self,
-        X: SparseRows,
-        weights: Array | None,
-        labels: Array,
-        previous: Array,
-        rates: Array,
-        grid: Grid,
-    ) -> Array:
-        sums = self.group_sums(X, weights, len(previous), grid)
-        sums.regroup(labels)
-        means, summary = sums.means(previous, False)
-        summary()
-        return previous * (1 - rates[:, None]) + means * rates[:, None]
+    def running_means(self, *batch: Any, **options: Any) -> tuple[Array, Array]:
+        return summation.running_means(self._device.xp, self.group_sums, *batch, **options)
 
     def group_sums(
         self, X: SparseRows, weights: Array | None, n_groups: int, grid: Grid

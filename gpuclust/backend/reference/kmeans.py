@@ -81,8 +81,7 @@ def running_means(
     counts: np.ndarray,
     grid: Grid,
 ) -> tuple[np.ndarray, np.ndarray]:
-    sums = GroupSums(X, weights, len(previous), grid)
-    return summation.running_means(np, sums, labels, previous, counts)
+    return summation.running_means(np, GroupSums, X, weights, labels, previous, counts, grid)
 
 
 def greedy_seeds(

@@ -97,16 +97,16 @@ class SparseLoops(Protocol):
     def center_squares(self, by_column: Array) -> Array:
         """Return the squared lengths of the centres in such a matrix, summed in any order."""
 
-    def blend(
+    def running_means(
         self,
         X: SparseRows,
         weights: Array | None,
         labels: Array,
         previous: Array,
-        rates: Array,
+        counts: Array,
         grid: Grid,
-    ) -> Array:
-        """Move each centre by its rate of the way to its rows' mean. The layout is any."""
+    ) -> tuple[Array, Array]:
+        """See `KMeansPrimitives.running_means`."""
 
     def group_sums(
         self, X: SparseRows, weights: Array | None, n_groups: int, grid: Grid

@@ -3,12 +3,12 @@
 # ruff: noqa: F401
 from gpuclust.backend.cpu.sparse.inverted import block_pairs, distances, index, reachability_order
 from gpuclust.backend.cpu.sparse.passes import (
-    blend,
     center_squares,
     group_sums,
     least_excess,
     powers,
     products,
+    running_means,
     transposed,
     unit_values,
 )

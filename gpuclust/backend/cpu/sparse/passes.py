@@ -206,15 +206,20 @@ def _move_rows(
                 _add(limbs[group], limbs.shape[2] - 1, weight, sign, top_rounder)
 
 
-def blend(
+def running_means(
     X: SparseRows,
     weights: np.ndarray | None,
     labels: np.ndarray,
     previous: np.ndarray,
-    rates: np.ndarray,
+    counts: np.ndarray,
     grid: Grid,
-) -> np.ndarray:
-    """See `SparseLoops.blend`. The centres are stored by column, as the next search reads them."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """See `KMeansPrimitives.running_means`. Centres are stored by column, for the next search."""
+    # A column of ones gives each centre's weight without limbs for all the columns.
+    sums = CpuGroupSums(np.ones((len(X), 1)), weights, len(counts), grid)
+    sums.regroup(labels)
+    added = sums.means(np.zeros((len(counts), 1)), False).summary().weights
+    rates = summation.learning_rates(counts, added)
     by_column = np.empty(previous.shape[::-1])
     _scale_centers(read_only(np.ascontiguousarray(previous.T)), 1 - rates, by_column)
     order = labels.argsort()
@@ -229,7 +234,7 @@ def blend(
     )
     units = grid.unit, summation.top_rounder(grid)
     _add_means(as_csr(X), optional(weights), order, starts, rates, units, scratch, by_column)
-    return by_column.T
+    return by_column.T, added
 
 
 @compiled
