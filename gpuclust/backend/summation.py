@@ -1,4 +1,4 @@
-"""The definition of the sums that both back ends round alike, whatever the order of their threads.
+"""The definition of the sums that all back ends round alike, whatever the order of their threads.
 
 Limbs
     A term is the float64 product of a weight and a coordinate. Limb j counts units of
@@ -21,7 +21,7 @@ import numpy as np
 
 from gpuclust.backend.interface import Array
 from gpuclust.backend.interface.arrays import Spread
-from gpuclust.backend.interface.kmeans import Grid, GroupSums
+from gpuclust.backend.interface.kmeans import Grid, GroupSummary, GroupSums
 
 LIMB_BITS = 32
 LANES = 32
@@ -59,6 +59,11 @@ def top_rounder(grid: Grid) -> float:
     The last bit of r is worth one unit, so the bits of term + r less those of r count the units.
     """
     return 1.5 * math.ldexp(grid.unit, 52 + LIMB_BITS * (grid.limbs - 1))
+
+
+def summarize(changed: int, shifts: np.ndarray, weights: np.ndarray) -> GroupSummary:
+    """Total the squared shifts of the groups, on the host so that all back ends round alike."""
+    return GroupSummary(changed, float(shifts.sum()), weights)
 
 
 def running_means(

@@ -98,8 +98,8 @@ class CudaSparseLoops:
     def center_squares(self, by_column: Array) -> Array:
         return self._device.xp.square(by_column).sum(axis=0)
 
-    def running_means(self, *batch: Any, **options: Any) -> tuple[Array, Array]:
-        return summation.running_means(self._device.xp, self.group_sums, *batch, **options)
+    def running_means(self, *batch: Any) -> tuple[Array, Array]:
+        return summation.running_means(self._device.xp, self.group_sums, *batch)
 
     def group_sums(
         self, X: SparseRows, weights: Array | None, n_groups: int, grid: Grid

@@ -12,7 +12,7 @@ Angular rows
 """
 
 import math
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from gpuclust.backend.budget import require_room
 from gpuclust.backend.interface import Array, Backend
@@ -97,16 +97,8 @@ class SparseLoops(Protocol):
     def center_squares(self, by_column: Array) -> Array:
         """Return the squared lengths of the centres in such a matrix, summed in any order."""
 
-    def running_means(
-        self,
-        X: SparseRows,
-        weights: Array | None,
-        labels: Array,
-        previous: Array,
-        counts: Array,
-        grid: Grid,
-    ) -> tuple[Array, Array]:
-        """See `KMeansPrimitives.running_means`."""
+    def running_means(self, *batch: Any) -> tuple[Array, Array]:
+        """See `KMeansPrimitives.running_means`, whose arguments these are."""
 
     def group_sums(
         self, X: SparseRows, weights: Array | None, n_groups: int, grid: Grid

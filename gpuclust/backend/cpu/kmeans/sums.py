@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuclust.backend import summation
 from gpuclust.backend.cpu.arrays import lane_sum, optional, weight_of
-from gpuclust.backend.interface.kmeans import Grid, GroupSummary, Means
+from gpuclust.backend.interface.kmeans import Grid, Means
 from gpuclust.backend.summation import LANES, LIMB_BITS
 from gpuclust.jit.compiler import compiled, inlined, read_only
 from gpuclust.jit.threads import SLICE_TERMS, run_slices
@@ -60,7 +60,7 @@ class CpuGroupSums:
         scratch = np.empty(len(sums), np.int64), sums, np.empty(LANES)
         results = centers, shifts, weights
         _means(self.limbs, self._grid.unit, read_only(previous), unit_length, scratch, results)
-        summary, self._changed = GroupSummary(self._changed, float(shifts.sum()), weights), 0
+        summary, self._changed = summation.summarize(self._changed, shifts, weights), 0
         return Means(centers, lambda: summary)
 
 

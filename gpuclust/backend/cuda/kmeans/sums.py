@@ -90,7 +90,7 @@ class CudaGroupSums:
         self._arrived.synchronize()
         report = self._report.values
         shifts, weights = report[:-1].reshape(2, -1)
-        return GroupSummary(int(report[-1]), float(shifts.sum()), weights.copy())
+        return summation.summarize(int(report[-1]), shifts, weights.copy())
 
 
 group_sums = CudaGroupSums
