@@ -1,77 +1,138 @@
 """Cluster the rows of a table or a matrix."""
 
-import argparse
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from gpuclust.cli import (
-    auto,
-    conditions,
-    estimators,
-    on_dask,
-    places,
-    reading,
-    saving,
-    scaling,
-    texts,
-)
+import gpuclust
+from gpuclust.cli import auto, on_dask, summary
+from gpuclust.cli.conditions import Conditions
+from gpuclust.cli.estimators import ALGORITHMS, AUTO, BY_COSINE, ON_THE_SPHERE, Parameters, describe
+from gpuclust.cli.files import Output, read_truth
+from gpuclust.cli.options import Device, Group, option
+from gpuclust.cli.points import PointInput
 
+if TYPE_CHECKING:
+    import numpy as np
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Declare the arguments."""
-    reading.add_table(parser)
-    reading.add_output(parser)
-    saving.configure(parser)
-    reading.add_preparation(parser)
-    texts.configure(parser)
-    texts.add_assign_noise(parser)
-    conditions.configure(parser)
-    estimators.add_estimator(parser)
-    on_dask.configure(parser)
+    from gpuclust.files.preparation import Preparation, Prepared
 
 
-def run(arguments: argparse.Namespace) -> None:
+class Options(Group):
+    """The arguments of `gpuclust cluster`."""
+
+    input: PointInput
+    output: Output
+    save: Path | None = option(
+        "keep the model in this file, such as model.gpuclust, for gpuclust predict", metavar="MODEL"
+    )
+    assign_noise: bool = option("give noise to the nearest cluster")
+    conditions: Conditions
+    parameters: Parameters
+    machine: Device
+    scheduler: str | None = option(
+        "run on this Dask cluster, such as tcp://127.0.0.1:8786. FILE is then a folder of "
+        "Parquet files that the workers see too, and OUT a new folder or a .npy file",
+        metavar="ADDRESS",
+    )
+
+    def preparation(self, **more: Any) -> "Preparation":
+        """Return the preparation of the points that the algorithm takes, with `more` fields."""
+        typed = self.parameters
+        cartesian = self.input.lat is not None and typed.algorithm not in ON_THE_SPHERE
+        return self.input.preparation(typed.metric, typed.radius_flag, cartesian=cartesian, **more)
+
+
+def run(options: Options) -> None:
     """Read the file, fit the estimator, write the labels and print a summary."""
-    arguments = auto.set_aside(arguments)
-    if arguments.scheduler is not None:
-        return on_dask.run(arguments)
-    from gpuclust.cli.fitting import (
-        fit_with_progress,
-        print_columns,
-        print_ending,
-        print_field,
-        print_summary,
-        progress_bar,
-    )
-    from gpuclust.files import formats
+    source, conditions, typed = options.input, options.conditions, options.parameters
+    if typed.eps == AUTO and (typed.algorithm != "dbscan" or conditions.time is not None):
+        raise ValueError("--eps auto applies to dbscan without --time. Give a radius.")
+    if options.scheduler is not None:
+        return on_dask.run(options)
+    options.output.check(source.file)
+    steps = source.representation(typed.metric, typed.random_state, options.machine.device)
+    parameters = _parameters(options, represented=steps is not None)
+    keywords = parameters.keywords(source.has_places) | {"device": options.machine.device}
+    estimator_class = getattr(gpuclust, ALGORITHMS[parameters.algorithm].estimator)
+    if options.save is not None:
+        _check_save(options.save, source.file, estimator_class)
+    times = conditions.time_fields(typed.eps_time)
+    preparation = options.preparation(representation=steps, **times)
 
-    if arguments.output:
-        formats.check_output(arguments.output, arguments.file)
-    arguments = conditions.checked(arguments)
-    arguments, fields = texts.arranged(arguments, arguments.algorithm)
-    fields |= conditions.time_fields(arguments)
-    estimator = estimators.build_estimator(places.in_plain_numbers(arguments))
-    saving.check(arguments, estimator)
-    preparation = reading.preparation(
-        arguments, cartesian=places.are_cartesian(arguments), **fields
-    )
-    table = reading.read_table(arguments)
-    truth, reserved = reading.read_truth(arguments, table)
-    with progress_bar():
-        prepared = preparation.fit(table, reserved | conditions.reserved(arguments))
-    table.notes += scaling.note_unlike_units(arguments, prepared)
-    X = conditions.attach(arguments, table, prepared.X, estimator)
-    print_field("rows", len(table))
-    print_columns(prepared)
-    texts.print_representation(prepared)
-    with scaling.explaining_eps(arguments, prepared):
-        arguments = auto.choose(arguments, estimator, X)
-    if arguments.auto == "eps" and prepared.scaling is not None:
-        print_field("repeat", f"with --eps {arguments.eps} --scale {prepared.scaling.scale}")
-    print_field("algorithm", estimators.describe(arguments.algorithm, estimator, arguments))
-    found, seconds = fit_with_progress(estimator, X)
-    assigned = texts.with_noise_assigned(estimator, X, found) if arguments.assign_noise else found
-    labels = prepared.spread(assigned)
-    if arguments.output:
-        formats.write_labels(arguments.output, table, labels)
-    print_summary(estimator, labels, seconds)
-    saving.save(arguments, estimator, prepared, found)
-    print_ending(table, truth, labels, arguments.output)
+    table = source.read()
+    truth, reserved = read_truth(table, options.output.truth)
+    with summary.progress_bar():
+        prepared = preparation.fit(table, reserved | conditions.reserved())
+    table.notes += source.notes_on_units(prepared, typed.metric, typed.radius_flag)
+    X = conditions.attach(table, prepared, typed.eps_time, keywords)
+    summary.print_field("rows", len(table))
+    summary.print_columns(prepared)
+    summary.print_representation(prepared)
+    if parameters.eps == AUTO:
+        parameters = replace(parameters, eps=auto.choose_eps(prepared, keywords))
+    if parameters.n_clusters == AUTO:
+        parameters = replace(parameters, n_clusters=auto.choose_n_clusters(X, parameters, keywords))
+
+    estimator = estimator_class(**keywords)
+    summary.print_field("algorithm", describe(parameters.algorithm, estimator, parameters))
+    found, seconds = summary.fit_with_progress(estimator, X)
+    labels = prepared.spread(_assign_noise(estimator, X, found) if options.assign_noise else found)
+    options.output.write(table, labels)
+    summary.print_fit(estimator, labels, seconds)
+    if options.save is not None:
+        anchored = options.assign_noise and parameters.algorithm in ("dbscan", "hdbscan")
+        _save(options.save, estimator, prepared, found if anchored else None)
+    options.output.print(table, truth, labels)
+
+
+def _parameters(options: Options, represented: bool) -> Parameters:
+    """Return the algorithm and parameters as they apply to the points, which may be embeddings."""
+    typed, seed = options.parameters, options.parameters.random_state
+    has_times = typed.algorithm == "dbscan" and options.conditions.time
+    algorithm = "stdbscan" if has_times else typed.algorithm
+    if represented and "random_state" not in ALGORITHMS[algorithm].parameters:
+        seed = None  # --seed is then the representation's alone
+    metric = options.input.metric_of_points(typed.metric, typed.p, algorithm in BY_COSINE)
+    parameters = replace(typed, algorithm=algorithm, metric=metric, random_state=seed)
+    if options.assign_noise and algorithm in ("gdbscan", "stdbscan"):
+        raise ValueError(f"--assign-noise needs one distance, which {algorithm} lacks.")
+    options.conditions.check(parameters)
+    return parameters
+
+
+def _assign_noise(estimator: Any, X: Any, labels: "np.ndarray") -> "np.ndarray":
+    from gpuclust.text._noise import assign_noise_of
+
+    with summary.progress_bar():
+        assigned = assign_noise_of(estimator, X, labels)
+    count = (assigned != labels).sum()
+    summary.print_field("assigned", f"{count} row(s) of noise to the nearest cluster")
+    return assigned
+
+
+def _check_save(path: Path, source: Path, estimator_class: type) -> None:
+    """Refuse, before any work is done, a model that would be of no use or could not be written."""
+    from gpuclust.files import formats
+    from gpuclust.models import check_predicts
+
+    formats.check_writable(path, source)
+    if formats.names_a_table(path.name):
+        raise ValueError(
+            f"--save {path} is named like a table. -o writes the labels; for the model, choose a "
+            f"name such as {path.with_suffix('.gpuclust')}."
+        )
+    try:
+        check_predicts(estimator_class)
+    except ValueError as error:
+        raise ValueError(f"--save is for gpuclust predict, but {error}") from error
+
+
+def _save(path: Path, estimator: Any, prepared: "Prepared", labels: "np.ndarray | None") -> None:
+    """Save the model. With the estimator's `labels`, it gives new noise to the nearest cluster."""
+    from gpuclust import models
+
+    anchors = None if labels is None else models.Anchors(prepared.X, labels)
+    model = models.PreparedModel(estimator, prepared.preparation, anchors)
+    models.save(model, path, mode=0o666)  # the input's permissions limit it already
+    summary.print_field("model", path)

@@ -1,23 +1,20 @@
 """The estimators that the command line can fit. A new one needs only a row in `ALGORITHMS`."""
 
-import argparse
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import gpuclust
+from gpuclust.cli.options import Group, flag, option
 
 AUTO = "auto"
-
-
-class Option(NamedTuple):
-    """How an estimator's parameter is read. Its flag is its name with dashes, or an alias."""
-
-    type: Callable[[str], Any]
-    help: str
-    aliases: tuple[str, ...] = ()
-    default: Any = None  # None leaves the estimator's own
-    replaces: str | None = None  # a parameter that must be None when this one is given
+_LENGTHS = ("eps", "cluster_selection_epsilon", "max_eps", "distance_threshold")
+_NEEDING_EPS = ("dbscan", "gdbscan", "stdbscan")
+# The others take places as points in space, because they need means or Euclidean distances.
+ON_THE_SPHERE = (*_NEEDING_EPS, "hdbscan", "optics")
+# The others need Euclidean distance, which ranks pairs of rows of length 1 as cosine does.
+BY_COSINE = (*ON_THE_SPHERE, "diana", "kmeans")
 
 
 class Algorithm(NamedTuple):
@@ -26,67 +23,14 @@ class Algorithm(NamedTuple):
     estimator: str
     parameters: tuple[str, ...]
     renamed: Mapping[str, str] = MappingProxyType({})  # where the class has its own word for a flag
-    arrange: Callable[..., dict[str, Any]] = dict  # turns the flags' values into the class's own
 
 
-def quantity(text: str) -> float | str:
-    """Read a length as a number if it is one. With a unit it stays text, for `places` to read."""
-    try:
-        return float(text)
-    except ValueError:
-        return text
-
-
-def count_or_auto(text: str) -> int | str:
-    """Read a whole number, or "auto", which `gpuclust.cli.auto` later replaces with one."""
-    return text if text == AUTO else int(text)
-
-
-def _with_neighborhood(**given: Any) -> dict[str, Any]:
-    """Return GDBSCAN's parameters. `conditions.attach` later adds conditions on other columns."""
-    metric = {name: given[name] for name in ("metric", "p") if name in given}
-    arranged = {"neighborhood": [gpuclust.Within(given.get("eps", 0.5), **metric)]}
-    return arranged | {name: given[name] for name in ("min_weight",) if name in given}
-
-
-OPTIONS = {
-    "metric": Option(str, "such as euclidean (the default) or cosine"),
-    "p": Option(float, "the power of --metric minkowski"),
-    "eps": Option(quantity, "the radius of a neighbourhood; for places such as 25km; or auto"),
-    "eps_time": Option(str, "the radius in --time: such as 7d or 90min, or a plain number"),
-    "eps_value": Option(float, "how far a row's --value may lie from its cluster's mean"),
-    "min_weight": Option(float, "the total --weight, or rows, of a dense neighbourhood"),
-    "min_samples": Option(int, "the rows, itself included, that make a row's neighbourhood dense"),
-    "min_cluster_size": Option(int, "the fewest rows that make a cluster"),
-    "max_cluster_size": Option(int, "the most rows in a cluster"),
-    "cluster_selection_method": Option(str, "eom for the most stable clusters, or leaf"),
-    "cluster_selection_epsilon": Option(quantity, "splits below this distance are undone"),
-    "max_eps": Option(quantity, "rows farther apart than this do not reach each other"),
-    "cluster_method": Option(str, "xi for steep changes in reachability, or dbscan with --eps"),
-    "xi": Option(float, "the least relative change in reachability that is steep"),
-    "n_clusters": Option(count_or_auto, "the number of clusters, or auto", ("-k",)),
-    "linkage": Option(str, "ward, average, complete, single, weighted, centroid or median"),
-    "distance_threshold": Option(
-        quantity, "merge clusters while they are closer than this", replaces="n_clusters"
-    ),
-    "init": Option(str, "k-means++ or random; for gmm also kmeans or random_from_data"),
-    "n_init": Option(int, "the number of starts, of which the best is kept"),
-    "max_iter": Option(int, "the most iterations of one start"),
-    "tol": Option(float, "the change (of centres, likelihood or labels) at which to stop"),
-    "batch_size": Option(int, "the rows of one step"),
-    "covariance_type": Option(str, "full (the default), tied, diag or spherical"),
-    "reg_covar": Option(float, "what is added to every variance"),
-    "pretrain_steps": Option(int, "the batches that pre-train the autoencoder"),
-    "random_state": Option(int, "the seed, 0 by default", ("--seed",), default=0),
-}
 ALGORITHMS = {
     "dbscan": Algorithm("DBSCAN", ("eps", "min_samples", "metric", "p")),
     "stdbscan": Algorithm(
         "STDBSCAN", ("eps", "eps_time", "min_samples", "metric", "p", "eps_value")
     ),
-    "gdbscan": Algorithm(
-        "GDBSCAN", ("eps", "eps_time", "min_weight", "metric", "p"), arrange=_with_neighborhood
-    ),
+    "gdbscan": Algorithm("GDBSCAN", ("eps", "eps_time", "min_weight", "metric", "p")),
     "hdbscan": Algorithm(
         "HDBSCAN",
         (
@@ -143,69 +87,145 @@ ALGORITHMS = {
 }
 
 
-def add_device(parser: argparse.ArgumentParser) -> None:
-    """Add --device and --memory-budget."""
-    parser.add_argument(
-        "--device", default="auto", help="auto (the default), cpu, cuda, cuda:N or reference"
+def quantity(text: str) -> float | str:
+    """Read a length as a number if it is one. With a unit, or as "auto", it stays text."""
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def count_or_auto(text: str) -> int | str:
+    """Read a whole number, or "auto"."""
+    return text if text == AUTO else int(text)
+
+
+class Parameters(Group):
+    """The algorithm and its parameters. None leaves the estimator's own default."""
+
+    algorithm: str = option(None, "-a", "--algorithm", required=True, choices=ALGORITHMS)
+    metric: str | None = option("such as euclidean (the default) or cosine")
+    p: float | None = option("the power of --metric minkowski")
+    eps: float | str | None = option(
+        "the radius of a neighbourhood; for places such as 25km; or auto", type=quantity
     )
-    parser.add_argument(
-        "--memory-budget",
-        metavar="SIZE",
-        help="the most memory to use on the device, such as 8GB; larger data streams in blocks",
+    eps_time: str | None = option("the radius in --time: such as 7d or 90min, or a plain number")
+    eps_value: float | None = option("how far a row's --value may lie from its cluster's mean")
+    min_weight: float | None = option("the total --weight, or rows, of a dense neighbourhood")
+    min_samples: int | None = option(
+        "the rows, itself included, that make a row's neighbourhood dense"
     )
+    min_cluster_size: int | None = option("the fewest rows that make a cluster")
+    max_cluster_size: int | None = option("the most rows in a cluster")
+    cluster_selection_method: str | None = option("eom for the most stable clusters, or leaf")
+    cluster_selection_epsilon: float | str | None = option(
+        "splits below this distance are undone", type=quantity
+    )
+    max_eps: float | str | None = option(
+        "rows farther apart than this do not reach each other", type=quantity
+    )
+    cluster_method: str | None = option(
+        "xi for steep changes in reachability, or dbscan with --eps"
+    )
+    xi: float | None = option("the least relative change in reachability that is steep")
+    n_clusters: int | str | None = option(
+        "the number of clusters, or auto", "--n-clusters", "-k", type=count_or_auto
+    )
+    linkage: str | None = option("ward, average, complete, single, weighted, centroid or median")
+    distance_threshold: float | str | None = option(
+        "merge clusters while they are closer than this", type=quantity
+    )
+    init: str | None = option("k-means++ or random; for gmm also kmeans or random_from_data")
+    n_init: int | None = option("the number of starts, of which the best is kept")
+    max_iter: int | None = option("the most iterations of one start")
+    tol: float | None = option("the change (of centres, likelihood or labels) at which to stop")
+    batch_size: int | None = option("the rows of one step")
+    covariance_type: str | None = option("full (the default), tied, diag or spherical")
+    reg_covar: float | None = option("what is added to every variance")
+    pretrain_steps: int | None = option("the batches that pre-train the autoencoder")
+    random_state: int | None = option("the seed, 0 by default", "--random-state", "--seed")
 
-
-def add_options(parser: argparse.ArgumentParser, *names: str) -> None:
-    """Add some of `OPTIONS` to a command that has no --algorithm to name in their help."""
-    for name in names:
-        option = OPTIONS[name]
-        parser.add_argument(flag(name), *option.aliases, type=option.type, help=option.help)
-
-
-def add_estimator(parser: argparse.ArgumentParser) -> None:
-    """Add --algorithm, every algorithm's parameters, and --device."""
-    group = parser.add_argument_group("algorithm", "Defaults are scikit-learn's.")
-    group.add_argument("-a", "--algorithm", required=True, choices=ALGORITHMS)
-    for name, option in OPTIONS.items():
-        users = ", ".join(key for key, row in ALGORITHMS.items() if name in row.parameters)
-        group.add_argument(
-            flag(name), *option.aliases, type=option.type, help=f"{users}: {option.help}"
-        )
-    add_device(parser)
-
-
-def build_estimator(arguments: argparse.Namespace) -> Any:
-    """Return the unfitted estimator that the arguments describe."""
-    algorithm = ALGORITHMS[arguments.algorithm]
-    parameters = {}
-    for name, option in OPTIONS.items():
-        value = getattr(arguments, name)
-        if name in algorithm.parameters:
-            parameters[name] = option.default if value is None else value
-        elif value is not None:
-            raise ValueError(
-                f"{flag(name)} does not apply to {arguments.algorithm}, which takes "
-                f"{', '.join(map(flag, algorithm.parameters))}."
+    @classmethod
+    def arguments(cls) -> Iterator[Any]:
+        """Put the options in one section, and name in the help of each the algorithms it serves."""
+        for _, flags, settings in super().arguments():
+            users = [
+                key for key, row in ALGORITHMS.items() if flags[0] in map(flag, row.parameters)
+            ]
+            help = users and f"{', '.join(users)}: {settings['help']}"
+            yield (
+                ("algorithm", "Defaults are scikit-learn's."),
+                flags,
+                settings | {"help": help or None},
             )
-    given = {name: value for name, value in parameters.items() if value is not None}
-    for replaced in filter(None, [OPTIONS[name].replaces for name in given]):
-        given.setdefault(replaced, None)
-    if "p" in given:
-        given["metric"] = named_metric(arguments)
-    given = {algorithm.renamed.get(name, name): value for name, value in given.items()}
-    return getattr(gpuclust, algorithm.estimator)(
-        **algorithm.arrange(**given), device=arguments.device
-    )
+
+    @property
+    def lengths(self) -> dict[str, float | str]:
+        """The distances that were given, by name."""
+        given = {name: getattr(self, name) for name in _LENGTHS if getattr(self, name) is not None}
+        return {name: value for name, value in given.items() if (name, value) != ("eps", AUTO)}
+
+    @property
+    def radius_flag(self) -> str | None:
+        """The flag of the first distance that was given, if any."""
+        return next(map(flag, self.lengths), None)
+
+    def keywords(self, places: bool) -> dict[str, Any]:
+        """Return the keyword arguments of the estimator, in which "auto" is still to be replaced.
+
+        With `places`, lengths such as 25km come in the unit of the points, with their metric.
+        """
+        row, plain = ALGORITHMS[self.algorithm], self._in_plain_numbers(places)
+        given = {name: getattr(plain, name) for name in plain.given() if name != "algorithm"}
+        if foreign := [name for name in given if name not in row.parameters]:
+            raise ValueError(
+                f"{flag(foreign[0])} does not apply to {self.algorithm}, which takes "
+                f"{', '.join(map(flag, row.parameters))}."
+            )
+        if "random_state" in row.parameters:
+            given.setdefault("random_state", 0)
+        if "distance_threshold" in given:
+            given.setdefault("n_clusters", None)
+        if "p" in given:
+            given["metric"] = named_metric(plain.metric, plain.p)
+        if self.algorithm == "gdbscan":
+            given.pop("eps_time", None)  # `Conditions.attach` makes it a further condition
+            metric = {name: given.pop(name) for name in ("metric", "p") if name in given}
+            given["neighborhood"] = [gpuclust.Within(given.pop("eps", 0.5), **metric)]
+        return {row.renamed.get(name, name): value for name, value in given.items()}
+
+    def _in_plain_numbers(self, places: bool) -> Self:
+        from gpuclust.files import units
+
+        if not places:
+            for name, value in self.lengths.items():
+                if isinstance(value, str):
+                    raise ValueError(
+                        f"{flag(name)} {value} is no plain number. A unit such as km needs "
+                        "places: name their columns with --lat and --lon."
+                    )
+            return self
+        if self.p is not None or self.metric not in (None, "haversine"):
+            raise ValueError("--lat and --lon measure along the Earth: leave out --metric and --p.")
+        if self.algorithm in _NEEDING_EPS and self.eps is None:
+            raise ValueError("Places need a radius with its unit, such as --eps 25km.")
+        on_sphere = self.algorithm in ON_THE_SPHERE
+        unit = units.EARTH_RADIUS_KM if on_sphere else 1
+        lengths: dict[str, Any] = {
+            name: units.kilometres(str(value), flag(name)) / unit
+            for name, value in self.lengths.items()
+        }
+        return replace(self, metric="haversine" if on_sphere else None, **lengths)
 
 
-def named_metric(arguments: argparse.Namespace) -> str:
+def named_metric(metric: str | None, p: float | None) -> str:
     """Return the metric that --metric and --p ask for."""
-    if arguments.p is not None and arguments.metric not in (None, "minkowski", "p"):
-        raise ValueError(f"--p applies only to --metric minkowski, not to {arguments.metric}.")
-    return arguments.metric or ("euclidean" if arguments.p is None else "minkowski")
+    if p is not None and metric not in (None, "minkowski", "p"):
+        raise ValueError(f"--p applies only to --metric minkowski, not to {metric}.")
+    return metric or ("euclidean" if p is None else "minkowski")
 
 
-def describe(name: str, estimator: Any, typed: argparse.Namespace | None = None) -> str:
+def describe(name: str, estimator: Any, typed: Parameters | None = None) -> str:
     """Return the algorithm with the value of each of its flags, defaults included.
 
     Values with a unit are shown as they were `typed`.
@@ -217,8 +237,3 @@ def describe(name: str, estimator: Any, typed: argparse.Namespace | None = None)
         values[key] = text if isinstance(text, str) or value is None else value
     shown = (f"{key}={value}" for key, value in values.items() if value is not None)
     return f"{name} ({', '.join(shown)})"
-
-
-def flag(name: str) -> str:
-    """Return the option that sets a parameter."""
-    return "--" + name.replace("_", "-")

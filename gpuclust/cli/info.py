@@ -1,20 +1,20 @@
 """Show the GPUs, test them, and say why none is usable if so."""
 
-import argparse
 import os
 import platform
 
 from gpuclust import __version__
+from gpuclust.cli.options import Group
+from gpuclust.cli.summary import print_field
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Declare the arguments: there are none."""
+class Options(Group):
+    """There are none."""
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(options: Options) -> None:
     """Print what the driver reports, then what CUDA can really do."""
     from gpuclust.backend.cuda import discovery, nvml
-    from gpuclust.cli.fitting import print_field
 
     print_field("gpuclust", f"{__version__} on Python {platform.python_version()}")
     print_field("CPU", f"{os.cpu_count()} cores")

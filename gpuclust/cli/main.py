@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from gpuclust import __version__
 from gpuclust.backend.budget import memory_budget
-from gpuclust.cli import cluster, demo, evaluate, info, predict, reading, study, tune, verify
+from gpuclust.cli import cluster, demo, evaluate, info, predict, study, tune, verify
 from gpuclust.files.atomic import as_private_as
 
 _COMMANDS = {
@@ -30,19 +30,19 @@ _signals: list[int] = []
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return the exit status."""
-    arguments = _parser().parse_args(argv)
+    values = vars(_parser().parse_args(argv))
+    command = _COMMANDS[values["command"]]
     if isinstance(sys.stdout, io.TextIOWrapper):  # column names need not fit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
-    inputs = [path for name in ("file", "model") if (path := vars(arguments).get(name))]
+    inputs = [path for name in ("file", "model") if (path := values.get(name))]
     try:
         with (
             warnings.catch_warnings(),
-            memory_budget(vars(arguments).get("memory_budget")),
+            memory_budget(values.get("memory_budget")),
             as_private_as(*(path.stat() for path in inputs if path.exists())),
         ):
             warnings.showwarning = lambda message, *_: _tell(f"warning: {message}")
-            reading.name_the_texts(arguments)
-            _COMMANDS[arguments.command].run(arguments)
+            command.run(command.Options.parse(values))
     except (KeyboardInterrupt, Exception) as error:
         if _signals or _was_interrupted(error):
             _tell("interrupted")
@@ -72,7 +72,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"gpuclust {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
-        module.configure(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.Options.declare(command)
     return parser
 
 

@@ -1,62 +1,49 @@
 """`gpuclust cluster --scheduler`: the job on a Dask cluster, over a folder of Parquet files."""
 
-import argparse
 from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gpuclust.cli import estimators, places, reading
+from gpuclust.cli import summary
+from gpuclust.cli.estimators import ALGORITHMS, AUTO, describe
+from gpuclust.cli.options import flag
 
 if TYPE_CHECKING:
+    from gpuclust.cli.cluster import Options
     from gpuclust.files.preparation import Preparation, Prepared
 
 _CONNECT_SECONDS = 15
-_UNDERSTOOD = {"command", "default_of", "scheduler", "file", "output", "algorithm", "device"}
-_UNDERSTOOD |= {"columns", "scale", "lat", "lon"}
+_UNDERSTOOD = ("scheduler", "file", "output", "device", "columns", "scale", "lat", "lon")
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Add --scheduler."""
-    parser.add_argument(
-        "--scheduler",
-        metavar="ADDRESS",
-        help="run on this Dask cluster, such as tcp://127.0.0.1:8786. FILE is then a folder of "
-        "Parquet files that the workers see too, and OUT a new folder or a .npy file",
-    )
-    parser.set_defaults(default_of=parser.get_default)
-
-
-def run(arguments: argparse.Namespace) -> None:
+def run(options: "Options") -> None:
     """Read, fit and write on the workers, and print a summary here."""
-    estimator = _estimator(arguments)
+    estimator, parameters, output = _estimator(options), options.parameters, options.output.output
 
-    import dask.array as da
     from distributed import Client
 
-    from gpuclust.cli.fitting import fit_with_progress, print_columns, print_counts, print_field
     from gpuclust.dask._parquet import ParquetFolder, check_output
 
-    if arguments.output:
-        check_output(arguments.output, arguments.file)
-    preparation = reading.preparation(arguments, cartesian=places.are_cartesian(arguments))
-    with Client(arguments.scheduler, timeout=_CONNECT_SECONDS) as client:
+    if output:
+        check_output(output, options.input.file)
+    preparation = options.preparation()
+    with Client(options.scheduler, timeout=_CONNECT_SECONDS) as client:
         try:
             client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
         except TimeoutError:
-            raise RuntimeError(f"{arguments.scheduler} has no workers. Start some.") from None
-        folder = ParquetFolder(client, arguments.file)
+            raise RuntimeError(f"{options.scheduler} has no workers. Start some.") from None
+        folder = ParquetFolder(client, options.input.file)
         prepared = _read(folder, preparation)
-        print_field("rows", f"{len(prepared.X)} in {len(folder.names)} file(s)")
-        print_columns(prepared)
-        print_field("algorithm", estimators.describe(arguments.algorithm, estimator, arguments))
-        print_field("workers", len(client.nthreads()))
-        lazy, seconds = fit_with_progress(estimator, prepared.X)
+        summary.print_field("rows", f"{len(prepared.X)} in {len(folder.names)} file(s)")
+        summary.print_columns(prepared)
+        summary.print_field("algorithm", describe(parameters.algorithm, estimator, parameters))
+        summary.print_field("workers", len(client.nthreads()))
+        lazy, seconds = summary.fit_with_progress(estimator, prepared.X)
         labels: Any = client.persist(lazy)
-        if arguments.output:
-            folder.write(arguments.output, labels)
-        counts = da.bincount(labels + 1).compute()
-    print_counts(estimator, counts[1:], int(counts[0]), seconds)
-    print_field("output", arguments.output or "none; -o saves the labels")
+        if output:
+            folder.write(output, labels)
+        summary.print_fit(estimator, labels, seconds)
+    summary.print_field("output", output or "none; -o saves the labels")
 
 
 def _read(folder: Any, preparation: "Preparation") -> "Prepared":
@@ -79,15 +66,17 @@ def _read(folder: Any, preparation: "Preparation") -> "Prepared":
     return prepared._replace(X=(prepared.X - scaling.shift) / scaling.divisor, scaling=scaling)
 
 
-def _estimator(arguments: argparse.Namespace) -> Any:
+def _estimator(options: "Options") -> Any:
     """Return the estimator for Dask. Options and algorithms that it lacks are refused."""
-    for name, value in vars(arguments).items():
-        known = name in _UNDERSTOOD or name in estimators.OPTIONS
-        if not known and value != arguments.default_of(name):
-            raise ValueError(f"{estimators.flag(name)} is not available with --scheduler.")
+    parameters = options.parameters
+    if AUTO in (parameters.eps, parameters.n_clusters):
+        raise ValueError("auto is not available with --scheduler. Run gpuclust tune on a sample.")
+    for name in options.given():
+        if name not in (*_UNDERSTOOD, *parameters.given()):
+            raise ValueError(f"{flag(name)} is not available with --scheduler.")
     on_dask = import_module("gpuclust.dask")
-    names = [key for key, row in estimators.ALGORITHMS.items() if row.estimator in on_dask.__all__]
-    if arguments.algorithm not in names:
-        raise ValueError(f"--scheduler runs {', '.join(names)}, but not {arguments.algorithm}.")
-    local = estimators.build_estimator(places.in_plain_numbers(arguments))
-    return getattr(on_dask, type(local).__name__)(**local.get_params())
+    names = [key for key, row in ALGORITHMS.items() if row.estimator in on_dask.__all__]
+    if parameters.algorithm not in names:
+        raise ValueError(f"--scheduler runs {', '.join(names)}, but not {parameters.algorithm}.")
+    keywords = parameters.keywords(options.input.has_places) | {"device": options.machine.device}
+    return getattr(on_dask, ALGORITHMS[parameters.algorithm].estimator)(**keywords)

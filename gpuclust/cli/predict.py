@@ -1,93 +1,99 @@
 """Label new rows with a saved model."""
 
-import argparse
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gpuclust.cli import estimators, reading
+from gpuclust.cli import summary
+from gpuclust.cli.files import Input, Output, read_truth
+from gpuclust.cli.options import Device, Group, names, option
 
 if TYPE_CHECKING:
     from gpuclust.files.preparation import Preparation
     from gpuclust.files.table import Table
 
+_MODEL = ("model", "Rows are prepared as the fitted ones were.")
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Declare the arguments."""
-    parser.add_argument(
-        "model", type=Path, metavar="MODEL", help="from cluster --save, or from gpuclust.save"
+
+def _other_name(content: str) -> Any:
+    return option(
+        f"the {content}, if FILE has another name for them", section=_MODEL, metavar="COLUMN"
     )
-    reading.add_table(parser, "the model's coordinates, in order, if FILE has other names for them")
-    reading.add_output(parser)
-    group = parser.add_argument_group("model", "Rows are prepared as the fitted ones were.")
-    for name, content in (("text", "texts"), ("lat", "latitudes"), ("lon", "longitudes")):
-        group.add_argument(
-            f"--{name}", metavar="COLUMN", help=f"the {content}, if FILE has another name for them"
-        )
-    group.add_argument(
-        "--embed",
-        metavar="NAME",
-        help="the model's embedder; needed to let it send texts to OpenAI, run a sentence "
+
+
+class _NewRows(Input):
+    columns: list[str] | None = option(
+        "the model's coordinates, in order, if FILE has other names for them",
+        type=names,
+        metavar="A,B,...",
+    )
+    text: str | None = _other_name("texts")
+    lat: str | None = _other_name("latitudes")
+    lon: str | None = _other_name("longitudes")
+    embed: str | None = option(
+        "the model's embedder; needed to let it send texts to OpenAI, run a sentence "
         "transformer other than minilm, or find a file that has moved",
+        section=_MODEL,
+        metavar="NAME",
     )
-    group.add_argument(
-        "--no-cache", action="store_true", help="neither read nor store embeddings on disk"
-    )
-    estimators.add_device(parser)
+    no_cache: bool = option("neither read nor store embeddings on disk", section=_MODEL)
 
 
-def run(arguments: argparse.Namespace) -> None:
+class Options(Group):
+    """The arguments of `gpuclust predict`."""
+
+    model: Path = option("from cluster --save, or from gpuclust.save", "model", metavar="MODEL")
+    input: _NewRows
+    output: Output
+    machine: Device
+
+
+def run(options: Options) -> None:
     """Load the model, label the rows of the file, write the labels and print a summary."""
-    from gpuclust.cli import fitting
-    from gpuclust.files import formats
-
-    if arguments.output:
-        formats.check_output(arguments.output, arguments.file)
-        formats.check_writable(arguments.output, arguments.model)
-    model, table = _load(arguments), reading.read_table(arguments)
-    truth, reserved = reading.read_truth(arguments, table)
-    preparation = _renamed(model.preparation, arguments)
+    options.output.check(options.input.file, options.model)
+    model, table = _load(options), options.input.read()
+    truth, reserved = read_truth(table, options.output.truth)
+    preparation = _renamed(model.preparation, options.input)
     if preparation.sources is None:  # a model from Python that knows no names
         preparation = replace(preparation, columns=_unnamed_columns(model, table, reserved))
-    with fitting.progress_bar():
+    with summary.progress_bar():
         prepared = preparation.apply(table)
         if (found := prepared.X.shape[1]) != (fitted := model.estimator.n_features_in_):
             raise ValueError(
-                f"The model takes {fitted} coordinate(s), but {arguments.file} gives {found}. "
+                f"The model takes {fitted} coordinate(s), but {options.input.file} gives {found}. "
                 "Name them with --columns."
             )
         labels = model.label(prepared)
-    if arguments.output:
-        formats.write_labels(arguments.output, table, labels)
-    fitting.print_field("model", type(model.estimator).__name__)
-    fitting.print_field("rows", len(table))
-    fitting.print_columns(prepared)
-    fitting.print_sizes(*fitting.count_labels(labels))
-    fitting.print_ending(table, truth, labels, arguments.output)
+    options.output.write(table, labels)
+    summary.print_field("model", type(model.estimator).__name__)
+    summary.print_field("rows", len(table))
+    summary.print_columns(prepared)
+    summary.print_clusters(labels)
+    options.output.print(table, truth, labels)
 
 
-def _load(arguments: argparse.Namespace) -> Any:
+def _load(options: Options) -> Any:
     """Return the model with a preparation, which for a bare estimator only picks its columns."""
     from gpuclust.files.formats import names_a_table
     from gpuclust.files.preparation import Preparation
     from gpuclust.models import ModelFileError, PreparedModel, check_predicts, load
 
-    if not arguments.model.is_file():
-        raise ValueError(f"There is no file {arguments.model}.")
-    local = {"device": arguments.device, "embed": arguments.embed, "cache": not arguments.no_cache}
+    if not options.model.is_file():
+        raise ValueError(f"There is no file {options.model}.")
+    embed, cache = options.input.embed, not options.input.no_cache
     try:
-        model = load(arguments.model, **local)
+        model = load(options.model, device=options.machine.device, embed=embed, cache=cache)
     except ModelFileError as error:
-        if names_a_table(arguments.model.name):
+        if names_a_table(options.model.name):
             raise ValueError(f"{error} The order is: gpuclust predict MODEL FILE.") from error
         raise
     estimator = getattr(model, "estimator", model)
     check_predicts(estimator)
     # The preparation picks the columns by name, and hands on a plain matrix.
-    names = vars(estimator).pop("feature_names_in_", None)
+    columns = vars(estimator).pop("feature_names_in_", None)
     if isinstance(model, PreparedModel):
         return model
-    return PreparedModel(model, Preparation(None if names is None else tuple(names)))
+    return PreparedModel(model, Preparation(None if columns is None else tuple(columns)))
 
 
 def _unnamed_columns(model: Any, table: "Table", reserved: dict[str, str]) -> tuple[str, ...]:
@@ -104,16 +110,21 @@ def _unnamed_columns(model: Any, table: "Table", reserved: dict[str, str]) -> tu
     return tuple(used)
 
 
-def _renamed(preparation: "Preparation", arguments: argparse.Namespace) -> "Preparation":
+def _renamed(preparation: "Preparation", rows: _NewRows) -> "Preparation":
     """Return the preparation with FILE's own names for its columns."""
-    for name in ("text", "lat", "lon"):
-        if (column := getattr(arguments, name)) is not None:
+    renamed: dict[str, Any] = {
+        "text": rows.column_of_texts(rows.text),
+        "lat": rows.lat,
+        "lon": rows.lon,
+    }
+    for name, column in renamed.items():
+        if column is not None:
             if getattr(preparation, name) is None:
                 raise ValueError(f"--{name} does not apply: the model was fitted without it.")
             preparation = replace(preparation, n_columns=None, **{name: column})
-    if arguments.columns is None:
+    if rows.columns is None:
         return preparation
     if preparation.text or preparation.lat:
         flags = "--text" if preparation.text else "--lat and --lon"
         raise ValueError(f"--columns does not apply to this model. Name its input with {flags}.")
-    return replace(preparation, columns=tuple(arguments.columns), n_columns=None)
+    return replace(preparation, columns=tuple(rows.columns), n_columns=None)

@@ -1,75 +1,92 @@
 """Compare representations and tuned methods on a table, and write a report."""
 
-import argparse
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from gpuclust.cli import estimators, reading, texts
+from gpuclust.cli.files import read_truth
+from gpuclust.cli.options import Device, Group, option
+from gpuclust.cli.points import EMBEDDERS, REDUCTIONS, TEXTS, PointInput
+from gpuclust.cli.summary import print_columns, print_field, print_notes, progress_bar
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Declare the arguments."""
-    reading.add_table(parser)
-    parser.add_argument(
+class _SeveralRepresentations(PointInput):
+    embed: list[str] | None = option(
+        EMBEDDERS, section=TEXTS, metavar="NAME", nargs="+", action="extend"
+    )
+    reduce: list[str] | None = option(
+        "try each representation also after this",
+        section=TEXTS,
+        choices=REDUCTIONS,
+        nargs="+",
+        action="extend",
+    )
+
+
+class Options(Group):
+    """The arguments of `gpuclust study`."""
+
+    input: _SeveralRepresentations
+    output: Path | None = option(
+        "the report; the table is also written to NAME.scores.csv",
         "-o",
         "--output",
-        type=Path,
         metavar="NAME.html",
-        help="the report; the table is also written to NAME.scores.csv",
     )
-    parser.add_argument(
-        "--truth", metavar="COLUMN", help="known classes: they score the runs, and tune nothing"
+    truth: str | None = option(
+        "known classes: they score the runs, and tune nothing", metavar="COLUMN"
     )
-    reading.add_preparation(parser)
-    texts.configure(parser, several=True)
-    texts.add_assign_noise(parser)
-    parser.add_argument("--metric", help="by default cosine for texts, and else euclidean")
-    parser.add_argument(
-        "--max-k",
-        type=int,
-        metavar="K",
-        help="the most clusters of k-means: 20, or more if the data calls for it",
+    assign_noise: bool = option("give noise to the nearest cluster")
+    metric: str | None = option("by default cosine for texts, and else euclidean")
+    max_k: int | None = option(
+        "the most clusters of k-means: 20, or more if the data calls for it", metavar="K"
     )
-    parser.add_argument("--seed", dest="random_state", type=int, default=0, metavar="SEED")
-    estimators.add_device(parser)
+    seed: int = option(None, default=0)
+    machine: Device
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(options: Options) -> None:
     """Read the file, run the study, print its verdict and write the report."""
-    from gpuclust.cli.fitting import print_columns, print_field, progress_bar
     from gpuclust.files import formats
     from gpuclust.inputs.parameters import check_integer
     from gpuclust.study import study
-    from gpuclust.study._report import table_path
+    from gpuclust.study._results import table_path
 
-    options, report = texts.options(arguments), arguments.output
-    options["assign_noise"] = arguments.assign_noise
-    if arguments.max_k is not None:
-        options["k"] = range(2, check_integer("--max-k", arguments.max_k, 3) + 1)
-    if arguments.lat and arguments.metric not in (None, "haversine"):
+    source, report, steps, k = options.input, options.output, options.input.steps(), None
+    if options.max_k is not None:
+        k = range(2, check_integer("--max-k", options.max_k, 3) + 1)
+    if source.lat and options.metric not in (None, "haversine"):
         raise ValueError("--lat and --lon measure along the Earth: leave out --metric.")
     if report:
         if report.suffix.lower() not in (".html", ".htm"):
             raise ValueError(f"The report's name must end in .html, got {report}.")
         for path in (report, table_path(report)):
-            formats.check_writable(path, arguments.file)
+            formats.check_writable(path, source.file)
         import_module("gpuclust.study._page")  # a missing extra is better met before the work
-    preparation = reading.preparation(arguments, text=arguments.text)
-    table = reading.read_table(arguments)
-    truth, reserved = reading.read_truth(arguments, table)
-    options["scale"] = preparation.scale  # the study scales, so that its verdict knows the units
+    preparation, table = source.preparation(options.metric), source.read()
+    truth, reserved = read_truth(table, options.truth)
+    # The study scales, so that its verdict knows the units.
     prepared = replace(preparation, scale=None).fit(table, reserved)
     print_field("rows", len(table))
     print_columns(prepared)
     with progress_bar():
-        metric = prepared.metric or arguments.metric
-        result = study(prepared.X, truth, metric=metric, columns=prepared.used, **options)
+        result = study(
+            prepared.X,
+            truth,
+            **steps,
+            assign_noise=options.assign_noise,
+            scale=preparation.scale,
+            metric=prepared.metric or options.metric,
+            k=k,
+            columns=prepared.used,
+            cache=not source.no_cache,
+            random_state=options.seed,
+            device=options.machine.device,
+        )
     result.notes += table.notes
     print(f"\n{result}\n", flush=True)
     if report:
         with progress_bar():
-            result.save(report, f"Clusters in {arguments.file.name}")
+            result.save(report, f"Clusters in {source.file.name}")
     print_field("output", f"{report}, {table_path(report)}" if report else "none; -o saves it")
-    for note in result.notes:
-        print_field("note", note)
+    print_notes(result.notes)

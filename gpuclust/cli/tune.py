@@ -5,50 +5,16 @@ import json
 from pathlib import Path
 from typing import Any
 
-from gpuclust.cli import auto, estimators, reading, texts
+from gpuclust.cli.auto import SILHOUETTE_ROWS
+from gpuclust.cli.estimators import Parameters, named_metric, quantity
+from gpuclust.cli.files import read_truth
+from gpuclust.cli.options import Device, Group, flag, names, option
+from gpuclust.cli.points import PointInput
+from gpuclust.cli.summary import print_columns, print_field, print_notes, progress_bar
 
 _OWN_OPTIONS = {"dbscan": ("grid", "eps", "min_samples"), "kmeans": ("n_clusters",)}
 _PICTURES = (".png", ".svg", ".pdf")
 _PLACES = "Distances are straight lines in km: up to 500 km, within 0.03% of those along the Earth."
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Declare the arguments."""
-    reading.add_table(parser)
-    parser.add_argument(
-        "-a",
-        "--algorithm",
-        choices=("dbscan", "kmeans", "gmm"),
-        help="gmm adds the BIC; by default what the options below concern, or dbscan and kmeans",
-    )
-    parser.add_argument("--grid", action="store_true", help="score a grid of eps by min_samples")
-    parser.add_argument("--eps", type=reading.names, metavar="A,B,...", help="the grid's radii")
-    parser.add_argument(
-        "--min-samples", type=whole_numbers, metavar="A,B,...", help="several make a grid"
-    )
-    parser.add_argument(
-        "-k",
-        "--n-clusters",
-        type=whole_numbers,
-        metavar="A..B",
-        help="by default 1..15, and more if needed",
-    )
-    estimators.add_options(parser, "metric", "p", "covariance_type", "random_state")
-    parser.add_argument(
-        "--truth", metavar="COLUMN", help="known classes: never chosen by, but scored in a grid"
-    )
-    parser.add_argument(
-        "--sample-size",
-        type=int,
-        default=auto.SILHOUETTE_ROWS,
-        metavar="N",
-        help="the most rows behind a silhouette, %(default)s by default",
-    )
-    reading.add_preparation(parser)
-    texts.configure(parser)
-    estimators.add_device(parser)
-    parser.add_argument("--plot", type=Path, metavar="OUT", help="draw to .png, .svg or .pdf")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def whole_numbers(text: str) -> list[int]:
@@ -60,35 +26,73 @@ def whole_numbers(text: str) -> list[int]:
     return [number for pair in ends for number in range(pair[0], pair[-1] + 1)]
 
 
-def run(arguments: argparse.Namespace) -> None:
-    """Read, search, print and draw."""
-    from gpuclust.cli.fitting import print_columns, print_field, progress_bar
+class Options(Group):
+    """The arguments of `gpuclust tune`."""
 
-    radii = _checked_radii(arguments)
-    if arguments.plot:
-        _check_picture(arguments.plot)
-    if arguments.lat is not None and (arguments.metric or arguments.p is not None):
+    input: PointInput
+    algorithm: str | None = option(
+        "gmm adds the BIC; by default what the options below concern, or dbscan and kmeans",
+        "-a",
+        "--algorithm",
+        choices=("dbscan", "kmeans", "gmm"),
+    )
+    grid: bool = option("score a grid of eps by min_samples")
+    eps: list[str] | None = option("the grid's radii", type=names, metavar="A,B,...")
+    min_samples: list[int] | None = option(
+        "several make a grid", type=whole_numbers, metavar="A,B,..."
+    )
+    n_clusters: list[int] | None = option(
+        "by default 1..15, and more if needed",
+        "-k",
+        "--n-clusters",
+        type=whole_numbers,
+        metavar="A..B",
+    )
+    metric: str | None = Parameters.reuse("metric")
+    p: float | None = Parameters.reuse("p")
+    covariance_type: str | None = Parameters.reuse("covariance_type")
+    random_state: int | None = Parameters.reuse("random_state")
+    truth: str | None = option(
+        "known classes: never chosen by, but scored in a grid", metavar="COLUMN"
+    )
+    sample_size: int = option(
+        "the most rows behind a silhouette, %(default)s by default",
+        default=SILHOUETTE_ROWS,
+        metavar="N",
+    )
+    machine: Device
+    plot: Path | None = option("draw to .png, .svg or .pdf", metavar="OUT")
+    json: bool = option("print one JSON object")
+
+
+def run(options: Options) -> None:
+    """Read, search, print and draw."""
+    source, places = options.input, options.input.lat is not None
+    radii = _checked_radii(options)
+    if options.plot:
+        _check_picture(options.plot)
+    if places and (options.metric or options.p is not None):
         raise ValueError("--lat and --lon measure in kilometres: leave out --metric and --p.")
-    seen, fields = texts.arranged(arguments)
-    metric = estimators.named_metric(seen)
-    algorithms = _algorithms(arguments, metric)
-    preparation = reading.preparation(arguments, cartesian=arguments.lat is not None, **fields)
-    table = reading.read_table(arguments)
-    truth, reserved = reading.read_truth(arguments, table)
+    steps = source.representation(options.metric, options.random_state, options.machine.device)
+    metric = named_metric(source.metric_of_points(options.metric, options.p), options.p)
+    algorithms, radius = _algorithms(options, metric), None if radii is None else "--eps"
+    preparation = source.preparation(options.metric, radius, cartesian=places, representation=steps)
+    table = source.read()
+    truth, reserved = read_truth(table, options.truth)
     with progress_bar():
         prepared = preparation.fit(table, reserved)
         truth = None if truth is None else prepared.of_points(truth)
         results = {
-            name: _tune_dbscan(arguments, prepared.X, metric, radii, truth)
+            name: _tune_dbscan(options, prepared.X, metric, radii, truth)
             if name == "dbscan"
-            else _tune_k(arguments, prepared.X, metric)
+            else _tune_k(options, prepared.X, metric)
             for name in algorithms
         }
-    notes = table.notes + [_PLACES] * (arguments.lat is not None)
-    scale = prepared.scaling.scale if prepared.scaling else "none"
+    notes = table.notes + [_PLACES] * places
+    scale = prepared.scale
     if prepared.scaling and "dbscan" in results:
         notes.append(f"eps is a distance between scaled rows: pass it with --scale {scale}.")
-    if arguments.json:
+    if options.json:
         plain = {name: result.to_dict() for name, result in results.items()}
         print(
             json.dumps({"columns": prepared.used, "scale": scale, "notes": notes} | plain, indent=2)
@@ -97,65 +101,62 @@ def run(arguments: argparse.Namespace) -> None:
         print_field("rows", len(table))
         print_columns(prepared)
         print_field("metric", metric)
-        for note in notes:
-            print_field("note", note)
+        print_notes(notes)
         for name, result in results.items():
             print(f"\n== {name} ==\n{result}")
-    if arguments.plot:
-        _draw(arguments.plot, list(results.values()))
+    if options.plot:
+        _draw(options.plot, list(results.values()))
 
 
-def _algorithms(arguments: argparse.Namespace, metric: str) -> list[str]:
+def _algorithms(options: Options, metric: str) -> list[str]:
     given = {
-        algorithm: [name for name in names if getattr(arguments, name) not in (None, False)]
-        for algorithm, names in _OWN_OPTIONS.items()
+        algorithm: [name for name in options.given() if name in own]
+        for algorithm, own in _OWN_OPTIONS.items()
     }
-    if arguments.covariance_type and arguments.algorithm != "gmm":
+    if options.covariance_type and options.algorithm != "gmm":
         raise ValueError("--covariance-type needs -a gmm.")
-    if arguments.algorithm is None:
+    if options.algorithm is None:
         both = ["dbscan", "kmeans"] if metric in ("euclidean", "cosine") else ["dbscan"]
-        return [algorithm for algorithm, names in given.items() if names] or both
-    if foreign := given["kmeans" if arguments.algorithm == "dbscan" else "dbscan"]:
-        raise ValueError(f"{estimators.flag(foreign[0])} does not apply to {arguments.algorithm}.")
-    return [arguments.algorithm]
+        return [algorithm for algorithm, own in given.items() if own] or both
+    if foreign := given["kmeans" if options.algorithm == "dbscan" else "dbscan"]:
+        raise ValueError(f"{flag(foreign[0])} does not apply to {options.algorithm}.")
+    return [options.algorithm]
 
 
-def _checked_radii(arguments: argparse.Namespace) -> list[Any] | None:
+def _checked_radii(options: Options) -> list[Any] | None:
     from gpuclust.files.units import kilometres
 
-    if arguments.eps is None:
+    if options.eps is None:
         return None
-    if arguments.lat is not None:
-        return [kilometres(text, "--eps") for text in arguments.eps]
-    return [estimators.quantity(text) for text in arguments.eps]
+    if options.input.lat is not None:
+        return [kilometres(text, "--eps") for text in options.eps]
+    return [quantity(text) for text in options.eps]
 
 
-def _tune_dbscan(
-    arguments: argparse.Namespace, X: Any, metric: str, radii: list[Any] | None, truth: Any
-) -> Any:
+def _tune_dbscan(options: Options, X: Any, metric: str, radii: list[Any] | None, truth: Any) -> Any:
     from gpuclust.tuning import dbscan_grid, suggest_eps
 
-    counts = arguments.min_samples
-    options = {"metric": metric, "p": arguments.p, "device": arguments.device}
-    if arguments.grid or radii or (counts is not None and len(counts) != 1):
-        size = arguments.sample_size
-        return dbscan_grid(X, radii, counts, truth=truth, sample_size=size, **options)
-    return suggest_eps(X, counts and counts[0], **options)
+    counts = options.min_samples
+    shared = {"metric": metric, "p": options.p, "device": options.machine.device}
+    if options.grid or radii or (counts is not None and len(counts) != 1):
+        size = options.sample_size
+        return dbscan_grid(X, radii, counts, truth=truth, sample_size=size, **shared)
+    return suggest_eps(X, counts and counts[0], **shared)
 
 
-def _tune_k(arguments: argparse.Namespace, X: Any, metric: str) -> Any:
+def _tune_k(options: Options, X: Any, metric: str) -> Any:
     from gpuclust.tuning import choose_k
 
-    is_mixture = arguments.algorithm == "gmm"
+    is_mixture = options.algorithm == "gmm"
     return choose_k(
         X,
-        arguments.n_clusters,
-        metric=(arguments.metric or "euclidean") if is_mixture else metric,
+        options.n_clusters,
+        metric=(options.metric or "euclidean") if is_mixture else metric,
         bic=is_mixture,
-        covariance_type=arguments.covariance_type or "full",
-        random_state=arguments.random_state or 0,
-        sample_size=arguments.sample_size,
-        device=arguments.device,
+        covariance_type=options.covariance_type or "full",
+        random_state=options.random_state or 0,
+        sample_size=options.sample_size,
+        device=options.machine.device,
     )
 
 

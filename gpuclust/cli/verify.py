@@ -1,39 +1,38 @@
 """Check every algorithm on a device against the plain NumPy reference."""
 
-import argparse
 import platform
 from concurrent.futures import BrokenExecutor
 from importlib.metadata import version
 
 from gpuclust import __version__
+from gpuclust.cli.options import Group, option
 
 _MOST_JOBS = 4
 """Each process holds a CUDA context of its own."""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Declare the arguments."""
-    parser.add_argument("algorithms", nargs="*", metavar="ALGORITHM", help="default: all")
-    parser.add_argument("--device", default="cuda", help="cuda (the default), cuda:N or cpu")
-    parser.add_argument(
-        "--jobs", type=int, help=f"processes (default: one for each core, up to {_MOST_JOBS})"
-    )
+class Options(Group):
+    """The arguments of `gpuclust verify`."""
+
+    algorithms: list[str] = option("default: all", "algorithms", nargs="*", metavar="ALGORITHM")
+    device: str = option("cuda (the default), cuda:N or cpu", default="cuda")
+    jobs: int | None = option(f"processes (default: one for each core, up to {_MOST_JOBS})")
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(options: Options) -> None:
     """Print the machine, then a line for each algorithm. Raise if a case fails."""
     from joblib import cpu_count
 
     from gpuclust.verify.cases import CASES
     from gpuclust.verify.comparison import check_algorithms
 
-    algorithms = arguments.algorithms or list(CASES)
+    algorithms = options.algorithms or list(CASES)
     if unknown := [name for name in algorithms if name not in CASES]:
         raise ValueError(f"There is no algorithm {unknown[0]!r}. Choose from {', '.join(CASES)}.")
-    jobs = min(cpu_count(), _MOST_JOBS) if arguments.jobs is None else arguments.jobs
+    jobs = min(cpu_count(), _MOST_JOBS) if options.jobs is None else options.jobs
     if jobs < 1:
         raise ValueError(f"--jobs must be at least 1, got {jobs}.")
-    device = _print_machine(arguments.device)
+    device = _print_machine(options.device)
     failed, verdicts = 0, check_algorithms(algorithms, device, min(jobs, len(algorithms)))
     try:
         for algorithm, (faults, seconds) in zip(algorithms, verdicts, strict=True):

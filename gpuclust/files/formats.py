@@ -46,20 +46,20 @@ def names_a_table(name: str) -> bool:
     return any(name.lower().endswith(endings) for endings in _READERS)
 
 
-def check_output(path: Path, source: Path) -> None:
+def check_output(path: Path, *sources: Path) -> None:
     """Refuse, before any work is done, a path that `write_labels` could not or should not use."""
     _check_ending(path)
-    check_writable(path, source)
+    check_writable(path, *sources)
 
 
-def check_writable(path: Path, source: Path) -> None:
-    """Refuse a path at which no file can be made, or that is the input `source`."""
+def check_writable(path: Path, *sources: Path) -> None:
+    """Refuse a path at which no file can be made, or that is one of the inputs."""
     folder = path.resolve().parent
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write {path}: the folder {folder} is missing or read-only.")
     if path.exists() and not path.is_file():
         raise InputError(f"Cannot write {path}: it is not a regular file.")
-    if path.exists() and source.exists() and path.samefile(source):
+    if path.exists() and any(each.exists() and path.samefile(each) for each in sources):
         raise InputError(f"{path} is the input. Choose another name for the output.")
 
 

@@ -38,6 +38,11 @@ class Prepared(NamedTuple):
         return values if self.points is None else values[self.points.kept]
 
     @property
+    def scale(self) -> str:
+        """The value of --scale that gives these points again."""
+        return self.scaling.scale if self.scaling else "none"
+
+    @property
     def metric(self) -> str | None:
         """The metric that the points need, or None if any will do."""
         preparation = self.preparation
@@ -63,7 +68,8 @@ class Preparation:
     time : str, default=None
         A column of times, which becomes the last coordinate: microseconds since 1970, unscaled.
     time_format : str, default=None
-        A strptime format, "unix" for seconds since 1970, or "number" for values taken as they are.
+        A strptime format, "number" for values taken as they are, or "unix" for a count since 1970
+        whose size tells its unit. "unix-s", "unix-ms", "unix-us" and "unix-ns" state the unit.
     shift, divisor : tuple of float, default=None
         What `scale` subtracts and divides by. `fit` sets them.
     text : str, default=None

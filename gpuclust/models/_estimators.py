@@ -240,10 +240,11 @@ def restore_estimator(record: dict[str, Any], device: str) -> Any:
 
 
 def check_predicts(estimator: Any) -> None:
-    """Refuse an estimator, fitted or not, that cannot label new rows."""
+    """Refuse an estimator, or a class of estimators, that cannot label new rows."""
     if not hasattr(estimator, "predict"):
-        instead = _INSTEAD.get(type(estimator), "dbscan or hdbscan, on one distance")
+        cls = estimator if isinstance(estimator, type) else type(estimator)
+        instead = _INSTEAD.get(cls, "dbscan or hdbscan, on one distance")
         raise InputError(
-            f"{type(estimator).__name__} cannot label new rows: its clusters are defined only on "
+            f"{cls.__name__} cannot label new rows: its clusters are defined only on "
             f"the rows that it was fitted to. Cluster old and new rows together, or use {instead}."
         )

@@ -6,12 +6,11 @@
 A view is one representation of the rows, and a run is one method on one view. `_study` builds the
 views and scores the runs, which `_results` holds. `_units` scales the columns. `_methods` tunes
 DBSCAN, HDBSCAN and k-means, and is never given the truth. `_verdict` puts the outcome into words.
-`_report` writes the page that `_page` assembles from `_profiles` of the clusters and `_figures`,
-which needs the extra `study`.
+`_page` assembles the report from `_profiles` of the clusters and `_figures`, and needs the extra
+`study`. Those three only read a finished study, so they import its classes for annotations alone.
 """
 
-from gpuclust.study._report import Study
-from gpuclust.study._results import Run, View
+from gpuclust.study._results import Run, Study, View
 from gpuclust.study._study import study
 
 __all__ = ["Run", "Study", "View", "study"]

@@ -1,7 +1,9 @@
 """The pictures of a report."""
 
+from __future__ import annotations
+
 import io
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,15 +12,17 @@ from scipy import sparse
 
 from gpuclust import plot
 from gpuclust.reduction import Reduction
-from gpuclust.study._results import Findings, Run, View
 from gpuclust.tuning import EpsSuggestion, KChoice
 from gpuclust.tuning._silhouettes import sample_rows
+
+if TYPE_CHECKING:
+    from gpuclust.study._results import Run, Study, View
 
 _MAPPED_ROWS = 3000
 _PANEL_INCHES, _DOTS_PER_INCH = (6.2, 4.2), 110
 
 
-class Layout(NamedTuple):
+class Projection(NamedTuple):
     """Positions in the plane for some `rows` of the input, and the caption of their map."""
 
     places: np.ndarray
@@ -27,11 +31,11 @@ class Layout(NamedTuple):
     caption: str
 
 
-def lay_out(study: Findings, view: View) -> Layout:
+def project(study: Study, view: View) -> Projection:
     """Return the rows as they are if they have one or two columns, and else t-SNE of a sample."""
     X, rows = view.points.X, np.flatnonzero(view.points.kept)
     if X.shape[1] <= 2 and not sparse.issparse(X):
-        return Layout(X, rows, view.metric, "All rows, at their own coordinates.")
+        return Projection(X, rows, view.metric, "All rows, at their own coordinates.")
     sample = sample_rows(len(rows), _MAPPED_ROWS)
     options: dict[str, Any] = {"random_state": study.random_state, "device": study.device}
     places = Reduction("tsne", metric=view.metric, **options).fit_transform(X[sample])
@@ -39,18 +43,18 @@ def lay_out(study: Findings, view: View) -> Layout:
         f"t-SNE of {len(sample):,} of the {len(rows):,} rows; the legends count these. It keeps "
         "neighbours together, but not sizes or the distances between groups."
     )
-    return Layout(places, rows[sample], "euclidean", caption)
+    return Projection(places, rows[sample], "euclidean", caption)
 
 
-def maps(study: Findings, layout: Layout, runs: list[Run]) -> bytes:
+def maps(study: Study, projection: Projection, runs: list[Run]) -> bytes:
     """Draw the rows by the clusters of each run, and by class."""
     panels = [(f"{run.method} on {run.representation}", run.labels) for run in runs]
     panels += [] if study.truth is None else [("Known classes", study.truth)]
     figure, axes = _panels(len(panels))
     for ax, (title, labels) in zip(axes, panels, strict=True):
-        plot.scatter(layout.places, labels[layout.rows], metric=layout.metric, ax=ax)
+        plot.scatter(projection.places, labels[projection.rows], metric=projection.metric, ax=ax)
         ax.set_title(title, loc="left", parse_math=False)
-        if layout.metric != "haversine":
+        if projection.metric != "haversine":
             ax.set_axis_off()
     return _png(figure)
 

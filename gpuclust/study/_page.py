@@ -1,15 +1,20 @@
 """The report as one HTML page. All text passes through `_tag`, which escapes it."""
 
+from __future__ import annotations
+
 import base64
 import math
 from collections.abc import Iterable
 from html import escape
+from typing import TYPE_CHECKING
 
 from gpuclust import __version__, progress
 from gpuclust.inputs.extras import import_extra
 from gpuclust.study._profiles import MOST_CLUSTERS, Profiler
-from gpuclust.study._results import Findings, Run, View
 from gpuclust.tuning import EpsSuggestion
+
+if TYPE_CHECKING:
+    from gpuclust.study._results import Run, Study, View
 
 import_extra("matplotlib", "study", "A study's report")
 import_extra("openTSNE", "study", "A study's report")
@@ -46,10 +51,10 @@ class _Html(str):
     """Markup that is not to be escaped again."""
 
 
-def page(study: Findings, title: str) -> str:
+def page(study: Study, title: str) -> str:
     """Return the whole document."""
-    layouts = [
-        _figures.lay_out(study, study.views[i])
+    projections = [
+        _figures.project(study, study.views[i])
         for i, _ in progress.slices("drawing maps", len(study.views), 1)
     ]
     body = [_tag("h1", title), _tag("div", *(_tag("p", p) for p in study.verdict), css="verdict")]
@@ -57,13 +62,13 @@ def page(study: Findings, title: str) -> str:
     body += [_tag("p", _READING + _READING_TRUTH * (study.truth is not None), css="aside")]
     body += [_tag("ul", *(_tag("li", note) for note in study.notes), css="aside")]
     profiler, sections = Profiler(study), []
-    for view, layout in zip(study.views, layouts, strict=True):
+    for view, projection in zip(study.views, projections, strict=True):
         for run in filter(study.is_best, view.runs):
-            picture = _figures.maps(study, layout, [run])
+            picture = _figures.maps(study, projection, [run])
             body += [_tag("h2", f"Best: {run.method} on {view.name}")]
-            body.append(_figure(picture, "Map of a best run", layout.caption))
+            body.append(_figure(picture, "Map of a best run", projection.caption))
             body.append(_clusters(study, profiler, view, run))
-        sections += _section(study, profiler, view, layout)
+        sections += _section(study, profiler, view, projection)
     made_by = _tag("p", f"Made by gpuclust {__version__}, seed {study.random_state}.", css="aside")
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n'
@@ -74,14 +79,14 @@ def page(study: Findings, title: str) -> str:
     )
 
 
-def _scores(study: Findings) -> _Html:
+def _scores(study: Study) -> _Html:
     headings, *cells = study.cells()
     kinds = ["best" if study.is_best(r) else "degenerate" * r.is_degenerate for r in study.runs]
     return _table(headings, zip(cells, kinds, strict=True), "scores")
 
 
 def _section(
-    study: Findings, profiler: Profiler, view: View, layout: _figures.Layout
+    study: Study, profiler: Profiler, view: View, projection: _figures.Projection
 ) -> list[_Html]:
     n, width = view.points.X.shape
     facts = f"{n:,} rows in {width:,} dimensions, under the {view.metric} metric."
@@ -98,7 +103,9 @@ def _section(
         _tag("p", facts),
         _figure(_figures.tuning(view), "k-distance and elbow plots", curves),
         *(_tag("p", _tag("b", f"{method}: "), doubt) for method, doubt in doubts if doubt),
-        _figure(_figures.maps(study, layout, view.runs), "Maps of the rows", layout.caption),
+        _figure(
+            _figures.maps(study, projection, view.runs), "Maps of the rows", projection.caption
+        ),
         *(
             _tag(
                 "details",
@@ -111,7 +118,7 @@ def _section(
     ]
 
 
-def _clusters(study: Findings, profiler: Profiler, view: View, run: Run) -> _Html:
+def _clusters(study: Study, profiler: Profiler, view: View, run: Run) -> _Html:
     classes = slice(0 if study.truth is None else 1)
     traits = "Stands out by" if study.texts is None else "Top terms"
     headings = ["Cluster", "Rows", *["Commonest class"][classes], traits, "Typical rows"]

@@ -1,6 +1,8 @@
 """What each cluster is about: its terms or columns, its commonest class, and typical rows."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -8,9 +10,11 @@ from scipy import sparse
 from gpuclust.estimators._distances import nearest_neighbors
 from gpuclust.files.preparation import in_space
 from gpuclust.inputs.parameters import InputError
-from gpuclust.study._results import Findings, Run, View
 from gpuclust.text import TfidfEmbedder
 from gpuclust.text._tokens import lacks_spaces
+
+if TYPE_CHECKING:
+    from gpuclust.study._results import Run, Study, View
 
 MOST_CLUSTERS = 30
 _TERMS, _COLUMNS, _EXAMPLES, _LONGEST_EXAMPLE = 8, 4, 3, 200
@@ -29,7 +33,7 @@ class Profile(NamedTuple):
 class Profiler:
     """Describes the clusters of any run of one study by the same terms or columns."""
 
-    def __init__(self, study: Findings) -> None:
+    def __init__(self, study: Study) -> None:
         self._study = study
         self._features, self._names = _features(study)
         self._mean = _mean(self._features)
@@ -77,7 +81,7 @@ class Profiler:
         return f"{classes[counts.argmax()]} ({counts.max() / len(rows):.0%})"
 
 
-def _features(study: Findings) -> tuple[Any, list[str]]:
+def _features(study: Study) -> tuple[Any, list[str]]:
     if study.texts is not None:
         try:
             tfidf = TfidfEmbedder().fit(study.texts)

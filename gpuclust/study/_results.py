@@ -5,10 +5,12 @@ import io
 import math
 import textwrap
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust.files.atomic import atomically
 from gpuclust.text import Points
 from gpuclust.tuning import EpsSuggestion, KChoice
 
@@ -69,8 +71,8 @@ class View:
 
 
 @dataclass(eq=False, repr=False)
-class Findings:
-    """The runs of a study and the verdict on them: all that the report is made from."""
+class Study:
+    """The result of `study`. Printing it gives the verdict and the table."""
 
     views: list[View]
     best: list[Run]
@@ -113,6 +115,17 @@ class Findings:
         writer.writerows([None if _is_nan(v) else v for v in row.values()] for row in rows)
         return text.getvalue()
 
+    def to_html(self, title: str = "Clustering study") -> str:
+        """Return the report: one page, without scripts, that loads nothing from elsewhere."""
+        from gpuclust.study._page import page  # needs the extra `study`
+
+        return page(self, title)
+
+    def save(self, path: str | Path, title: str = "Clustering study") -> None:
+        """Write the report to `path`, and the table beside it under `table_path(path)`."""
+        _write(table_path(path), self.to_csv())
+        _write(Path(path), self.to_html(title))
+
     def __repr__(self) -> str:
         cells = self.cells()
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
@@ -124,6 +137,16 @@ class Findings:
         return "\n\n".join([*(textwrap.fill(text, 96) for text in self.verdict), table])
 
 
+def table_path(report: str | Path) -> Path:
+    """Return NAME.scores.csv for NAME.html, since NAME.csv may well be the input."""
+    return Path(report).with_suffix(".scores.csv")
+
+
+def _write(path: Path, text: str) -> None:
+    with atomically(path) as draft:
+        draft.write_bytes(text.encode(errors="replace"))
+
+
 def _is_nan(value: Any) -> bool:
     return isinstance(value, float) and math.isnan(value)
 
@@ -131,5 +154,5 @@ def _is_nan(value: Any) -> bool:
 def _shown(name: str, value: Any) -> str:
     if not isinstance(value, float):
         return str(value)
-    layout = {"noise_share": ".1%", "seconds": ".1f"}.get(name, "z.3f")
-    return "-" if _is_nan(value) else format(value, layout)
+    style = {"noise_share": ".1%", "seconds": ".1f"}.get(name, "z.3f")
+    return "-" if _is_nan(value) else format(value, style)

@@ -14,8 +14,7 @@ from gpuclust.inputs.parameters import InputError, check_choice, check_flag, che
 from gpuclust.metrics._labels import named_labels
 from gpuclust.reduction import METHODS, host_rows
 from gpuclust.study import _methods, _units, _verdict
-from gpuclust.study._report import Study
-from gpuclust.study._results import Run, View
+from gpuclust.study._results import Run, Study, View
 from gpuclust.text._cache import Cache
 from gpuclust.text._embedder import read_texts
 from gpuclust.tuning._silhouettes import silhouettes

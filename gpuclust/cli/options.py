@@ -1,0 +1,93 @@
+"""Groups of options: frozen dataclasses whose fields are also their declarations for argparse."""
+
+import argparse
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Self, dataclass_transform, get_args
+
+Section = tuple[str, str | None]
+"""The title and the description of a part of the help."""
+
+
+def option(help: str | None, *flags: str, section: Section | None = None, **settings: Any) -> Any:
+    """Declare a field of a `Group`. `flags` and `settings` are as in argparse's `add_argument`.
+
+    By default the flag is the field's name, and the field's annotation converts the value.
+    """
+    return field(
+        metadata={"flags": flags, "section": section, "settings": settings | {"help": help}}
+    )
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(option,))
+class Group:
+    """Each subclass is a frozen dataclass, in which a field is an `option` or another group."""
+
+    __dataclass_fields__: Any
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
+
+    @classmethod
+    def arguments(cls) -> Iterator[tuple[Section | None, tuple[str, ...], dict[str, Any]]]:
+        """Yield the section, the flags and argparse's settings of each option, nested ones too."""
+        for each in fields(cls):
+            kind: Any = (*get_args(each.type), each.type)[0]
+            if not each.metadata:
+                yield from kind.arguments()
+                continue
+            settings = each.metadata["settings"]
+            if not {"type", "action"} & settings.keys():
+                settings = settings | ({"action": "store_true"} if kind is bool else {"type": kind})
+            yield each.metadata["section"], each.metadata["flags"] or (flag(each.name),), settings
+
+    @classmethod
+    def declare(cls, parser: argparse.ArgumentParser) -> None:
+        """Add the options to `parser`."""
+        sections: dict[Section | None, Any] = {None: parser}
+        for section, flags, settings in cls.arguments():
+            if section and section not in sections:
+                sections[section] = parser.add_argument_group(*section)
+            sections[section].add_argument(*flags, **settings)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Return the group for the `values` that argparse found."""
+        return cls(*(values[f.name] if f.metadata else f.type.parse(values) for f in fields(cls)))  # type: ignore[union-attr]
+
+    @classmethod
+    def reuse(cls, name: str) -> Any:
+        """Declare one of this group's options in another group, outside any section."""
+        declared = cls.__dataclass_fields__[name].metadata
+        return field(metadata=declared | {"section": None})
+
+    def given(self) -> Iterator[str]:
+        """Yield the names of the options that differ from their defaults, nested ones too."""
+        for each in fields(self):
+            value = getattr(self, each.name)
+            if not each.metadata:
+                yield from value.given()
+            elif value != each.metadata["settings"].get(
+                "default", False if each.type is bool else None
+            ):
+                yield each.name
+
+
+class Device(Group):
+    """Where the work runs. `main` applies the budget."""
+
+    device: str = option("auto (the default), cpu, cuda, cuda:N or reference", default="auto")
+    memory_budget: str | None = option(
+        "the most memory to use on the device, such as 8GB; larger data streams in blocks",
+        metavar="SIZE",
+    )
+
+
+def flag(name: str) -> str:
+    """Return the flag of a field or parameter."""
+    return "--" + name.replace("_", "-")
+
+
+def names(text: str) -> list[str]:
+    """Split a list at its commas."""
+    return [name.strip() for name in text.split(",")]

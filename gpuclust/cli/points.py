@@ -1,0 +1,136 @@
+"""The options that turn a table into points: columns and their scale, places, texts, reduction."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from gpuclust.cli.files import Input
+from gpuclust.cli.options import option
+
+if TYPE_CHECKING:
+    from gpuclust.files.preparation import Preparation, Prepared
+    from gpuclust.text import Representation
+
+TEXTS = ("texts and reduction", None)
+EMBEDDERS = (
+    "tfidf (the default); word2vec, trained on the texts; word2vec-google-news-300, "
+    "glove-wiki-gigaword-100 or vectors:FILE; minilm or sentence:MODEL; openai or openai:MODEL, "
+    "which send the texts to OpenAI"
+)
+REDUCTIONS = ("pca", "umap", "tsne")
+_COORDINATES = ("coordinates", None)
+
+
+class PointInput(Input):
+    """FILE, and how its rows become points. Only a study takes lists for --embed and --reduce."""
+
+    scale: str | None = option(
+        "bring the columns to one scale; standard if no kind is named. The default is auto, "
+        "which standardises columns in unlike units, but none with --columns or a radius",
+        section=_COORDINATES,
+        nargs="?",
+        const="standard",
+        choices=("auto", "none", "standard", "minmax", "robust"),
+    )
+    lat: str | None = option("latitudes in degrees", section=_COORDINATES, metavar="COLUMN")
+    lon: str | None = option("longitudes in degrees", section=_COORDINATES, metavar="COLUMN")
+    text: str | None = option("the texts that become the points", section=TEXTS, metavar="COLUMN")
+    embed: str | list[str] | None = option(EMBEDDERS, section=TEXTS, metavar="NAME")
+    no_cache: bool = option("neither read nor store embeddings on disk", section=TEXTS)
+    center: bool = option("subtract the mean embedding", section=TEXTS)
+    remove_components: int = option(
+        "centre, and remove the top N principal components", section=TEXTS, default=0, metavar="N"
+    )
+    reduce: str | list[str] | None = option(
+        "reduce before clustering", section=TEXTS, choices=REDUCTIONS
+    )
+    components: int | None = option(
+        "the columns after --reduce: 10, 5 and 2", section=TEXTS, metavar="N"
+    )
+
+    @cached_property
+    def text_column(self) -> str | None:
+        """The column of texts, if the points are made from one."""
+        return self.column_of_texts(self.text)
+
+    @property
+    def has_places(self) -> bool:
+        """Whether --lat or --lon is given."""
+        return self.lat is not None or self.lon is not None
+
+    def steps(self) -> dict[str, Any]:
+        """Return the parameters with which a representation or a study embeds and reduces."""
+        if self.embed and self.text_column is None:
+            raise ValueError("--embed needs --text, which names the column of texts.")
+        return {
+            "embed": None if self.text_column is None else self.embed or "tfidf",
+            "center": self.center,
+            "remove_components": self.remove_components,
+            "reduce": self.reduce,
+            "n_components": self.components,
+        }
+
+    def representation(
+        self, metric: str | None, seed: int | None, device: str
+    ) -> "Representation | None":
+        """Return the steps that embed and reduce, if any. UMAP and t-SNE take over --metric."""
+        if not any((steps := self.steps()).values()):
+            return None
+        from gpuclust.text import Representation
+
+        metric = metric if self.reduce in ("umap", "tsne") else None
+        return Representation(
+            **steps, metric=metric, cache=not self.no_cache, random_state=seed or 0, device=device
+        )
+
+    def metric_of_points(
+        self, metric: str | None, p: float | None, cosine: bool = True
+    ) -> str | None:
+        """Return --metric as it applies to the points. With `cosine`, texts default to that."""
+        if self.reduce in ("umap", "tsne"):
+            return None
+        is_open = metric is None and p is None
+        return "cosine" if cosine and is_open and self.text_column is not None else metric
+
+    def preparation(
+        self, metric: str | None, radius: str | None = None, **more: Any
+    ) -> "Preparation":
+        """Return the preparation that these options ask for, with `more` of its fields.
+
+        `radius` is the flag of a distance that the user gave. That, like --columns, refers to the
+        columns as they are, so they are then scaled only on request.
+        """
+        from gpuclust.files.preparation import Preparation
+
+        scale = None if self.scale == "none" else self.scale
+        if self.scale is None and self._units_matter(metric) and not self._raw_because(radius):
+            scale = "auto"
+        columns = None if self.columns is None else tuple(self.columns)
+        return Preparation(columns, scale, self.lat, self.lon, text=self.text_column, **more)
+
+    def notes_on_units(
+        self, prepared: "Prepared", metric: str | None, radius: str | None
+    ) -> list[str]:
+        """Return a note if columns in unlike units stayed raw, though --scale did not say so."""
+        from gpuclust.files.column_units import in_unlike_units
+
+        cause = self._raw_because(radius)
+        if self.scale or not cause or not self._units_matter(metric):
+            return []
+        X, names = prepared.X, prepared.used
+        if prepared.preparation.time:
+            X, names = X[:, :-1], names[:-1]
+        if prepared.points is not None or not in_unlike_units(X, names):
+            return []
+        return [
+            f"The columns seem to be in unlike units, but stay raw because of {cause}. "
+            "--scale auto standardises them."
+        ]
+
+    def _units_matter(self, metric: str | None) -> bool:
+        from gpuclust.files.scaling import METRICS_WITH_UNITS
+
+        plain_columns = not self.has_places and self.text_column is None
+        return plain_columns and (metric or "euclidean") in METRICS_WITH_UNITS
+
+    def _raw_because(self, radius: str | None) -> str | None:
+        return radius or (None if self.columns is None else "--columns")

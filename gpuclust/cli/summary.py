@@ -1,0 +1,108 @@
+"""The progress bar, and the lines "name: value" with which commands sum up their results."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from gpuclust import progress
+
+if TYPE_CHECKING:
+    from numpy import ndarray
+
+    from gpuclust.files.preparation import Prepared
+
+_MOST_SIZES = 10
+
+
+@contextmanager
+def progress_bar() -> Iterator[None]:
+    """Show the library's progress, but only on a terminal."""
+    from tqdm import tqdm
+
+    style = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    with tqdm(desc="starting", total=1, bar_format=style, leave=False, disable=None) as bar:
+
+        def show(stage: str, done: int, total: int) -> None:
+            if stage != bar.desc or done < bar.n:
+                bar.set_description_str(stage, refresh=False)
+                bar.reset(total)
+            bar.total = total
+            bar.update(done - bar.n)
+
+        with progress.reporting(None if bar.disable else show):
+            yield
+
+
+def fit_with_progress(estimator: Any, X: Any) -> tuple["ndarray", float]:
+    """Return the labels and the seconds taken."""
+    with progress_bar():
+        start = time.perf_counter()
+        return estimator.fit_predict(X), time.perf_counter() - start
+
+
+def print_field(name: str, value: object) -> None:
+    """Print one line of a summary."""
+    print(f"{name + ':':<11}{value}", flush=True)
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    """Print a line for each note."""
+    for note in notes:
+        print_field("note", note)
+
+
+def print_columns(prepared: "Prepared") -> None:
+    """Print the columns that are used, why the others are not, and how they were scaled."""
+    from gpuclust.files.columns import listing
+
+    print_field("columns", listing(prepared.used))
+    if prepared.left_out:
+        print_field("not used", listing([f"{name} ({why})" for name, why in prepared.left_out]))
+    if (scaling := prepared.scaling) is not None and scaling.scale == "auto":
+        print_field("scale", f"{scaling.description}; --scale none keeps them raw")
+    elif prepared.preparation.scale:
+        print_field("scale", prepared.preparation.scale)
+
+
+def print_representation(prepared: "Prepared") -> None:
+    """Print the steps that embedded and reduced, and how much the embeddings point one way."""
+    if (steps := prepared.preparation.representation) is None:
+        return
+    from gpuclust.text import anisotropy
+
+    removed = steps.remove_components and f"{steps.remove_components} component(s) removed"
+    names: list[Any] = [steps.embed, steps.remover_ and "centred", removed, steps.reduce]
+    shape = f"{prepared.X.shape[0]} x {prepared.X.shape[1]}"
+    print_field("points", f"{shape} ({', '.join(filter(None, names))})")
+    if steps.suited_metric == "cosine":
+        print_field("cosine", f"{anisotropy(prepared.X):.3f} on average (anisotropy)")
+
+
+def print_clusters(labels: Any) -> None:
+    """Print the clusters, their sizes from the largest down, and noise. Dask's labels serve too."""
+    import numpy as np
+
+    noise, *counts = np.asarray(np.bincount(np.maximum(labels, -1) + 1)).tolist()
+    sizes = sorted(filter(None, counts), reverse=True)
+    shown = [str(size) for size in sizes[:_MOST_SIZES]]
+    if len(sizes) > _MOST_SIZES:
+        shown[-1] = f"... {sizes[-1]}"
+    print_field("clusters", len(sizes))
+    print_field("sizes", ", ".join(shown) or "none")
+    print_field("noise", f"{noise} ({noise / len(labels):.1%})")
+
+
+def print_fit(estimator: Any, labels: Any, seconds: float) -> None:
+    """Print the clusters, the device and the time."""
+    print_clusters(labels)
+    print_field("device", estimator.device_)
+    print_field("time", f"{seconds:.2f} s")
+
+
+def print_agreement(truth: "ndarray", labels: "ndarray") -> None:
+    """Print how well the clusters match known classes. Noise counts as one cluster."""
+    from gpuclust.metrics import adjusted_rand_score, v_measure_score
+
+    rand, v_measure = adjusted_rand_score(truth, labels), v_measure_score(truth, labels)
+    print_field("scores", f"adjusted Rand {rand:.3f}, V-measure {v_measure:.3f}")
