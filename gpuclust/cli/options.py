@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, Self, dataclass_transform, get_args
+from typing import Any, ClassVar, Self, dataclass_transform, get_args
 
 Section = tuple[str, str | None]
 """The title and the description of a part of the help."""
@@ -19,14 +19,14 @@ def option(help: str | None, *flags: str, section: Section | None = None, **sett
     )
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(option,))
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(option,))
 class Group:
     """Each subclass is a frozen dataclass, in which a field is an `option` or another group."""
 
-    __dataclass_fields__: Any
+    __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
-        dataclass(frozen=True)(cls)
+        dataclass(frozen=True, kw_only=True)(cls)
 
     @classmethod
     def arguments(cls) -> Iterator[tuple[Section | None, tuple[str, ...], dict[str, Any]]]:
@@ -53,7 +53,8 @@ class Group:
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Return the group for the `values` that argparse found."""
-        return cls(*(values[f.name] if f.metadata else f.type.parse(values) for f in fields(cls)))  # type: ignore[union-attr]
+        declared = cls.__dataclass_fields__.items()
+        return cls(**{n: values[n] if f.metadata else f.type.parse(values) for n, f in declared})
 
     @classmethod
     def reuse(cls, name: str) -> Any:
@@ -65,11 +66,12 @@ class Group:
         """Yield the names of the options that differ from their defaults, nested ones too."""
         for each in fields(self):
             value = getattr(self, each.name)
-            if not each.metadata:
+            default = (
+                False if each.type is bool else each.metadata.get("settings", {}).get("default")
+            )
+            if isinstance(value, Group):
                 yield from value.given()
-            elif value != each.metadata["settings"].get(
-                "default", False if each.type is bool else None
-            ):
+            elif value != default:
                 yield each.name
 
 

@@ -137,11 +137,11 @@ def _tune_dbscan(options: Options, X: Any, metric: str, radii: list[Any] | None,
     from gpuclust.tuning import dbscan_grid, suggest_eps
 
     counts = options.min_samples
-    shared = {"metric": metric, "p": options.p, "device": options.machine.device}
+    shared: dict[str, Any] = {"metric": metric, "p": options.p, "device": options.machine.device}
     if options.grid or radii or (counts is not None and len(counts) != 1):
         size = options.sample_size
         return dbscan_grid(X, radii, counts, truth=truth, sample_size=size, **shared)
-    return suggest_eps(X, counts and counts[0], **shared)
+    return suggest_eps(X, counts[0] if counts else None, **shared)
 
 
 def _tune_k(options: Options, X: Any, metric: str) -> Any:
