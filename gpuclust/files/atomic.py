@@ -1,4 +1,4 @@
-"""Replaces a file or folder whole, or not at all, and shows it to no new readers."""
+"""Replaces a file or folder atomically, with permissions no wider than those of its sources."""
 
 import os
 import stat
@@ -50,7 +50,7 @@ def atomically(path: Path, mode: int = 0o777) -> Iterator[Path]:
 
 
 def _set_permissions(draft: Path, target: Path, most: int) -> None:
-    """Start from those of the replaced file, and shut out whoever cannot read it or a source."""
+    """Copy the replaced file's permissions, but deny whoever cannot read it or a source."""
     replaced = [target.stat()] if target.exists() else []
     if replaced and os.name == "posix":
         with suppress(OSError):  # only members may give a file to a group

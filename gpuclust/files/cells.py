@@ -14,7 +14,7 @@ from gpuclust.files import database, notation, times, writers
 from gpuclust.files.columns import (
     label_position,
     listing,
-    positions,
+    position,
     reasons_to_leave_out,
     unused_name,
 )
@@ -33,6 +33,10 @@ class CellTable:
     The cells are in the table `cells` of `connection`, in columns c0, c1..., of any type. With
     `header`, its first row is no data.
     """
+
+    # What a format may know about its numbers: see `notation.Notation`.
+    _delimiter: str | None = None
+    _has_floats = False
 
     def __init__(
         self,
@@ -72,14 +76,10 @@ class CellTable:
         if columns is None:
             wanted: Sequence[int] = range(len(self.names))
             reasons = {i: self._why_no_numbers(i) for i in wanted}
-            if reserved:
-                reasons |= zip(
-                    positions([*reserved], self.names, "In the table"),
-                    reserved.values(),
-                    strict=True,
-                )
+            for name, reason in (reserved or {}).items():
+                reasons[position(name, self.names)] = reason
         else:
-            wanted = positions(columns, self.names)
+            wanted = [position(name, self.names, "--columns") for name in columns]
         found = self._numbers([i for i in wanted if not reasons.get(i)])
         if columns is None:
             reasons |= reasons_to_leave_out(self.names, found)
@@ -117,11 +117,11 @@ class CellTable:
         return Labels(values, self.names[i])
 
     def texts(self, column: str) -> np.ndarray:
-        (i,) = positions([column], self.names, "In the table")
+        i = position(column, self.names)
         return self._fetch(f"SELECT coalesce({self._text(i)}, '') FROM cells")[0][self._rows]
 
     def times(self, column: str, spelling: str | None = None) -> np.ndarray:
-        (i,) = positions([column], self.names, "--time")
+        i = position(column, self.names, "--time")
         if spelling in times.EPOCHS:
             counts = self._numbers([i])[i]
             if (abs(counts) > 2**53).any() and (abs(counts) < 2**63).all():
@@ -203,11 +203,9 @@ class CellTable:
 
     @cached_property
     def _notation(self) -> notation.Notation:
-        return self._read_notation()
-
-    def _read_notation(self, **hints: Any) -> notation.Notation:
         texts = [i for i, kind in enumerate(self._types) if kind == "VARCHAR"]
-        return notation.Notation(self._connection, texts, int(self._header), self._decimal, **hints)
+        hints = self._decimal, self._delimiter, self._has_floats
+        return notation.Notation(self._connection, texts, int(self._header), *hints)
 
     def _text(self, i: int) -> str:
         return f"(c{i} ->> '$')" if self._types[i] == "JSON" else f"c{i}::VARCHAR"
@@ -256,7 +254,7 @@ class CellTable:
         return self._fetch(query)[0].reshape(len(lengths), -1)
 
     def _why_no_numbers(self, i: int) -> str | None:
-        """Judge a column by the first of its cells that hold a value, unlike "-" or "n/a"."""
+        """Return "text" or "empty" unless a sample, apart from "-" or "n/a", is mostly numbers."""
         if self._holds_vectors(i):
             return None
         text = self._text(i)

@@ -84,7 +84,7 @@ def _finite_sample(X: Any) -> np.ndarray:
 
 
 def _name_different_quantities(terms: list[set[str]]) -> bool:
-    """Age and income do. Numbers, single letters, V1 and V2, or sales_jan and sales_feb do not."""
+    """Tell whether names differ as age and income do, and V1, V2 or sales_jan, sales_feb do not."""
     stems = [
         {"length" if word in _LENGTHS else word for word in name if re.search(r"\D\D|[^ -~]", word)}
         for name in terms
@@ -93,7 +93,7 @@ def _name_different_quantities(terms: list[set[str]]) -> bool:
 
 
 def _spreads_differ(sample: np.ndarray) -> bool:
-    """The ranges must differ too, since answers on one scale may well differ in variance."""
+    """Tell whether deviations and ranges both differ. Ratings on one scale share their range."""
     measures = sample.std(axis=0), np.ptp(sample, axis=0)
     return all(each.max() > _UNLIKE_RATIO * each.min() for each in measures)
 
@@ -120,19 +120,19 @@ def _is_flag(column: np.ndarray) -> bool:
 
 
 def _is_embedding(sample: np.ndarray) -> bool:
-    """Nearly all columns of an embedding take both signs, which few measurements do."""
+    """Tell whether many columns nearly all take both signs, as few measurements do."""
     signed = (sample.min(axis=0) < 0) & (sample.max(axis=0) > 0)
     return len(signed) >= _FEWEST_EMBEDDING_COLUMNS and signed.mean() >= 0.9
 
 
 def _are_principal_components(sample: np.ndarray) -> bool:
-    """Those are centred, and in order of variance. The margins allow for the sampling."""
+    """Tell whether the columns are centred and in order of variance, within sampling error."""
     spread = sample.std(axis=0)
     centred = (abs(sample.mean(axis=0)) < 0.1 * spread).all()
     return bool(len(spread) > 2 and centred and (spread[1:] < 1.1 * spread[:-1]).all())
 
 
 def _last_is_height(sample: np.ndarray, last: Any) -> bool:
-    """A scan of the ground is flat in its third column, which unlike an age has fractions."""
+    """Tell whether the third column is the narrowest and has fractions, as a terrain scan has."""
     values = np.asarray(last, np.float64)
     return bool(np.ptp(sample, axis=0).argmin() == 2 and (values.round() < values).any())

@@ -37,26 +37,22 @@ _CODE = re.compile(
 _LEAST_PHONE_NUMBER = 1_000_000
 
 
-def positions(wanted: Sequence[str], names: Sequence[str], flag: str = "--columns") -> list[int]:
-    """Return where each wanted column is. An exact name wins over one in other case or spacing."""
-    found = []
-    for name in wanted:
-        matches = [i for i, other in enumerate(names) if other == name] or [
-            i for i, other in enumerate(names) if _loosely(other) == _loosely(name)
-        ]
-        if len(matches) != 1:
-            problem = "several columns are" if matches else "no column is"
-            hint = " If the header is a later line, pass --skip." if names.count("") > 1 else ""
-            known = f"There are: {listing(names)}.{hint}"
-            raise InputError(f"{flag}: {problem} named {name!r}. {known}")
-        found.append(matches[0])
-    return found
+def position(name: str, names: Sequence[str], flag: str = "In the table") -> int:
+    """Return where a column is. An exact name wins over one in other case or spacing."""
+    matches = [i for i, other in enumerate(names) if other == name] or [
+        i for i, other in enumerate(names) if _loosely(other) == _loosely(name)
+    ]
+    if len(matches) != 1:
+        problem = "several columns are" if matches else "no column is"
+        hint = " If the header is a later line, pass --skip." if names.count("") > 1 else ""
+        raise InputError(f"{flag}: {problem} named {name!r}. There are: {listing(names)}.{hint}")
+    return matches[0]
 
 
 def label_position(wanted: str | None, names: Sequence[str], flag: str) -> int:
     """Return where the wanted column is, or else the last column of clusters, or the only one."""
     if wanted is not None:
-        return positions([wanted], names, flag)[0]
+        return position(wanted, names, flag)
     written = [i for i, name in enumerate(names) if re.fullmatch(rf"{LABEL_COLUMN}(_\d+)?", name)]
     if not written and len(names) > 1:
         raise InputError(
@@ -136,7 +132,7 @@ def _is_code(name: str, values: np.ndarray) -> bool:
 
 
 def _look_like_phone_numbers(values: np.ndarray) -> bool:
-    """Amounts seldom all have the same ten or more digits. Times since 1970 do, so they stay."""
+    """Tell whether the values are distinct, equally long with ten digits or more, and no times."""
     if len(values) < 20 or not values[0] >= 1e9 or not np.isfinite(values).all():
         return False
     least, most = values.min(), values.max()

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, dropwhile, islice
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import duckdb
 import numpy as np
 
-from gpuclust.files import database, dialect, first_lines, notation, packing, writers
+from gpuclust.files import database, dialect, first_lines, packing, writers
 from gpuclust.files.cells import CellTable
 from gpuclust.files.columns import listing
 from gpuclust.files.first_lines import MOST_TITLE_ROWS, is_number
@@ -33,10 +33,8 @@ def read_delimited(path: Path, options: ReadOptions) -> "CsvTable":
                 sample = _sample(file, options)
                 file.seek(0)
                 if sample and (split := first_lines.aligned(sample)):
-                    rows = map(split, file)
-                    return CsvTable(
-                        path, *load_rows(path, rows, options.delimiter or ",", options), options
-                    )
+                    loaded = load_rows(path, map(split, file), options.delimiter or ",", options)
+                    return CsvTable(path, *loaded, options)
                 if sample and _may_hold_texts(path, options) and first_lines.are_texts(sample):
                     return _read_texts(path, file, sample, options)
         if options.encoding != "utf-8":
@@ -126,7 +124,7 @@ def load_rows(
 def _is_regular(
     connection: duckdb.DuckDBPyConnection, path: Path, options: ReadOptions, found: dialect.Dialect
 ) -> bool:
-    """The sniffer explains irregular lines away with a long title or a delimiter that is absent."""
+    """Tell whether to trust the sniffer, which takes ragged lines for a title or for one column."""
     if found.skip and options.skip is None:
         return found.header and found.skip <= MOST_TITLE_ROWS
     return found.width > 1 or dialect.sniff(connection, path, options, lenient=True).width == 1
@@ -170,41 +168,33 @@ class CsvTable(CellTable):
         found: dialect.Dialect,
         options: ReadOptions,
     ) -> None:
-        self._delimiter, self._guessed_header = found.delimiter, options.header is None
+        guessed = options.header is None
         limit = min(_SAMPLE_LINES, 2 + 20_000 // found.width)
         top = connection.execute(f"FROM cells LIMIT {limit}").fetchall()
         first = [(cell or "").strip() for row in top[:1] for cell in row]
         numbers = [str(i) for i in range(found.width)]
-        of_numbers = (
-            first_lines.has_header_of_numbers(top) if top and self._guessed_header else False
-        )
+        of_numbers = bool(top) and guessed and first_lines.has_header_of_numbers(top)
         # The sniffer takes numbers with commas for text, and so for names.
-        mistaken = self._guessed_header and "," in "".join(first) and all(map(is_number, first))
+        mistaken = guessed and "," in "".join(first) and all(map(is_number, first))
         header = (found.header and not mistaken) or bool(of_numbers)
         names = first if header and first else numbers
         super().__init__(path, connection, names, header=header, decimal=options.decimal)
+        self._delimiter = found.delimiter
         # pandas heads unnamed columns with their numbers.
-        if (
-            self._guessed_header
-            and not header
-            and (of_numbers is None or first == numbers != ["0"])
-        ):
+        if guessed and not header and (of_numbers is None or first == numbers != ["0"]):
             raise self._unsure_of_header(first)
+        self._guessed_header = guessed and not of_numbers
         if of_numbers:
-            self._guessed_header = False
             self.notes.append("The years in the first row are names. --no-header makes them data.")
         if found.skip:
             self.notes.insert(0, f"The {found.skip} line(s) above the table are left out.")
-
-    def _read_notation(self, **hints: Any) -> notation.Notation:
-        return super()._read_notation(**{"delimiter": self._delimiter, **hints})
 
     def _write_delimited(self, path: Path, name: str) -> None:
         heading = f"CASE WHEN cells.rowid < {int(self._header)} THEN '{name}' END"
         rows = self._connection.sql(
             f"SELECT cells.*, coalesce(label::VARCHAR, {heading}) FROM cells POSITIONAL JOIN result"
         )
-        writers.write(rows, path, self._delimiter, header=False)
+        writers.write(rows, path, self._delimiter or ",", header=False)
 
     def _typed(self, i: int) -> str:
         """Make a column numbers if it served as such, or if they print as its cells do."""

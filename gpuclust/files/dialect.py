@@ -56,8 +56,7 @@ def load(
 def first_misfit(connection: duckdb.DuckDBPyConnection, path: Path, options: ReadOptions) -> str:
     """Describe the first line that does not fit the others, if any, for an error message.
 
-    The sniffer explains a ragged file away with another delimiter or a long title, and so never
-    names the line at fault.
+    The sniffer cannot: faced with a ragged file, it picks another delimiter or skips many lines.
     """
     call, values = _call("read_csv", path, options, all_varchar=True, store_rejects=True)
     connection.execute(f"CREATE TABLE fitting AS FROM {call}", values)

@@ -50,7 +50,7 @@ def has_header_of_numbers(rows: Sequence[Sequence[str | None]]) -> bool | None:
 
 
 def aligned(lines: Sequence[str]) -> Splitter | None:
-    """Return what splits each line, if spaces and nothing else part the columns of these."""
+    """Return a function that splits a line, if these lines are columns aligned with spaces."""
     lines = [line.strip() for line in lines]
     body = lines[len(lines) > 1 :]
     if _is_delimited(lines, ";|"):

@@ -11,7 +11,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from gpuclust.files import database, packing, times, writers
-from gpuclust.files.columns import label_position, listing, positions
+from gpuclust.files.columns import label_position, listing, position
 from gpuclust.files.table import LABEL_COLUMN, Features, Labels, Numbered, ReadOptions
 from gpuclust.inputs.arrays import read_matrix
 from gpuclust.inputs.parameters import InputError
@@ -83,11 +83,9 @@ class MatrixTable:
         return Features(X, list(columns), left_out)
 
     def labels(self, column: str | None, flag: str) -> Labels:
-        i = (
-            label_position(None, self.names, flag)
-            if column is None
-            else self._position(column, flag)
-        )
+        if column is None:
+            column = self.names[label_position(None, self.names, flag)]
+        i = self._position(column, flag)
         values = self._matrix[:, i : i + 1].copy()
         values = (values if isinstance(values, np.ndarray) else values.toarray())[:, 0]
         if values.dtype.kind == "f" and len(gaps := np.flatnonzero(~np.isfinite(values))):
@@ -130,7 +128,7 @@ class MatrixTable:
 
     def _position(self, name: str, flag: str = "--columns") -> int:
         if not isinstance(self.names, Numbered):
-            return positions([name], self.names, flag)[0]
+            return position(name, self.names, flag)
         if not name.strip().isdecimal() or int(name) >= len(self.names):
             raise InputError(
                 f"{flag}: no column is named {name!r}. There are: {listing(self.names)}."

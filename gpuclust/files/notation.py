@@ -23,7 +23,7 @@ _SAMPLE_ROWS = 200
 
 
 class _Evidence(NamedTuple):
-    """The marks that a column's cells prove, and its cells such as 1.234 for each mark."""
+    """The decimal marks that a column's cells prove, and those found in cells such as 1.234."""
 
     proven: frozenset[str] = frozenset()
     doubtful: frozenset[str] = frozenset()
@@ -35,8 +35,8 @@ class _Evidence(NamedTuple):
 class Notation:
     """The way to read the numbers in these text `columns` of the table `cells`, from row `first`.
 
-    `decimal` is the user's word. `delimiter` is that of a CSV file. With `has_floats`, some cells
-    were stored as numbers, so that their points say nothing about the cells stored as text.
+    `decimal` is the mark of --decimal, and `delimiter` that of a CSV file. With `has_floats`, some
+    cells were stored as numbers, so that their points say nothing about the cells stored as text.
     """
 
     def __init__(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.files.columns import positions
+from gpuclust.files.columns import position
 from gpuclust.files.scaling import SCALES, Scaling, fit_scaling, scaled
 from gpuclust.files.table import Features, Table, is_numbered
 from gpuclust.files.units import EARTH_RADIUS_KM
@@ -125,7 +125,12 @@ class Preparation:
         if is_numbered(table.names):
             fitted = replace(fitted, n_columns=len(table.names))
         scaling = fit_scaling(features.X, features.used, self.scale) if self.scale else None
-        fitted = fitted._with_scaling(scaling)
+        if scaling is None:
+            fitted = replace(fitted, scale=None)
+        else:
+            shift, divisor = tuple(scaling.shift.tolist()), tuple(scaling.divisor.tolist())
+            scale = "standard" if self.scale == "auto" else self.scale
+            fitted = replace(fitted, scale=scale, shift=shift, divisor=divisor)
         prepared = fitted._finish(table, features)._replace(scaling=scaling)
         return fitted._represent(table, prepared, fit=True)
 
@@ -139,13 +144,6 @@ class Preparation:
                 f"{len(table.names)}. Say with --columns which ones are the coordinates."
             )
         return self._represent(table, self._finish(table, self._coordinates(table, None)))
-
-    def _with_scaling(self, scaling: Scaling | None) -> "Preparation":
-        if scaling is None:
-            return replace(self, scale=None)
-        shift, divisor = tuple(scaling.shift.tolist()), tuple(scaling.divisor.tolist())
-        scale = "standard" if scaling.scale == "auto" else scaling.scale
-        return replace(self, scale=scale, shift=shift, divisor=divisor)
 
     def _represent(self, table: Table, prepared: Prepared, fit: bool = False) -> Prepared:
         if self.representation is None:
@@ -164,7 +162,7 @@ class Preparation:
 
     def _coordinates(self, table: Table, reserved: Mapping[str, str] | None) -> Features:
         if self.text is not None:
-            name = table.names[positions([self.text], table.names, "--text")[0]]
+            name = table.names[position(self.text, table.names, "--text")]
             return Features(table.texts(name), [name], [])
         if self.lat and self.lon:
             return _places(table, self.lat, self.lon, self.cartesian)
@@ -188,7 +186,7 @@ class Preparation:
 
 
 def _plain_times(table: Table, column: str) -> np.ndarray:
-    positions([column], table.names, "--time")
+    position(column, table.names, "--time")
     try:
         return table.features([column]).X
     except InputError as error:
@@ -196,8 +194,8 @@ def _plain_times(table: Table, column: str) -> np.ndarray:
 
 
 def _places(table: Table, lat: str, lon: str, cartesian: bool) -> Features:
-    positions([lat], table.names, "--lat")
-    positions([lon], table.names, "--lon")
+    position(lat, table.names, "--lat")
+    position(lon, table.names, "--lon")
     degrees, used, _ = table.features([lat, lon])
     if not isinstance(degrees, np.ndarray) or degrees.shape[1] != 2 or used[0] == used[1]:
         raise InputError(f"--lat and --lon must be two columns of numbers, got {lat} and {lon}.")

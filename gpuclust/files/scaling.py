@@ -16,7 +16,7 @@ METRICS_WITH_UNITS = frozenset(
     {"euclidean", "l2", "sqeuclidean", "nan_euclidean", "cosine", "correlation"}
     | {"manhattan", "cityblock", "l1", "chebyshev", "infinity", "minkowski", "p"}
 )
-"""The others compare sets or ratios, scale by themselves, or take places or distances."""
+"""The metrics that depend on the columns' units, for which "auto" may scale the columns."""
 _BLOCK_CELLS = 1 << 22
 
 Moments = Callable[[Any], tuple[np.ndarray, np.ndarray]]

@@ -1,4 +1,4 @@
-"""What every format offers."""
+"""The interface that a table has in every file format."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ LABEL_COLUMN = "cluster"
 
 
 class ReadOptions(NamedTuple):
-    """The user's word on a file. None leaves a choice to the reader."""
+    """What the user says about a file's format. None leaves a choice to the reader."""
 
     delimiter: str | None = None
     decimal: str | None = None
@@ -56,10 +56,10 @@ class Labels(NamedTuple):
 
 
 class Table(Protocol):
-    """A file's rows, blank ones aside. `notes` tell the user of every line that is not among them.
+    """A file's rows, blank ones aside. `notes` tell the user what was left out or guessed.
 
     Columns are asked for by name, in any letter case. `status` is that of the file when it was
-    read, if there was one: no output may be more readable.
+    read, if there was one: an output gets no wider permissions than it had.
     """
 
     names: Sequence[str]

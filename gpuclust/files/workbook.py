@@ -8,7 +8,7 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from gpuclust.files import notation, packing, writers
+from gpuclust.files import packing, writers
 from gpuclust.files.columns import listing
 from gpuclust.files.delimited import CsvTable, load_rows
 from gpuclust.files.table import ReadOptions
@@ -62,10 +62,8 @@ class _SheetTable(CsvTable):
         self._data = rows[-(self._length - self._header) :]
         columns = zip(*self._data, strict=True)
         self._held = [{type(cell) for cell in column if cell != ""} for column in columns]
-
-    def _read_notation(self, **hints: Any) -> notation.Notation:
-        has_floats = any(isinstance(c, float) and c % 1 for row in self._data for c in row)
-        return super()._read_notation(delimiter=None, has_floats=has_floats)
+        self._delimiter = None
+        self._has_floats = any(isinstance(c, float) and c % 1 for row in self._data for c in row)
 
     def _write_typed(self, path: Path, name: str) -> None:
         """Write a sheet's own cells to a sheet, and durations in a type that DuckDB lacks."""

@@ -34,7 +34,7 @@ def is_delimited(path: Path) -> bool:
 def write(
     rows: duckdb.DuckDBPyRelation, path: Path, delimiter: str = ",", header: bool = True
 ) -> None:
-    """Write `rows`. `delimiter` is for a name that ends in .csv, where a tab would mislead."""
+    """Write `rows`. `delimiter` applies only to .csv, and a tab there becomes a comma."""
     name = path.name.lower()
     if name.endswith(".parquet"):
         rows.write_parquet(str(path))

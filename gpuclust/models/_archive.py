@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,8 +15,9 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 import numpy as np
 
 from gpuclust import __version__
+from gpuclust.backend import host_memory
 from gpuclust.files.atomic import atomically
-from gpuclust.models._layout import require
+from gpuclust.models._schema import require
 
 FORMAT, VERSION = "gpuclust-model", 2
 _DOCUMENT = "model.json"
@@ -24,6 +26,9 @@ _ZIP_START = b"PK\x03\x04"
 # A file may unpack to the greater of these. Arrays are stored as they are, and the most repetitive
 # document of an ordinary model, the scales of many sparse columns, packs to about a twelfth.
 _UNPACKED_BYTES, _UNPACKED_RATIO = 64 << 20, 32
+_VERSION_1_START = f'{{\n "format": "{FORMAT}",\n "version": 1,\n'.encode()
+_LINES_OF_NUMBERS = re.compile(rb"(?:\n {3,}+[-+.\w]++,?)++")
+_MEMORY_PER_BYTE = 8  # what parsing such lines takes at most
 
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 """What is raised on the way through a document that does not follow the format."""
@@ -87,12 +92,28 @@ def _check_size(path: Path, archive: ZipFile, size: int) -> None:
     if any(entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for entry in entries):
         raise BadZipFile("it is compressed with another method than deflate")
     unpacked = sum(entry.file_size for entry in entries)
-    if unpacked > (limit := max(_UNPACKED_BYTES, _UNPACKED_RATIO * size)):
+    limit = max(_UNPACKED_BYTES, _UNPACKED_RATIO * size)
+    if unpacked > limit and unpacked - _exempt_bytes(archive) > limit:
         raise ModelFileError(
             f"{path} would unpack to {unpacked >> 20:,} MiB, but the limit for a model of its size "
             f"is {limit >> 20:,} MiB. If you trust the file, unzip it and zip its contents again "
             "without compression (zip -0 -r)."
         )
+
+
+def _exempt_bytes(archive: ZipFile) -> int:
+    """Return the size of the lists of numbers in a document of version 1, if they fit in memory.
+
+    That version deflated every document, and a list such as a connectivity matrix shrinks to a
+    thousandth. The document is scanned in blocks, and none is kept.
+    """
+    if _MEMORY_PER_BYTE * archive.getinfo(_DOCUMENT).file_size > host_memory.free_bytes():
+        return 0
+    with archive.open(_DOCUMENT) as entry:
+        if entry.read(len(_VERSION_1_START)) != _VERSION_1_START:
+            return 0
+        blocks = iter(lambda: entry.read(1 << 20), b"")
+        return sum(len(lines) for block in blocks for lines in _LINES_OF_NUMBERS.findall(block))
 
 
 def _content(path: Path, archive: ZipFile) -> tuple[int, dict[str, Any]]:

@@ -21,7 +21,7 @@ from gpuclust.inputs.arrays import read_matrix
 from gpuclust.inputs.incomplete import Kept
 from gpuclust.inputs.metrics import Metric
 from gpuclust.inputs.parameters import InputError, check_choice
-from gpuclust.models._layout import Field, Layout, from_record, require, to_record
+from gpuclust.models._schema import Field, Schema, from_record, require, to_record
 
 _COMMON = {
     "n_features": Field("n_features_in_", int, "d"),
@@ -148,30 +148,30 @@ def _finish_dec(model: Any) -> None:
     require(chained, "the layers do not fit each other")
 
 
-LAYOUTS = {
-    "kmeans": Layout(
+SCHEMAS = {
+    "kmeans": Schema(
         gpuclust.KMeans,
         "n_clusters init n_init max_iter tol verbose random_state copy_x algorithm metric",
         _CENTERS,
         finish=_finish_kmeans,
     ),
-    "minibatch-kmeans": Layout(
+    "minibatch-kmeans": Schema(
         gpuclust.MiniBatchKMeans,
         "n_clusters init max_iter batch_size verbose compute_labels random_state tol "
         "max_no_improvement init_size n_init reassignment_ratio",
         _MINIBATCH,
         finish=_finish_kmeans,
     ),
-    "dbscan": Layout(
+    "dbscan": Schema(
         gpuclust.DBSCAN, "eps min_samples metric metric_params algorithm leaf_size p", _DBSCAN
     ),
-    "gdbscan": Layout(gpuclust.GDBSCAN, "neighborhood min_weight weight", _DENSITY),
-    "stdbscan": Layout(
+    "gdbscan": Schema(gpuclust.GDBSCAN, "neighborhood min_weight weight", _DENSITY),
+    "stdbscan": Schema(
         gpuclust.STDBSCAN,
         "eps eps_time min_samples metric metric_params p time_column eps_value value_column",
         _DENSITY,
     ),
-    "hdbscan": Layout(
+    "hdbscan": Schema(
         gpuclust.HDBSCAN,
         "min_cluster_size min_samples cluster_selection_epsilon max_cluster_size metric "
         "metric_params alpha algorithm leaf_size cluster_selection_method allow_single_cluster "
@@ -186,26 +186,26 @@ LAYOUTS = {
         },
         _finish_hdbscan,
     ),
-    "optics": Layout(
+    "optics": Schema(
         gpuclust.OPTICS,
         "min_samples max_eps metric p metric_params cluster_method eps xi predecessor_correction "
         "min_cluster_size algorithm leaf_size",
         _OPTICS,
     ),
-    "agglomerative": Layout(
+    "agglomerative": Schema(
         gpuclust.AgglomerativeClustering,
         "n_clusters metric connectivity compute_full_tree linkage distance_threshold "
         "compute_distances p metric_params",
         _AGGLOMERATIVE,
     ),
-    "diana": Layout(gpuclust.DIANA, "n_clusters metric compute_full_tree p metric_params", _DIANA),
-    "gmm": Layout(
+    "diana": Schema(gpuclust.DIANA, "n_clusters metric compute_full_tree p metric_params", _DIANA),
+    "gmm": Schema(
         gpuclust.GaussianMixture,
         "n_components covariance_type tol reg_covar max_iter n_init init_params weights_init "
         "means_init precisions_init random_state warm_start verbose verbose_interval",
         _MIXTURE,
     ),
-    "dec": Layout(
+    "dec": Schema(
         gpuclust.DEC,
         "n_clusters n_components hidden_layer_sizes pretrain_steps corruption learning_rate "
         "batch_size n_init alpha update_interval max_iter tol verbose random_state",
@@ -221,19 +221,19 @@ _INSTEAD: dict[type, str] = {
 
 
 def estimator_record(estimator: Any) -> dict[str, Any]:
-    """Return the record of a fitted estimator. One on Dask is stored as its local twin."""
+    """Return the record of a fitted estimator. One on Dask is stored as its one-machine class."""
     if isinstance(estimator, Estimator):
         if not estimator.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(estimator).__name__} is not fitted. Call fit first.")
         if local := vars(type(estimator)).get("_local"):
             state, estimator = estimator.__getstate__(), local()
             vars(estimator).update(state)
-    return to_record(LAYOUTS, estimator)
+    return to_record(SCHEMAS, estimator)
 
 
 def restore_estimator(record: dict[str, Any], device: str) -> Any:
     """Undo `estimator_record`."""
-    estimator = from_record(LAYOUTS, record, device=device)
+    estimator = from_record(SCHEMAS, record, device=device)
     if hasattr(estimator, "feature_names_in_"):
         estimator.feature_names_in_ = np.array(estimator.feature_names_in_, dtype=object)
     return estimator

@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 from gpuclust import text
 from gpuclust.files.preparation import Preparation
 from gpuclust.inputs.parameters import InputError
-from gpuclust.models._layout import Field, Layout, check_names, from_record, require, to_record
 from gpuclust.models._pretrained import confirm, pin
+from gpuclust.models._schema import Field, Schema, check_names, from_record, require, to_record
 from gpuclust.reduction import Reduction
 
 _COLUMNS = "columns n_columns scale lat lon cartesian time time_format shift divisor text"
@@ -34,7 +34,7 @@ def _finish_reduction(reduction: Any) -> None:
 _WIDTH = {"n_features": Field("n_features_in_", int, "d")}
 _RULES = {"unicode_rules": Field("_unicode_rules", bool)}
 EMBEDDERS = {
-    "tfidf": Layout(
+    "tfidf": Schema(
         text.TfidfEmbedder,
         "stop_words min_df max_df max_features ngrams",
         _RULES
@@ -44,7 +44,7 @@ EMBEDDERS = {
             "stop_words": Field("stop_words_", list),
         },
     ),
-    "words": Layout(
+    "words": Schema(
         text.WordVectorEmbedder,
         "vectors n_components min_count epochs random_state",
         _RULES
@@ -54,13 +54,13 @@ EMBEDDERS = {
         },
         finish=_finish_words,
     ),
-    "sentence": Layout(text.SentenceEmbedder, "model", _RULES, finish=_finish_named),
-    "openai": Layout(
+    "sentence": Schema(text.SentenceEmbedder, "model", _RULES, finish=_finish_named),
+    "openai": Schema(
         text.OpenAIEmbedder, "model dimensions max_retries", _RULES, finish=_finish_named
     ),
 }
 REMOVERS = {
-    "common-directions": Layout(
+    "common-directions": Schema(
         text.CommonDirectionRemover,
         "n_components",
         _WIDTH
@@ -71,7 +71,7 @@ REMOVERS = {
     )
 }
 REDUCTIONS = {
-    "reduction": Layout(
+    "reduction": Schema(
         Reduction,
         "method n_components metric n_neighbors min_dist max_rows random_state",
         _WIDTH
@@ -86,7 +86,7 @@ REDUCTIONS = {
     )
 }
 REPRESENTATIONS = {
-    "representation": Layout(
+    "representation": Schema(
         text.Representation, "center remove_components reduce n_components metric random_state", {}
     )
 }
@@ -119,20 +119,21 @@ def restore_preparation(record: Mapping[str, Any], **local: Any) -> Preparation:
 
 
 def confirm_embedder(preparation: Preparation | None, record: Any, embed: str | None) -> None:
-    """Apply the user's word `embed` to a preparation that was restored from `record`."""
+    """Check the embedder of a loaded preparation against `embed`, the one that the user names."""
     steps = None if preparation is None else preparation.representation
     if steps is None or steps.embedder_ is None:
         return confirm(None, None, embed)
     confirm(steps.embedder_, record["representation"]["embedder"].get("sha256"), embed)
+    # Not stored apart, so that a refit cannot use another embedder than the one that was confirmed.
     steps.embed = clone(steps.embedder_)
 
 
 def _representation_record(representation: Any) -> dict[str, Any]:
     record = to_record(REPRESENTATIONS, representation)
     check_is_fitted(representation)
-    for name, (attribute, layouts) in _STEPS.items():
+    for name, (attribute, schemas) in _STEPS.items():
         step = getattr(representation, attribute)
-        record[name] = None if step is None else to_record(layouts, step)
+        record[name] = None if step is None else to_record(schemas, step)
     if record["embedder"] is not None:
         pin(representation.embedder_, record["embedder"])
     return record
@@ -140,10 +141,8 @@ def _representation_record(representation: Any) -> dict[str, Any]:
 
 def _restore_representation(record: Mapping[str, Any], local: Mapping[str, Any]) -> Any:
     representation = from_record(REPRESENTATIONS, record, **local)
-    for name, (attribute, layouts) in _STEPS.items():
-        step = None if record[name] is None else from_record(layouts, record[name], **local)
+    for name, (attribute, schemas) in _STEPS.items():
+        step = None if record[name] is None else from_record(schemas, record[name], **local)
         setattr(representation, attribute, step)
-    # Not stored apart, so that a refit cannot use another embedder than the one that was confirmed.
-    if representation.embedder_ is not None:
-        representation.embed = clone(representation.embedder_)
+    representation.embed = representation.embedder_  # until `confirm_embedder` makes it a copy
     return representation

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gpuclust.files.columns import listing, positions
+from gpuclust.files.columns import listing, position
 from gpuclust.files.preparation import Preparation, Prepared
 from gpuclust.inputs.arrays import read_matrix
 from gpuclust.inputs.incomplete import NOISE, is_noise
@@ -78,7 +78,7 @@ class PreparedModel:
         preparation, names = self.preparation, self.preparation.sources
         if names is not None and hasattr(rows, "columns"):
             own = list(rows.columns)
-            rows = rows[[own[i] for i in positions(names, [*map(str, own)], "rows")]]
+            rows = rows[[own[position(name, [*map(str, own)], "rows")] for name in names]]
             preparation = replace(preparation, n_columns=None)
         if preparation.text is not None and preparation.representation is not None:
             points = preparation.representation.points(rows)

@@ -4,14 +4,15 @@ import os
 from pathlib import Path
 from typing import Any
 
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
 from gpuclust.files.preparation import Preparation
 from gpuclust.inputs.parameters import InputError, check_integer
 from gpuclust.models import _archive
 from gpuclust.models._estimators import estimator_record, restore_estimator
-from gpuclust.models._layout import Field, check_field, check_names, require
-from gpuclust.models._migration import migrate
 from gpuclust.models._preparation import confirm_embedder, preparation_record, restore_preparation
 from gpuclust.models._prepared import Anchors, PreparedModel
+from gpuclust.models._schema import Field, check_field, check_names, require
 from gpuclust.models._values import Encoder, decode
 from gpuclust.text import Representation
 from gpuclust.text._cache import Cache
@@ -52,7 +53,7 @@ def save(
     path, encoder = Path(path), Encoder()
     if path.is_dir() or not path.resolve().parent.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder, or its folder is missing.")
-    records = _records(_with(model, preparation))
+    records = _records(_with_preparation(model, preparation))
     if mode is None:
         mode = 0o600 if _holds_rows(records) else 0o666
     elif check_integer("mode", mode, 0) > 0o777 or not mode & 0o400:
@@ -100,13 +101,24 @@ def load(
     """
     with _archive.reading(Path(path)) as (version, content, array):
         records = decode(content, array)
-        migrate(records, version)
+        _migrate(records, version)
         model = _restore(records, device, cache)
     confirm_embedder(getattr(model, "preparation", None), records["preparation"], embed)
     return model
 
 
-def _with(model: Any, preparation: Any) -> Any:
+def _migrate(records: dict[str, Any], version: int) -> None:
+    """Bring the records of an earlier version up to date in place, so they predict as they did."""
+    representation = records["preparation"] and records["preparation"]["representation"]
+    if version < 2 and (embedder := representation and representation["embedder"]):
+        embedder["results"]["unicode_rules"] = False
+        if embedder["kind"] == "tfidf":
+            given = embedder["parameters"]["stop_words"]
+            stop_words = ENGLISH_STOP_WORDS if given == "english" else given or ()
+            embedder["results"]["stop_words"] = sorted(stop_words)
+
+
+def _with_preparation(model: Any, preparation: Any) -> Any:
     if preparation is None:
         return model
     if isinstance(model, PreparedModel):

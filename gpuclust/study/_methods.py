@@ -84,7 +84,7 @@ def without_noise(fit: Fit, X: Any, metric: str, device: str) -> Fit:
 
 
 def merit(silhouette: float, labels: np.ndarray) -> float:
-    """Return the clustered rows' silhouette, times the share of pairs that clusters tell apart.
+    """Return the clustered rows' silhouette, times the share of pairs in different clusters.
 
     The silhouette alone prefers one cluster with a few outliers, or a few cores amid noise.
     """

@@ -95,7 +95,7 @@ def _features(study: Study) -> tuple[Any, list[str]]:
 
 
 def _is_part(term: str, terms: list[str]) -> bool:
-    """A character adds nothing beside an n-gram that contains it."""
+    """Tell whether a term of a script without spaces is part of another of the `terms`."""
     return lacks_spaces(term) and any(term != other and term in other for other in terms)
 
 

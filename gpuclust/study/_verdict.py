@@ -6,7 +6,7 @@ from gpuclust.study._methods import SCORED_ROWS
 from gpuclust.study._results import Run, View
 
 WELL_SEPARATED = 0.5
-"""The least silhouette of clusters that are called so."""
+"""The least silhouette at which the verdict calls clusters well separated."""
 # Words for a score from each bound upwards. The bounds are conventions, not tests.
 _AGREEMENT = ((0.8, "closely"), (0.5, "largely"), (0.2, "in part"), (0.05, "only weakly"))
 _SEPARATION = (
@@ -27,7 +27,7 @@ def picks(views: list[View], by_truth: bool) -> list[Run]:
 
 
 def _winners(views: list[View], by_truth: bool) -> dict[str, Run]:
-    """Return each embedding's best run. A degenerate one counts only if the truth bears it out.
+    """Return each embedding's best run. A degenerate one counts only if it matches the truth.
 
     Adjusted Rand decides, since many small clusters raise V-measure and purity by chance.
     """

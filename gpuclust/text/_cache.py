@@ -45,7 +45,7 @@ def cached_vectors(
 
 
 def _key(model: str, text: str) -> bytes:
-    """A digest, so that the texts themselves are not kept."""
+    """Return a digest of the model and the text, so that no text is stored."""
     return hashlib.sha256(f"{model}\0{text}".encode(errors="surrogatepass")).digest()
 
 

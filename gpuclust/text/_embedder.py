@@ -24,8 +24,8 @@ class Embedder(TransformerMixin, BaseEstimator):
     """
 
     _unicode_rules = True
-    """False only as loaded from a model of format 1, which takes texts as they come and finds
-    their words with `_tokens.PLAIN_WORD`."""
+    """False in a model loaded from format 1, which does not normalise texts and finds their words
+    with `_tokens.PLAIN_WORD`."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from a sequence of texts, unless the model is pretrained."""
@@ -47,7 +47,7 @@ class Embedder(TransformerMixin, BaseEstimator):
         return vectors
 
     def embed(self, texts: list[str]) -> Any:
-        """Do as `transform` for the result of `read_texts`, without a warning."""
+        """Return a row for each text from `read_texts`, without warning of empty ones."""
         return normalize(self._vectors(self._composed(texts)))
 
     def _composed(self, texts: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""A cluster for every row."""
+"""Assigns each noise row to its nearest cluster."""
 
 from typing import Any
 

@@ -40,7 +40,7 @@ class SentenceEmbedder(Embedder):
         return cached_vectors(texts, self._identity(), self.cache, self._encode)
 
     def _identity(self) -> str:
-        """A folder may be trained further, so the age of its files counts."""
+        """Return the model's name in the cache, which changes when a local model's files do."""
         folder = Path(self.model)
         if not folder.is_dir():
             return f"sentence {self.model}"

@@ -10,7 +10,7 @@ from collections.abc import Callable, Container, Iterable, Iterator
 import regex
 
 PLAIN_WORD = re.compile(r"\w+")
-"""Right for ASCII, and fast. Elsewhere it cuts a word at each combining mark."""
+"""A word of an ASCII text. In other texts it would cut a word at each combining mark."""
 
 _IDEOGRAPH = r"\p{Han}\p{Ideographic}"
 # Line_Break=SA is Thai, Lao, Khmer, Burmese and their relatives.

@@ -80,6 +80,27 @@ def test_a_file_that_unpacks_to_too_much_is_refused_unread(entry, path):
         tracemalloc.stop()
 
 
+def test_long_lists_of_format_1_load_if_they_fit_in_memory(path, monkeypatch):
+    monkeypatch.setattr(_archive, "_UNPACKED_BYTES", 1 << 16)
+    with zipfile.ZipFile(FOLDER / "kmeans.gpuclust") as source:
+        document = json.loads(source.read("model.json"))
+
+    def write(init, **header):
+        document["estimator"]["parameters"]["init"] = init
+        text = json.dumps(document | header, indent=1)
+        repack(path, zipfile.ZIP_DEFLATED, {"model.json": text})
+
+    for init, header in [([[]] * 90_000, {}), ([0] * 90_000, {"version": 2})]:
+        write(init, **header)
+        with pytest.raises(ModelFileError, match="would unpack"):
+            gpuclust.load(path)
+    write(np.eye(300).tolist())
+    assert gpuclust.load(path).init == np.eye(300).tolist()
+    monkeypatch.setattr(_archive.host_memory, "free_bytes", lambda: 1 << 20)
+    with pytest.raises(ModelFileError, match="would unpack"):
+        gpuclust.load(path)
+
+
 def test_a_file_may_be_zipped_again_but_only_with_deflate(path):
     repack(path, zipfile.ZIP_DEFLATED)
     assert gpuclust.load(path).n_clusters == 3

@@ -91,14 +91,14 @@ def test_every_attribute_comes_back(name, again):
 
 def test_every_estimator_and_parameter_has_a_place():
     public = [getattr(gpuclust, name) for name in gpuclust.__all__]
-    layouts = [*_estimators.LAYOUTS.values()]
-    assert {layout.cls for layout in layouts} == {cls for cls in public if hasattr(cls, "fit")}
-    assert _estimators.LAYOUTS.keys() <= ESTIMATORS.keys()
+    schemas = [*_estimators.SCHEMAS.values()]
+    assert {schema.cls for schema in schemas} == {cls for cls in public if hasattr(cls, "fit")}
+    assert _estimators.SCHEMAS.keys() <= ESTIMATORS.keys()
     for group in ("EMBEDDERS", "REMOVERS", "REDUCTIONS", "REPRESENTATIONS"):
-        layouts += getattr(_preparation, group).values()
-    for layout in layouts:
-        expected = layout.cls().get_params().keys() - OF_THE_MACHINE - IGNORED - {"embed"}
-        assert set(layout.parameters.split()) == expected
+        schemas += getattr(_preparation, group).values()
+    for schema in schemas:
+        expected = schema.cls().get_params().keys() - OF_THE_MACHINE - IGNORED - {"embed"}
+        assert set(schema.parameters.split()) == expected
     stored = _preparation.preparation_record(Preparation())
     assert stored.keys() == {field.name for field in dataclasses.fields(Preparation)}
 

@@ -16,7 +16,7 @@ class Field(NamedTuple):
     """A stored result: the attribute that holds it, and what a valid one looks like."""
 
     attribute: str
-    """With a dot, a field of one of the layout's `parts`."""
+    """A dotted name is a field of one of the schema's `parts`."""
     kind: type | str
     """A Python type, or for an array one of "integers", "floats" and "rows", which may be CSR."""
     shape: str | None = None
@@ -25,51 +25,51 @@ class Field(NamedTuple):
     optional: bool = False
     """Whether it may be None or absent."""
     below: str | None = None
-    """The letter of the axis into which its values point. Compiled code trusts them."""
+    """For indices, the letter of the axis that they index. Compiled code does not check them."""
     least: int = 0
 
 
-class Layout(NamedTuple):
+class Schema(NamedTuple):
     """Everything that is stored of one class."""
 
     cls: type
     parameters: str
-    """Separated by spaces. What belongs to the machine, such as `device`, is left out."""
+    """Their names, separated by spaces. Those of the machine, such as `device`, are not stored."""
     results: Mapping[str, Field]
     parts: Mapping[str, type] = MappingProxyType({})
     finish: Callable[[Any], None] | None = None
-    """Sets what follows from the results, and checks what involves several."""
+    """Sets derived attributes after loading, and checks that the results agree with each other."""
 
 
-def to_record(layouts: Mapping[str, Layout], fitted: Any) -> dict[str, Any]:
-    """Return the kind, parameters and results of an object whose very class has a layout."""
-    kind = next((kind for kind, known in layouts.items() if known.cls is type(fitted)), None)
+def to_record(schemas: Mapping[str, Schema], fitted: Any) -> dict[str, Any]:
+    """Return the kind, parameters and results of an object whose very class has a schema."""
+    kind = next((kind for kind, known in schemas.items() if known.cls is type(fitted)), None)
     if kind is None:
-        names = ", ".join(layout.cls.__name__ for layout in layouts.values())
+        names = ", ".join(schema.cls.__name__ for schema in schemas.values())
         raise InputError(
             f"Cannot save a {type(fitted).__module__}.{type(fitted).__name__}: a model file holds "
             f"no code. Use one of gpuclust's own {names}."
         )
-    layout = layouts[kind]
-    parameters = {name: getattr(fitted, name) for name in layout.parameters.split()}
+    schema = schemas[kind]
+    parameters = {name: getattr(fitted, name) for name in schema.parameters.split()}
     results = {
         name: attrgetter(field.attribute)(fitted)
-        for name, field in layout.results.items()
+        for name, field in schema.results.items()
         if hasattr(fitted, field.attribute.partition(".")[0])
     }
     return {"kind": kind, "parameters": parameters, "results": results}
 
 
-def from_record(layouts: Mapping[str, Layout], record: Mapping[str, Any], **local: Any) -> Any:
+def from_record(schemas: Mapping[str, Schema], record: Mapping[str, Any], **local: Any) -> Any:
     """Undo `to_record`. `local` sets those of the machine's parameters that the class takes."""
-    layout, results = layouts[record["kind"]], record["results"]
-    check_names(record["parameters"], layout.parameters)
-    fitted = layout.cls(**record["parameters"])
+    schema, results = schemas[record["kind"]], record["results"]
+    check_names(record["parameters"], schema.parameters)
+    fitted = schema.cls(**record["parameters"])
     fitted.set_params(**{name: value for name, value in local.items() if hasattr(fitted, name)})
-    require(not (unknown := results.keys() - layout.results.keys()), f"{unknown} is unknown")
+    require(not (unknown := results.keys() - schema.results.keys()), f"{unknown} is unknown")
     sizes: dict[str, int] = {}
     parts: dict[str, dict[str, Any]] = defaultdict(dict)
-    for name, field in layout.results.items():
+    for name, field in schema.results.items():
         if field.optional and name not in results:
             continue
         check_field(name, results[name], field, sizes)
@@ -79,9 +79,9 @@ def from_record(layouts: Mapping[str, Layout], record: Mapping[str, Any], **loca
         else:
             setattr(fitted, owner, results[name])
     for owner, values in parts.items():
-        setattr(fitted, owner, layout.parts[owner](**values))
-    if layout.finish is not None:
-        layout.finish(fitted)
+        setattr(fitted, owner, schema.parts[owner](**values))
+    if schema.finish is not None:
+        schema.finish(fitted)
     return fitted
 
 
