@@ -15,7 +15,7 @@ from unittest import mock
 from benchmarks import table
 from benchmarks.sweep import inputs
 from benchmarks.sweep.features import FEATURES
-from gpuclust.backend import selection
+from gpuclust.execution import selection
 
 _IMPORT = "import time; t = time.perf_counter(); import gpuclust; print(time.perf_counter() - t)"
 # The eps of some features takes a search to choose, so the clock starts before that.

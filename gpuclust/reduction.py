@@ -16,10 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuclust import progress
 from gpuclust.estimators._distances import nearest_neighbors
-from gpuclust.inputs.arrays import read_matrix
+from gpuclust.execution.job import running
+from gpuclust.inputs.arrays import read_matrix, to_host
 from gpuclust.inputs.extras import import_extra
-from gpuclust.inputs.job import running, to_host
 from gpuclust.inputs.parameters import InputError, check_choice, check_integer, check_real
+from gpuclust.inputs.points import checked_points
 from gpuclust.inputs.sparse import is_sparse
 
 METHODS = ("pca", "umap", "tsne")
@@ -220,4 +221,4 @@ def host_rows(X: Any) -> Any:
     """Return finite float rows as NumPy or SciPy."""
     matrix = read_matrix(X, sparse=True)
     with running("cpu", 0, matrix) as job:
-        return to_host(job.points(matrix))
+        return to_host(checked_points(job.backend, matrix))

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from gpuclust import forks, progress
-from gpuclust.backend import selection
+from gpuclust.execution import selection
 from gpuclust.jit import threads
 from gpuclust.jit.compiler import compiled, inlined_by_type
 

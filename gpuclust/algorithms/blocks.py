@@ -1,19 +1,32 @@
-"""The interface between an algorithm and whatever holds its blocks of rows."""
+"""The rows of a data set as an algorithm sees them: in blocks, wherever those are held.
+
+    Blocks                what an algorithm may ask of any rows
+      DaskBlocks          on the workers of a cluster (`gpuclust.dask`)
+      LocalBlocks         in this process, where single rows can be read too
+        StreamedBlocks    on the host, and one block at a time on the device (`gpuclust.execution`)
+        InMemory          one block that stays on the device
+
+An algorithm that is written with `map`, `total` and `per_row` runs on all of them. One that has a
+faster form for rows in memory, such as Lloyd's iteration, takes it when it is given `InMemory`.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from gpuclust.backend.interface import Array, Backend
+from gpuclust.backend.interface.arrays import Spread
+from gpuclust.backend.sparse.rows import dense
 
 T = TypeVar("T")
 Handle: TypeAlias = Any
 """Stands for a value that may be elsewhere, or not computed yet."""
 
 _FAN_IN = 8
+_ONLY_BLOCK = object()
 
 
 class Block(NamedTuple):
@@ -25,13 +38,17 @@ class Block(NamedTuple):
     start: int
     points: Array
     weights: Array | None
-    cache: dict[str, Any]
+    cache: dict[Any, Any]
 
-    def kept(self, name: str, make: Callable[[], T]) -> T:
+    def kept(self, name: Any, make: Callable[[], T]) -> T:
         """Return what is cached under this name, or else make it."""
         if name not in self.cache:
             self.cache[name] = make()
         return self.cache[name]
+
+    def spread(self, backend: Backend, variance: bool) -> Spread:
+        """Return `ArrayPrimitives.spread` of its points."""
+        return self.kept(("spread", variance), lambda: backend.arrays.spread(self.points, variance))
 
     @property
     def span(self) -> slice:
@@ -69,6 +86,16 @@ class Blocks(ABC):
     def gather(self, handles: Sequence[Handle]) -> list[Any]:
         """Return these values."""
 
+    @abstractmethod
+    def per_row(
+        self, dtype: Any, function: Callable[..., Array], *arguments: Any, stage: str | None = None
+    ) -> Array:
+        """Like `map`, for a function that gives a value for each row. Return them as one vector."""
+
+    @abstractmethod
+    def for_caller(self, give: Callable[[Array], Array]) -> Array:
+        """Return all rows for a function of the user's, such that it cannot change them."""
+
     def __len__(self) -> int:
         return len(self.handles)
 
@@ -80,12 +107,18 @@ class Blocks(ABC):
         """Submit `function(backend, block, *arguments)` for every block."""
         return [self.submit(i, function, block, *arguments) for i, block in enumerate(self.handles)]
 
-    def map(self, function: Callable[..., T], *arguments: Any) -> list[T]:
-        """Return the results of `each`."""
+    def map(self, function: Callable[..., T], *arguments: Any, stage: str | None = None) -> list[T]:
+        """Return the results of `each`. Streamed blocks report their progress as `stage`."""
         return self.gather(self.each(function, *arguments))
 
-    def total(self, add: Callable[[T, T], T], function: Callable[..., T], *arguments: Any) -> T:
-        """Return the sum of the results of `each`."""
+    def total(
+        self,
+        add: Callable[[T, T], T],
+        function: Callable[..., T],
+        *arguments: Any,
+        stage: str | None = None,
+    ) -> T:
+        """Return the sum of the results of `map`."""
         return self.combine(add, self.each(function, *arguments))
 
     def combine(self, add: Callable[[T, T], T], handles: Sequence[Handle]) -> T:
@@ -98,6 +131,92 @@ class Blocks(ABC):
             ]
             span *= _FAN_IN
         return reduce(add, self.gather(handles))
+
+
+class LocalBlocks(Blocks):
+    """Blocks in this process. A mapped function may be a closure, and may write to its results."""
+
+    weights: Array | None
+    """The float64 weights of all rows, on the device or the host. They may be replaced."""
+
+    @abstractmethod
+    def host_weights(self) -> np.ndarray | None:
+        """Return `weights` on the host."""
+
+    @abstractmethod
+    def points_at(self, rows: Array) -> Array:
+        """Return the points of a few rows on the back end, dense and in float64."""
+
+    @abstractmethod
+    def select(self, mask: Array) -> tuple[Array, Array]:
+        """Return the numbers of the rows in a mask, and a copy of them as the caller gave them.
+
+        The points may be freed to make room, so this must be the last use of the blocks.
+        """
+
+    @abstractmethod
+    def _scan(self, function: Callable[..., T], arguments: Any, stage: str | None) -> Iterator[T]:
+        """Yield the results of `map` one by one."""
+
+    def check(self) -> None:
+        """Refuse bad rows now, and not when their block is first read."""
+
+    def wait(self, handles: Sequence[Handle]) -> None:
+        """A task runs when it is submitted."""
+
+    def map(self, function: Callable[..., T], *arguments: Any, stage: str | None = None) -> list[T]:
+        return list(self._scan(function, arguments, stage))
+
+    def total(
+        self,
+        add: Callable[[T, T], T],
+        function: Callable[..., T],
+        *arguments: Any,
+        stage: str | None = None,
+    ) -> T:
+        return reduce(add, self._scan(function, arguments, stage))
+
+
+class InMemory(LocalBlocks):
+    """All `points` as one block. `given` are the rows of which a metric made them, for `select`."""
+
+    def __init__(
+        self, backend: Backend, points: Array, weights: Array | None = None, given: Array = None
+    ) -> None:
+        self.backend, self.points, self.weights, self._given = backend, points, weights, given
+        self.bounds, self.handles = np.array([0, len(points)]), [_ONLY_BLOCK]
+        self.cache: dict[Any, Any] = {}
+
+    @property
+    def block(self) -> Block:
+        return Block(0, self.points, self.weights, self.cache)
+
+    def submit(self, place: int, function: Callable[..., Any], *arguments: Any) -> Handle:
+        return function(self.backend, *self.gather(arguments))
+
+    def gather(self, handles: Sequence[Handle]) -> list[Any]:
+        return [self.block if handle is _ONLY_BLOCK else handle for handle in handles]
+
+    def per_row(
+        self, dtype: Any, function: Callable[..., Array], *arguments: Any, stage: str | None = None
+    ) -> Array:
+        return function(self.backend, self.block, *arguments).astype(dtype, copy=False)
+
+    def for_caller(self, give: Callable[[Array], Array]) -> Array:
+        return give(self.points).copy()
+
+    def host_weights(self) -> np.ndarray | None:
+        return None if self.weights is None else self.backend.to_host(self.weights)
+
+    def points_at(self, rows: Array) -> Array:
+        return dense(self.points[self.backend.asarray(rows)]).astype(np.float64)
+
+    def select(self, mask: Array) -> tuple[Array, Array]:
+        del self.points
+        return self.backend.arrays.select_rows(self._given, mask)
+
+    def _scan(self, function: Callable[..., T], arguments: Any, stage: str | None) -> Iterator[T]:
+        yield function(self.backend, self.block, *arguments)
 
 
 def _fold(backend: Backend, add: Callable[[T, T], T], *values: T) -> T:

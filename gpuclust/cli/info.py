@@ -38,9 +38,9 @@ def run(options: Options) -> None:
 
 
 def _self_test(ordinal: int) -> str:
-    from gpuclust.backend import selection
     from gpuclust.backend.cuda import discovery
     from gpuclust.backend.cuda.search.selftest import tensor_cores_usable
+    from gpuclust.execution import selection
 
     try:
         backend = discovery.open_backend(ordinal)

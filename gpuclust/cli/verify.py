@@ -55,9 +55,9 @@ def run(options: Options) -> None:
 
 def _print_machine(requested: str) -> str:
     """Print the versions and the hardware, and return the device's full name."""
-    from gpuclust.backend import selection
     from gpuclust.backend.cuda import discovery, nvml
     from gpuclust.backend.cuda.search.selftest import tensor_cores_usable
+    from gpuclust.execution import selection
 
     # "auto" would give these small inputs to the CPU, and the reference agrees with itself.
     if requested.partition(":")[0] not in ("cpu", "cuda"):

@@ -6,8 +6,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from gpuclust.inputs.arrays import read_array, read_matrix
-from gpuclust.inputs.job import to_host
+from gpuclust.inputs.arrays import read_array, read_matrix, to_host
 from gpuclust.inputs.parameters import InputError
 
 

@@ -1,5 +1,6 @@
 """What the estimators on Dask share: features seen, lazy answers for new rows, and pickles."""
 
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, ClassVar
 
@@ -7,10 +8,13 @@ import dask
 import dask.array as da
 import numpy as np
 
+from gpuclust.backend.interface import Array
 from gpuclust.dask._arrays import read_rows
+from gpuclust.dask._blocks import spread_out
 from gpuclust.estimators._base import Estimator
-from gpuclust.inputs.arrays import read_array
-from gpuclust.inputs.job import to_host
+from gpuclust.execution.datasets import BlockJob, Dataset
+from gpuclust.execution.footprint import Footprint
+from gpuclust.inputs.arrays import read_array, to_host
 
 
 class OnDask(Estimator):
@@ -19,11 +23,20 @@ class OnDask(Estimator):
     _local: ClassVar[type[Estimator]]
     _takes_sparse = False
 
-    def _read_rows(self, X: Any, *, fitting: bool) -> da.Array:
-        """Return `X` as `read_rows` does, and record or check its features."""
+    def _read(self, X: Any, *, fitting: bool) -> Array:
+        """Return a Dask array as `read_rows` does. Only a fitted model takes other arrays."""
+        if not (fitting or isinstance(X, da.Array)):
+            return super()._read(X, fitting=False)
         rows = read_rows(X)
-        self._read(np.zeros((1, rows.shape[1])), fitting=fitting)
+        super()._read(np.zeros((1, rows.shape[1])), fitting=fitting)
         return rows
+
+    def _open(
+        self, work: float, needs: Footprint, *datasets: Dataset
+    ) -> AbstractContextManager[BlockJob]:
+        if isinstance(datasets[0].matrix, da.Array):
+            return spread_out(datasets[0], self.device, work)
+        return super()._open(work, needs, *datasets)
 
     def _local_copy(self) -> Any:
         """Return the fitted model for one machine, without what is as long as the data."""
@@ -31,9 +44,14 @@ class OnDask(Estimator):
         vars(model).update({k: v for k, v in vars(self).items() if not isinstance(v, da.Array)})
         return model
 
-    def _by_chunk(self, method: str, X: Any, dtype: Any, width: int | None = None) -> da.Array:
-        """Apply a method of the local model lazily. It gives a vector, or `width` columns."""
-        X = self._read_rows(X, fitting=False)
+    def _by_chunk(self, method: str, X: Any, dtype: Any, width: int | None = None) -> Array:
+        """Apply a method of the local model, which gives a vector or `width` columns.
+
+        It is lazy for a Dask array, and runs in this process for any other.
+        """
+        if not isinstance(X, da.Array):
+            return getattr(self._local, method)(self, X)
+        X = self._read(X, fitting=False)
         tail = () if width is None else (width,)
         return X.map_blocks(
             partial(_apply, self._local_copy(), method, dtype, tail),

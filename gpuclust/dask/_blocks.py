@@ -10,7 +10,8 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import dask
 import dask.array as da
@@ -20,30 +21,27 @@ from distributed import Client, Future, as_completed, get_client
 
 from gpuclust.algorithms.blocks import Block, Blocks
 from gpuclust.backend.interface import Array, Backend
-from gpuclust.backend.selection import select_backend
+from gpuclust.dask._arrays import like, read_sample_weight
+from gpuclust.execution.datasets import BlockJob, Dataset
+from gpuclust.execution.job import Job, running
+from gpuclust.execution.selection import select_backend
 from gpuclust.inputs.arrays import read_array, read_matrix
-from gpuclust.inputs.job import Job, running
 from gpuclust.inputs.metrics import Metric
-from gpuclust.inputs.parameters import InputError
-from gpuclust.inputs.weights import read_weights
+from gpuclust.inputs.parameters import InputError, RowError
+from gpuclust.inputs.weights import Weigher
 
+T = TypeVar("T")
 DEFAULT_BLOCK_SIZE = "1 GiB"
 
 
 @contextmanager
-def spread_out(
-    X: da.Array,
-    weights: da.Array | None,
-    metric: Metric,
-    device: str,
-    work: float,
-    negative: bool = False,
-) -> Iterator["DaskBlocks"]:
-    """Hold checked points on the workers for a job of this much `work`.
+def spread_out(data: Dataset, device: str, work: float) -> Iterator["DaskJob"]:
+    """Hold a Dask array's checked points on the workers, for a job of this much `work`.
 
-    Only `negative` lets weights be below zero. An error or Ctrl-C cancels the waiting tasks.
+    An error or Ctrl-C cancels the waiting tasks.
     """
-    if not metric.is_norm:
+    weights = read_sample_weight(data.sample_weight, data.matrix)
+    if not data.metric.is_norm:
         raise InputError(
             "This metric is not available on Dask, which needs a norm of coordinates. Choose "
             "euclidean, sqeuclidean, manhattan, chebyshev, minkowski, cosine or haversine."
@@ -54,10 +52,10 @@ def spread_out(
         raise RuntimeError(
             "gpuclust.dask needs a cluster. Connect first: distributed.Client(ADDRESS)."
         ) from None
-    blocks = DaskBlocks(client, X, device, work)
+    blocks = DaskBlocks(client, data.matrix, device, work)
     try:
-        blocks.load(weights, metric, negative)
-        yield blocks
+        blocks.load(weights, data.metric, data.weigh)
+        yield DaskJob(blocks.backend, None, blocks)
     except BaseException:
         client.cancel(blocks.handles)
         raise
@@ -82,11 +80,11 @@ class DaskBlocks(Blocks):
         self._client, self._X, self._choice = client, X, (device, work / len(threads))
         self._homes = [threads[i * len(threads) // count] for i in range(count)]
 
-    def load(self, weights: da.Array | None, metric: Metric, negative: bool) -> None:
+    def load(self, weights: da.Array | None, metric: Metric, weigh: Weigher) -> None:
         """Bring each block to its worker and check it there."""
         columns = [None] * len(self._homes) if weights is None else self.futures(weights)
         self.handles = [
-            self._schedule(i, "block", _Held, chunk, column, int(self.bounds[i]), metric, negative)
+            self._schedule(i, "block", _Held, chunk, column, int(self.bounds[i]), metric, weigh)
             for i, (chunk, column) in enumerate(zip(self.futures(self._X), columns, strict=True))
         ]
         names, has_weight = zip(*self.map(_describe), strict=True)
@@ -110,6 +108,18 @@ class DaskBlocks(Blocks):
         return da.concatenate(
             [da.from_delayed(h, (n,), meta=meta) for h, n in zip(handles, sizes, strict=True)]
         )
+
+    def per_row(
+        self, dtype: Any, function: Callable[..., Array], *arguments: Any, stage: str | None = None
+    ) -> da.Array:
+        return self.like_rows(self.as_array(self.each(_on_host, function, *arguments), dtype))
+
+    def like_rows(self, vector: da.Array) -> da.Array:
+        """Return a value for each row of X in X's chunks, and in its kind of array."""
+        return like(self._X, vector.rechunk(self._X.chunks[:1], method="tasks"))
+
+    def for_caller(self, give: Callable[[Array], Array]) -> da.Array:
+        return self._X
 
     def submit(self, place: int, function: Callable[..., Any], *arguments: Any) -> Future:
         futures = {i: a for i, a in enumerate(arguments) if isinstance(a, Future)}
@@ -151,13 +161,30 @@ class DaskBlocks(Blocks):
         self._homes = [heirs.get(home, home) for home in self._homes]
 
 
+@dataclass
+class DaskJob(BlockJob):
+    """See `BlockJob`. Its back end is this process's CPU, and results stay where they are."""
+
+    blocks: DaskBlocks
+
+    @property
+    def device_name(self) -> str:
+        return self.blocks.device_name
+
+    def run(self, algorithm: Callable[..., T], *arguments: Any, rng: Any = None) -> T:
+        return algorithm(self.blocks, *arguments)
+
+    def give(self, array: Array) -> Array:
+        return array
+
+
 class _Held:
     """A block's chunks, and the `Block` that this worker has made of them."""
 
     def __init__(
-        self, chunk: Array, weights: Array | None, start: int, metric: Metric, negative: bool
+        self, chunk: Array, weights: Array | None, start: int, metric: Metric, weigh: Weigher
     ) -> None:
-        self._fields = chunk, weights, start, metric, negative
+        self._fields = chunk, weights, start, metric, weigh
         self._blocks: dict[Backend, Block] = {}
         self.lock = threading.Lock()
 
@@ -167,17 +194,15 @@ class _Held:
         return self._blocks[job.backend]
 
     def _read(self, job: Job) -> Block:
-        chunk, weights, start, metric, negative = self._fields
+        chunk, weights, start, metric, weigh = self._fields
         try:
-            points = metric.checked(job, read_matrix(chunk))
+            points = metric.checked(job.backend, read_matrix(chunk))
             if weights is not None and read_array(weights, "sample_weight").any():
-                weights = read_weights(job, weights, len(points), negative=negative)
+                weights = weigh(job.backend, weights, points)
             elif weights is not None:
                 weights = job.backend.xp.zeros(len(points), np.float64)
-        except InputError as error:
-            if start and " row " in str(error):
-                raise InputError(f"{error} Rows are counted from row {start} of X.") from None
-            raise
+        except RowError as error:
+            raise error.shifted(start) from None
         return Block(start, points, weights, {})
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
@@ -218,6 +243,10 @@ class _Call:
 
     def __sizeof__(self) -> int:
         return sizeof(self._arguments)
+
+
+def _on_host(backend: Backend, block: Block, function: Callable[..., Array], *more: Any) -> Array:
+    return backend.to_host(function(backend, block, *more))
 
 
 def _describe(backend: Backend, block: Block) -> tuple[str, bool]:

@@ -11,11 +11,13 @@ from distributed import futures_of
 import gpuclust
 from gpuclust.algorithms.density.blockwise_dbscan import OUTCOME, dbscan
 from gpuclust.backend.interface import Array, Backend
-from gpuclust.dask._arrays import like, read_sample_weight
+from gpuclust.dask._arrays import like
 from gpuclust.dask._base import OnDask
 from gpuclust.dask._blocks import spread_out
-from gpuclust.inputs.arrays import read_matrix, working_dtype
-from gpuclust.inputs.job import to_host
+from gpuclust.execution import effort
+from gpuclust.execution.datasets import Dataset
+from gpuclust.inputs.arrays import read_matrix, to_host, working_dtype
+from gpuclust.inputs.weights import signed_weights
 
 
 class DBSCAN(OnDask, gpuclust.DBSCAN):
@@ -33,11 +35,10 @@ class DBSCAN(OnDask, gpuclust.DBSCAN):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster a Dask array, as `gpuclust.DBSCAN.fit` does."""
         metric, limit, min_samples = self._read_parameters()
-        X = self._read_rows(X, fitting=True)
-        weights, work = read_sample_weight(sample_weight, X), metric.work(len(X), X)
-        with spread_out(
-            X, weights, metric.within(limit), self.device, work, negative=True
-        ) as blocks:
+        X = self._read(X, fitting=True)
+        data = Dataset(X, metric.within(limit), sample_weight, signed_weights)
+        with spread_out(data, self.device, effort.metric_search(metric, len(X), X)) as job:
+            blocks = job.blocks
             handles = dbscan(blocks, metric.p, limit, min_samples)
             counts = blocks.gather([blocks.submit(i, _n_core, h) for i, h in enumerate(handles)])
             outcome = blocks.as_array(handles, OUTCOME)
@@ -52,7 +53,7 @@ class DBSCAN(OnDask, gpuclust.DBSCAN):
             )
 
         labels = outcome["label"].astype(np.int64)
-        self.labels_ = like(X, labels.rechunk(X.chunks[:1], method="tasks"))
+        self.labels_ = blocks.like_rows(labels)
         self.core_sample_indices_ = like(X, of_cores(da.arange(len(X), chunks=outcome.chunks)))
         # Computed now, since X may be read from an array or a file that changes after the fit.
         self.components_ = of_cores(blocks.aligned(X)).astype(working_dtype(X)).persist()
@@ -64,11 +65,10 @@ class DBSCAN(OnDask, gpuclust.DBSCAN):
     def predict(self, X: Any) -> Array:
         """Give each row the lowest-numbered cluster with a core point within `eps`, or -1."""
         if not isinstance(getattr(self, "components_", None), da.Array):  # as after unpickling
-            lazy = isinstance(X, da.Array)
-            return self._by_chunk("predict", X, np.int64) if lazy else super().predict(X)
+            return self._by_chunk("predict", X, np.int64)
         if not isinstance(X, da.Array):
             return self.predict(da.from_array(read_matrix(X), chunks=("auto", -1))).compute()
-        X = self._read_rows(X, fitting=False)
+        X = self._read(X, fitting=False)
         found = da.blockwise(
             *(partial(_lowest, self._local_copy()), "qc"),
             *(X, "qd", self.components_, "cd", self._core_labels, "c"),

@@ -10,13 +10,14 @@ from gpuclust import metrics
 from gpuclust.algorithms.blocks import Blocks, Handle
 from gpuclust.algorithms.distances.blockwise_silhouette import silhouette
 from gpuclust.algorithms.distances.validity import UndefinedScoreError
-from gpuclust.backend import effort
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.dask._arrays import read_column, read_rows
 from gpuclust.dask._blocks import spread_out
+from gpuclust.execution import effort
+from gpuclust.execution.datasets import Dataset
+from gpuclust.inputs.arrays import to_host
 from gpuclust.inputs.incomplete import is_noise
-from gpuclust.inputs.job import to_host
-from gpuclust.inputs.metrics import read_metric
+from gpuclust.inputs.metric_names import read_metric
 from gpuclust.inputs.parameters import InputError, check_choice, check_integer
 from gpuclust.metrics._labels import NOISE_POLICIES, read_labels
 
@@ -54,10 +55,10 @@ def silhouette_score(
         )
     if labels.dtype.kind == "O":
         raise InputError("labels has the dtype object. Pass numbers, or text of a fixed width.")
-    with spread_out(X, None, chosen, device, effort.distance_sums(X, chosen.p)) as blocks:
-        groups, sizes = _grouping(blocks, blocks.futures(labels), noise)
+    with spread_out(Dataset(X, chosen), device, effort.distance_sums(X, chosen.p)) as job:
+        groups, sizes = _grouping(job.blocks, job.blocks.futures(labels), noise)
         try:
-            return silhouette(blocks, groups, sizes, chosen.p, chosen.form)
+            return silhouette(job.blocks, groups, sizes, chosen.p, chosen.form)
         except UndefinedScoreError as error:
             raise UndefinedScoreError(f"The silhouette is undefined: {error}.") from None
 

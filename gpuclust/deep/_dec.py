@@ -11,15 +11,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 
 from gpuclust import progress
-from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
-from gpuclust.backend.selection import requested_device, select_backend
 from gpuclust.estimators._base import Estimator
 from gpuclust.estimators._kmeans import KMeans
+from gpuclust.execution import effort
+from gpuclust.execution.job import Job, running
+from gpuclust.execution.selection import requested_device, select_backend
 from gpuclust.inputs.arrays import gpu_of, read_array, result_dtype
 from gpuclust.inputs.extras import import_extra
-from gpuclust.inputs.job import Job, running
 from gpuclust.inputs.parameters import InputError, check_enough_rows, check_integer, check_real
+from gpuclust.inputs.points import checked_points
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -232,7 +233,7 @@ class DEC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estim
             name = "cpu"
         # A caller's no_grad or inference_mode would stop training; leaving the latter ends both.
         with running(name, work, matrix) as job, torch.inference_mode(False):
-            points = job.points(matrix)
+            points = checked_points(job.backend, matrix)
             # PyTorch has no read-only tensors.
             writable = job.backend.xp is not np or points.flags.writeable
             yield job, torch.from_dlpack(points if writable else points.copy())

@@ -9,20 +9,20 @@ from sklearn.utils.validation import check_memory
 
 from gpuclust.algorithms.linkage.agglomerative import agglomerate
 from gpuclust.algorithms.spanning_tree import spanning_tree
-from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
 from gpuclust.backend.interface.linkage import Linkage
 from gpuclust.backend.norms import Form
 from gpuclust.estimators._base import Estimator
+from gpuclust.execution import effort
+from gpuclust.execution.job import Job, running
 from gpuclust.hierarchy.cutting import cut_top
 from gpuclust.hierarchy.merging import linkage_matrix
-from gpuclust.inputs.arrays import read_array, read_matrix
-from gpuclust.inputs.job import Job, running, to_host
-from gpuclust.inputs.metrics import Metric, read_metric
+from gpuclust.inputs.arrays import read_array, read_matrix, to_host
+from gpuclust.inputs.metric_names import read_metric
+from gpuclust.inputs.metrics import Metric
 from gpuclust.inputs.pairs import (
     paired,
     read_condensed,
-    scan_work,
     summable_points,
     warn_of_distances_as_points,
 )
@@ -123,21 +123,21 @@ def _check_method(name: str, method: Any, metric: Metric, metric_name: str) -> N
 
 def _work(metric: Metric, method: str, matrix: Array) -> float:
     if method in ("single", "ward"):
-        return (effort.WARD if method == "ward" else effort.SPANNING_TREE) * metric.work(
-            len(matrix), matrix
+        return (effort.WARD if method == "ward" else effort.SPANNING_TREE) * effort.metric_search(
+            metric, len(matrix), matrix
         )
-    return scan_work(metric, matrix)
+    return effort.merging(metric, matrix)
 
 
 def _tree(job: Job, metric: Metric, method: str, matrix: Array) -> np.ndarray:
     backend = job.backend
     if method != "single":
-        points, form = paired(job, metric, matrix, squared=method in _EUCLIDEAN_METHODS)
+        points, form = paired(job.backend, metric, matrix, squared=method in _EUCLIDEAN_METHODS)
         return agglomerate(backend, points, metric.p, form, Linkage[method.upper()])
     if is_sparse(matrix) and metric.form == Form.GIVEN:
-        points = metric.spanned(backend, metric.checked(job, matrix))
+        points = metric.spanned(backend, metric.checked(job.backend, matrix))
     else:
-        points = summable_points(job, metric, matrix)
+        points = summable_points(job.backend, metric, matrix)
     first, second, reduced = spanning_tree(backend, metric.index(backend, points), len(points))
     return linkage_matrix(*map(to_host, (first, second, metric.distances(backend, reduced))))
 
@@ -145,7 +145,7 @@ def _tree(job: Job, metric: Metric, method: str, matrix: Array) -> np.ndarray:
 def _ordered(job: Job, metric: Metric, matrix: Array, tree: np.ndarray) -> np.ndarray:
     from scipy.cluster.hierarchy import optimal_leaf_ordering
 
-    backend, lengths = job.backend, summable_points(job, metric, matrix)
+    backend, lengths = job.backend, summable_points(job.backend, metric, matrix)
     if metric.form != Form.GIVEN:
         lengths = metric.lengths(backend, lengths, lengths)
     upper = to_host(lengths)[np.triu_indices(len(matrix), 1)]
@@ -160,7 +160,7 @@ def _connected_tree(
 
     if is_sparse(matrix):
         raise InputError("With connectivity, X must be dense, not sparse. Pass X.toarray().")
-    points = to_host(summable_points(job, metric, matrix)).astype(np.float64, copy=False)
+    points = to_host(summable_points(job.backend, metric, matrix)).astype(np.float64, copy=False)
     graph = graph(to_host(matrix)) if callable(graph) else graph
     graph = check_array(graph, accept_sparse=["csr", "coo", "lil"], input_name="connectivity")
 

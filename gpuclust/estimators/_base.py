@@ -1,13 +1,14 @@
 """What all estimators share: features seen in `fit`, the device, and pickles without CuPy.
 
-A method reads, then runs:
+A method validates, calls one algorithm and stores its result (see `gpuclust.execution`):
 
     matrix = self._read(X, fitting=True)
-    with running(self.device, work, matrix) as job:
-        result = algorithm(job.backend, job.points(matrix))
+    with self._open(work, footprint, Dataset(matrix, metric)) as job:
+        result = job.run(algorithm, *arguments)
         self._store(job, labels_=result.labels)
 """
 
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 from sklearn.base import BaseEstimator
@@ -16,8 +17,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust.backend.cuda import interchange
 from gpuclust.backend.interface import Array
-from gpuclust.inputs.arrays import is_cudf, read_array, read_matrix
-from gpuclust.inputs.job import Job, to_host
+from gpuclust.execution.datasets import BlockJob, Dataset, running_on
+from gpuclust.execution.footprint import Footprint
+from gpuclust.execution.job import Job
+from gpuclust.inputs.arrays import is_cudf, read_array, read_matrix, to_host
 from gpuclust.inputs.parameters import InputError
 from gpuclust.inputs.sparse import is_sparse
 
@@ -56,11 +59,17 @@ class Estimator(BaseEstimator):
             validate_data(self, X if named else matrix, reset=fitting, skip_check_array=True)
         return matrix
 
+    def _open(
+        self, work: float, needs: Footprint, *datasets: Dataset
+    ) -> AbstractContextManager[BlockJob]:
+        """Start a job on this estimator's device. The estimators on Dask start it on a cluster."""
+        return running_on(self.device, work, needs, *datasets)
+
     def _store(self, job: Job, **arrays: Array) -> None:
         """End a fit: set these attributes, in the caller's kind of array, and `device_`."""
         for name, array in arrays.items():
             setattr(self, name, job.give(array))
-        self.device_ = job.backend.name
+        self.device_ = job.device_name
 
     def __sklearn_is_fitted__(self) -> bool:
         return "device_" in vars(self)
@@ -80,5 +89,5 @@ class Estimator(BaseEstimator):
 def _portable(value: Any, name: str) -> Any:
     if is_sparse(value):
         return value.get() if interchange.is_on_gpu(getattr(value, "data", None)) else value
-    foreign = hasattr(value, "detach") or is_cudf(value) or interchange.is_on_gpu(value)
-    return to_host(read_array(value, name)) if foreign else value
+    from_library = hasattr(value, "detach") or is_cudf(value) or interchange.is_on_gpu(value)
+    return to_host(read_array(value, name)) if from_library else value

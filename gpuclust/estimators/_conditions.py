@@ -14,9 +14,9 @@ from gpuclust.algorithms.density.predicates import Near, TiledNeighborhoods
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.density import Neighborhoods
 from gpuclust.estimators._base import Estimator
+from gpuclust.execution.job import Job
 from gpuclust.inputs.arrays import is_cudf
 from gpuclust.inputs.columns import Columns
-from gpuclust.inputs.job import Job
 from gpuclust.inputs.neighborhoods import Ball, side_by_side
 from gpuclust.inputs.parameters import InputError
 

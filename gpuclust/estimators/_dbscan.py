@@ -1,23 +1,21 @@
 """Density-based clustering."""
 
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from gpuclust.algorithms.density.dbscan import dbscan
+from gpuclust.algorithms.density.fitting import all_noise, fit_dbscan, predict_dbscan
 from gpuclust.backend.interface import Array
 from gpuclust.estimators._base import Estimator
-from gpuclust.inputs.arrays import read_matrix, working_dtype
-from gpuclust.inputs.footprint import of_search
-from gpuclust.inputs.job import Job, to_host
-from gpuclust.inputs.metrics import Metric, read_metric
+from gpuclust.execution import effort
+from gpuclust.execution.datasets import Dataset
+from gpuclust.execution.footprint import of_search
+from gpuclust.inputs.arrays import read_matrix
+from gpuclust.inputs.metric_names import read_metric
+from gpuclust.inputs.metrics import Metric
 from gpuclust.inputs.parameters import check_integer, check_real, check_search_hints
-from gpuclust.inputs.weights import read_weights
-from gpuclust.streaming import search
-from gpuclust.streaming.blocks import StreamedBlocks
-from gpuclust.streaming.plan import planned
+from gpuclust.inputs.weights import signed_weights
 
 
 class DBSCAN(ClusterMixin, Estimator):
@@ -125,27 +123,13 @@ class DBSCAN(ClusterMixin, Estimator):
         """
         plain, limit, min_samples = self._read_parameters()
         metric, matrix = plain.within(limit), self._read(X, fitting=True)
-        work = metric.work(len(matrix), matrix)
-
-        def weights_on(job: Job) -> Array | None:
-            return read_weights(job, sample_weight, len(matrix), negative=True)
-
-        def whole() -> tuple[Array, ...]:
-            job = plan.job
-            backend, rows = job.backend, job.points(matrix, powers=metric.powers())
-            weights = weights_on(job)
-            index = metric.index(backend, metric.points(backend, rows))
-            clusters = dbscan(
-                backend, backend.density.neighborhoods(index, limit), min_samples, weights
-            )
-            del index  # makes room for the copy of the core rows
-            return clusters.labels, *backend.arrays.select_rows(rows, clusters.core)
-
-        with planned(self.device, work, metric, of_search(), matrix, pairs=True) as plan:
-            streamed = partial(search.dbscan, limit=limit, min_weight=min_samples)
-            labels, core, components = plan.run(whole, streamed, weights_on)
+        data = Dataset(matrix, metric, sample_weight, signed_weights, selects=True)
+        with self._open(
+            effort.metric_search(metric, len(matrix), matrix), of_search(), data
+        ) as job:
+            labels, core, components = job.run(fit_dbscan, metric, limit, min_samples)
             self._metric, self._limit = plain, limit
-            self._store(plan.job, labels_=labels, core_sample_indices_=core, components_=components)
+            self._store(job, labels_=labels, core_sample_indices_=core, components_=components)
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
@@ -163,34 +147,20 @@ class DBSCAN(ClusterMixin, Estimator):
             If precomputed, each query's distances to all the fitted rows.
         """
         matrix = self._read(X, fitting=False)
-        metric, fitted = self._metric.within(self._limit), self.components_
-        if len(self.core_sample_indices_):
-            matrix, fitted = metric.comparable(matrix, read_matrix(fitted, sparse=True))
-
-        def whole() -> Array:
-            job = plan.job
-            backend, dtype = job.backend, working_dtype(matrix, fitted)
-            queries = metric.checked(job, matrix, dtype=dtype)
-            core = job.take(self.core_sample_indices_)
-            if len(core) == 0:
-                return job.give(backend.xp.full(len(matrix), -1, np.int64))
-            points = metric.points(backend, job.take(fitted, dtype))
-            index = metric.index(backend, metric.against(points, core))
-            clusters = job.take(self.labels_, np.int32)[core]
-            labels = backend.density.lowest_within(
-                index, metric.against(queries, core), self._limit, clusters
-            )
-            return job.give(labels.astype(np.int64))
-
-        def streamed(queries: StreamedBlocks) -> np.ndarray:
-            clusters = to_host(self.labels_)[to_host(self.core_sample_indices_)]
-            return search.lowest_within(queries, fitted, self._limit, clusters)
-
-        # Only the rows asked about choose the device, and the kind of array that comes back.
-        on_host, work = isinstance(fitted, np.ndarray), metric.work(len(matrix), fitted)
-        both, cost = (matrix, fitted) if on_host else (matrix,), of_search()
-        with planned(self.device, work, metric, cost, *both, pairs=True, streams=on_host) as plan:
-            return plan.run(whole, streamed)
+        metric = self._metric.within(self._limit)
+        if len(self.core_sample_indices_) == 0:
+            with self._open(0.0, of_search(), Dataset(matrix, metric)) as job:
+                return job.give(job.run(all_noise))
+        matrix, fitted = metric.comparable(matrix, read_matrix(self.components_, sparse=True))
+        queries = Dataset(matrix, metric)
+        cores = Dataset(fitted, metric, name="components_", is_fitted=True)
+        work = effort.metric_search(metric, len(matrix), fitted)
+        with self._open(work, of_search(), queries, cores) as job:
+            core, labels = self.core_sample_indices_, self.labels_
+            # Beside rows that may stream these stay on the host, and travel block by block.
+            if not (metric.is_norm and isinstance(labels, np.ndarray)):
+                core, labels = job.take(core), job.take(labels)
+            return job.give(job.run(predict_dbscan, metric, self._limit, core, labels[core]))
 
     def _read_parameters(self) -> tuple[Metric, float, int]:
         """Return the metric, the largest reduced distance within `eps`, and `min_samples`."""

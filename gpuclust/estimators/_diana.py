@@ -8,10 +8,11 @@ from gpuclust.algorithms.linkage.diana import diana
 from gpuclust.backend.interface import Array
 from gpuclust.backend.interface.linkage import as_dissimilarities
 from gpuclust.estimators._base import Estimator
+from gpuclust.execution import effort
+from gpuclust.execution.job import running
 from gpuclust.hierarchy.merging import linkage_matrix
-from gpuclust.inputs.job import running
-from gpuclust.inputs.metrics import read_metric
-from gpuclust.inputs.pairs import paired, scan_work, warn_of_distances_as_points
+from gpuclust.inputs.metric_names import read_metric
+from gpuclust.inputs.pairs import paired, warn_of_distances_as_points
 from gpuclust.inputs.parameters import check_enough_rows, check_flag, check_integer
 
 
@@ -97,8 +98,8 @@ class DIANA(ClusterMixin, Estimator):
         if self.n_clusters is not None:
             check_enough_rows(n, check_integer("n_clusters", self.n_clusters, 1))
         warn_of_distances_as_points(metric, matrix)
-        with running(self.device, scan_work(metric, matrix), matrix) as job:
-            points, form = paired(job, metric, matrix)
+        with running(self.device, effort.merging(metric, matrix), matrix) as job:
+            points, form = paired(job.backend, metric, matrix)
             pairs = as_dissimilarities(job.backend.xp, points, metric.p, form)
             self.n_clusters_ = self.n_clusters or n
             banner = diana(job.backend, pairs, n - 1 if whole else self.n_clusters_ - 1)

@@ -6,20 +6,18 @@ from typing import Any
 import numpy as np
 
 from gpuclust.algorithms.blocks import Block
-from gpuclust.backend import effort
+from gpuclust.algorithms.search import nearest
 from gpuclust.backend.batches import values_per_row
-from gpuclust.backend.interface import Array
-from gpuclust.backend.sparse.rows import SparseRows
-from gpuclust.inputs.arrays import read_matrix, result_dtype, working_dtype
-from gpuclust.inputs.footprint import Cost, of_search
+from gpuclust.backend.interface import Array, Backend
+from gpuclust.execution import effort
+from gpuclust.execution.datasets import Dataset, running_on
+from gpuclust.execution.footprint import Footprint, of_search
+from gpuclust.execution.results import require_host_room, result_matrix
+from gpuclust.inputs.arrays import read_matrix, result_dtype, to_host
 from gpuclust.inputs.graphs import require_neighbors
-from gpuclust.inputs.job import to_host
-from gpuclust.inputs.metrics import Precomputed, read_metric
+from gpuclust.inputs.metric_names import read_metric
+from gpuclust.inputs.metrics import Precomputed
 from gpuclust.inputs.parameters import InputError, check_integer
-from gpuclust.inputs.results import require_host_room, result_matrix
-from gpuclust.streaming import search
-from gpuclust.streaming.blocks import StreamedBlocks
-from gpuclust.streaming.plan import planned
 
 
 def pairwise_distances(
@@ -66,6 +64,7 @@ def pairwise_distances(
         are on one.
     """
     chosen = read_metric(metric, metric_params=metric_params).unchecked(ensure_all_finite)
+    chosen = chosen.with_missing()
     is_matrix = isinstance(chosen, Precomputed)
     left = read_matrix(X, sparse=True)
     right = left if Y is None else read_matrix(Y, "Y", sparse=True)
@@ -73,9 +72,8 @@ def pairwise_distances(
     shape, dtype = (len(left), len(right)), result_dtype(left, right)
     work = chosen.is_norm * effort.distance_matrix(math.prod(shape), values_per_row(left), chosen.p)
     # Rows of X stream past all of Y, which may have a float64 form beside it.
-    room = Cost(fixed=16 * right.size)
-    with planned(device, work, chosen, room, left, others=(right,), streams=Y is not None) as plan:
-        job = plan.job
+    needs, data = Footprint(fixed=16 * right.size), Dataset(left, chosen)
+    with running_on(device, work, needs, data, others=(right,), streams=Y is not None) as job:
         remedy = "Pass a numpy.memmap as out, or use nearest_neighbors, which needs no matrix."
         result, destination = result_matrix(job, out, shape, dtype, remedy, left, right)
 
@@ -84,22 +82,19 @@ def pairwise_distances(
             if is_matrix:
                 return right  # only its length matters
             if Y is not None:
-                return chosen.admit(job, right, "Y", beside=rows)
+                return chosen.checked(job.backend, right, "Y", beside=rows)
             # Under "nan_euclidean" a row without values gives NaN, even with itself.
             return rows if metric == "nan_euclidean" else None
 
-        def fill(block: Block) -> None:
+        def fill(backend: Backend, block: Block) -> None:
             rows, own = block.points, result[block.span]
 
             def take(down: slice, across: slice, tile: Array) -> None:
                 destination.put(own[down, across], tile)
 
-            chosen.length_tiles(job.backend, rows, columns_for(rows), take)
+            chosen.length_tiles(backend, rows, columns_for(rows), take)
 
-        def streamed(blocks: StreamedBlocks) -> None:
-            blocks.visit("distances", fill)
-
-        plan.run(lambda: fill(Block(0, chosen.admit(job, left), None, {})), streamed)
+        job.run(lambda blocks: blocks.map(fill, stage="distances"))
         return result
 
 
@@ -133,7 +128,7 @@ def nearest_neighbors(
         Not rounded to the input's dtype, so that they can serve as `eps`.
     indices : int64 array of shape (n_queries, n_neighbors)
     """
-    chosen = read_metric(metric, p, metric_params)
+    chosen = read_metric(metric, p, metric_params).with_missing()
     k = check_integer("n_neighbors", n_neighbors, 1)
     asked = data = read_matrix(X, sparse=True)
     if queries is not None:
@@ -142,27 +137,16 @@ def nearest_neighbors(
     if k > len(data):
         raise InputError(f"n_neighbors must be at most the {len(data)} rows of X, got {k}.")
 
-    def whole() -> tuple[Array, Array]:
-        backend, dtype, points = job.backend, working_dtype(data, asked), None
-        indexed = chosen.admit(job, data, "X", dtype)
-        index = chosen.index(backend, indexed)
-        if queries is not None:
-            points = chosen.admit(job, asked, "queries", dtype, beside=indexed)
-        found = backend.search.nearest(index, points, k)
-        if isinstance(chosen, Precomputed) and isinstance(data, SparseRows):
-            require_neighbors(to_host((found.reduced < np.inf).sum(axis=1)), k, "n_neighbors")
-        distances = chosen.distances(backend, found.reduced)
-        return job.give(distances), job.give(found.rows.astype(np.int64))
-
-    def streamed(blocks: StreamedBlocks) -> tuple[Array, Array]:
-        return search.nearest(blocks.beside(data, "X"), blocks.beside(asked, "queries"), k)
-
-    work, both = chosen.work(len(asked), data), (data,) if queries is None else (asked, data)
-    with planned(device, work, chosen, of_search(k), *both, pairs=True) as plan:
-        job = plan.job
+    points = Dataset(data, chosen)
+    asking = points if queries is None else Dataset(asked, chosen, name="queries")
+    work = effort.metric_search(chosen, len(asked), data)
+    with running_on(device, work, of_search(k), points, asking) as job:
         remedy = "Ask for fewer neighbours, or fewer queries at once."
         require_host_room(job.home, len(asked) * k * 16, remedy)
-        return plan.run(whole, streamed)
+        distances, rows = job.run(nearest, chosen, k)
+        if chosen.is_graph(data):
+            require_neighbors(to_host((distances < np.inf).sum(axis=1)), k, "n_neighbors")
+        return job.give(distances), job.give(rows)
 
 
 def _check_width(name: str, matrix: Array, width: int, other: str) -> None:

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from gpuclust.algorithms.density.dbscan import dbscan
-from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import dense
 from gpuclust.estimators._conditions import ColumnClusterer, within_all, within_all_and
+from gpuclust.execution import effort
+from gpuclust.execution.job import Job, running
 from gpuclust.inputs.columns import Columns, is_duration
-from gpuclust.inputs.job import Job, running
-from gpuclust.inputs.metrics import read_metric
+from gpuclust.inputs.metric_names import read_metric
 from gpuclust.inputs.neighborhoods import (
     Ball,
     Equal,
@@ -20,6 +20,7 @@ from gpuclust.inputs.neighborhoods import (
     ball_of_times,
 )
 from gpuclust.inputs.parameters import InputError, check_real
+from gpuclust.inputs.points import checked_points
 from gpuclust.inputs.sparse import is_sparse
 from gpuclust.inputs.weights import read_weights
 
@@ -107,7 +108,7 @@ class GDBSCAN(ColumnClusterer):
             weights, taken = self._weights(job, X, columns, sample_weight)
             balls = _balls(job, columns, conditions, taken)
             if predicates:
-                rows = job.points(columns.numbers(list(range(columns.width))))
+                rows = checked_points(job.backend, columns.numbers(list(range(columns.width))))
                 neighborhoods = within_all_and(job.backend, balls, rows, predicates)
             else:
                 neighborhoods = within_all(job.backend, balls)
@@ -118,12 +119,12 @@ class GDBSCAN(ColumnClusterer):
         self, job: Job, X: Any, columns: Columns, sample_weight: Any
     ) -> tuple[Array | None, list[int]]:
         """Return the weights, and the column that holds them, if any."""
-        weights = read_weights(job, sample_weight, columns.n_rows, negative=True)
+        weights = read_weights(job.backend, sample_weight, columns.n_rows, negative=True)
         if self.weight is None:
             return weights, []
         taken = [] if callable(self.weight) else columns.positions([self.weight], "weight")
         own = dense(columns.numbers(taken))[:, 0] if taken else self.weight(X)
-        own = read_weights(job, own, columns.n_rows, negative=True)
+        own = read_weights(job.backend, own, columns.n_rows, negative=True)
         return own if weights is None else weights * own, taken
 
 
@@ -153,13 +154,16 @@ def _balls(
         positions = positions or columns.positions(others, repr(condition))
         if isinstance(condition, Equal):
             balls += [
-                ball_of_categories(job, columns.column(i), repr(condition)) for i in positions
+                ball_of_categories(job.backend, columns.column(i), repr(condition))
+                for i in positions
             ]
         elif is_duration(condition.radius):
             radius = condition.radius
-            balls += [ball_of_times(job, columns.column(i), radius, "radius") for i in positions]
+            balls += [
+                ball_of_times(job.backend, columns.column(i), radius, "radius") for i in positions
+            ]
         else:
             metric = read_metric(condition.metric, condition.p, condition.metric_params)
             radius = check_real("radius", condition.radius, zero=True, infinite=True)
-            balls.append(ball_of_radius(job, columns.numbers(positions), metric, radius))
+            balls.append(ball_of_radius(job.backend, columns.numbers(positions), metric, radius))
     return balls

@@ -11,20 +11,23 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.algorithms.density.hdbscan import mutual_reachability
-from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import SparseRows, dense
 from gpuclust.estimators._base import Estimator
 from gpuclust.estimators._hdbscan_fitted import Fitted
 from gpuclust.estimators._hdbscan_search import Search, check_enough
+from gpuclust.execution import effort
+from gpuclust.execution.job import Job, running
+from gpuclust.execution.results import result_matrix
 from gpuclust.hierarchy import selection
 from gpuclust.hierarchy.condensing import condense
 from gpuclust.hierarchy.merging import linkage_matrix
 from gpuclust.hierarchy.reachability import condensed_table
+from gpuclust.inputs.arrays import to_host
 from gpuclust.inputs.graphs import bridged_graph
 from gpuclust.inputs.incomplete import floats, keep_rows, symmetric
-from gpuclust.inputs.job import Job, running, to_host
-from gpuclust.inputs.metrics import overflow_message, read_metric
+from gpuclust.inputs.metric_names import read_metric
+from gpuclust.inputs.metrics import overflow_message
 from gpuclust.inputs.parameters import (
     InputError,
     check_choice,
@@ -33,7 +36,6 @@ from gpuclust.inputs.parameters import (
     check_real,
     check_search_hints,
 )
-from gpuclust.inputs.results import result_matrix
 from gpuclust.inputs.weights import read_weights
 
 _RESELECTABLE = (
@@ -190,18 +192,20 @@ class HDBSCAN(ClusterMixin, Estimator):
         if self.copy != "warn":
             check_flag("copy", self.copy)
         matrix = self._read(X, fitting=True)
-        work = effort.SPANNING_TREE * metric.work(len(matrix), matrix)
+        work = effort.SPANNING_TREE * effort.metric_search(metric, len(matrix), matrix)
         with running(self.device, work, matrix) as job:
-            backend, rows = job.backend, floats(job, matrix)
-            weights = read_weights(job, sample_weight, len(rows))
+            backend, rows = job.backend, floats(job.backend, matrix)
+            weights = read_weights(job.backend, sample_weight, len(rows))
             weights = None if weights is None else to_host(weights)
-            self._search, self._kept = search, keep_rows(job, matrix, rows, metric, weights)
+            self._search, self._kept = search, keep_rows(job.backend, matrix, rows, metric, weights)
             weights = None if weights is None else weights[self._kept.rows]
             check_enough(search.min_samples, len(self._kept.rows), weights)
-            rows = symmetric(job, rows) if search.is_matrix else rows
+            rows = symmetric(job.backend, rows) if search.is_matrix else rows
             points = search.points(job, rows, self._kept)
             if search.is_matrix and isinstance(points, SparseRows):
-                points = bridged_graph(job, points, search.min_samples if weights is None else 1)
+                points = bridged_graph(
+                    job.backend, points, search.min_samples if weights is None else 1
+                )
             found = mutual_reachability(
                 backend,
                 metric.index(backend, points),
@@ -239,7 +243,7 @@ class HDBSCAN(ClusterMixin, Estimator):
         model = type(self).__new__(type(self))
         model.__dict__.update(vars(self), **parameters, min_samples=self._search.min_samples)
         criteria = model._read_criteria(self._search)
-        work = self._search.metric.work(len(self._data), self._data)
+        work = effort.metric_search(self._search.metric, len(self._data), self._data)
         with running(self.device if model.store_centers else "cpu", work, self._data) as job:
             model._select(job, criteria)
         model.device_ = self.device_
@@ -383,7 +387,7 @@ class HDBSCAN(ClusterMixin, Estimator):
         return dense(matrix)
 
     def _running(self, matrix: Array) -> Any:
-        work = self._search.metric.work(len(matrix), self._data)
+        work = effort.metric_search(self._search.metric, len(matrix), self._data)
         return running(self.device, work, matrix)
 
     @property

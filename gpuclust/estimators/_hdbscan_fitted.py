@@ -13,12 +13,13 @@ from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.kmeans.centers import require_room_for_centers
 from gpuclust.backend.sparse.rows import dense
 from gpuclust.estimators._hdbscan_search import Search
+from gpuclust.execution.job import Job
 from gpuclust.hierarchy import membership
 from gpuclust.hierarchy.condensing import CondensedTree
 from gpuclust.hierarchy.reachability import Hierarchy
 from gpuclust.hierarchy.selection import Selection, strengths
+from gpuclust.inputs.arrays import to_host
 from gpuclust.inputs.incomplete import NOISE, Kept, floats, keep_rows
-from gpuclust.inputs.job import Job, to_host
 from gpuclust.inputs.metrics import Cosine, Haversine, Metric
 
 _SHARES_PER_BATCH = 1 << 22
@@ -72,7 +73,10 @@ class Fitted(NamedTuple):
         backend, metric, labels = job.backend, self.search.metric, self.selection.labels
         weights = self.hierarchy.weights
         weights = probabilities if weights is None else probabilities * weights
-        rows, groups = floats(job, self.data), membership.members(labels, np.arange(len(labels)))
+        rows, groups = (
+            floats(job.backend, self.data),
+            membership.members(labels, np.arange(len(labels))),
+        )
         kinds = [kind for kind in ("centroid", "medoid") if wanted in (kind, "both")]
         require_room_for_centers(backend, rows, len(groups), copies=len(kinds))
         centers = {f"{kind}s_": backend.xp.empty((len(groups), rows.shape[1])) for kind in kinds}
@@ -88,12 +92,12 @@ class Fitted(NamedTuple):
 
     def _points(self, job: Job, matrix: Array) -> Array:
         """Return the kept rows' points, in a type that also holds the queries in `matrix`."""
-        return self.search.points(job, floats(job, self.data, matrix), self.kept)
+        return self.search.points(job, floats(job.backend, self.data, matrix), self.kept)
 
     def _queries(self, job: Job, matrix: Array) -> tuple[Kept, Array]:
         """Return the finite rows of `matrix`, and those as queries of the kept fitted rows."""
-        metric, rows = self.search.metric, floats(job, matrix, self.data)
-        kept = keep_rows(job, matrix, rows, metric)
+        metric, rows = self.search.metric, floats(job.backend, matrix, self.data)
+        kept = keep_rows(job.backend, matrix, rows, metric)
         if not kept.everyone:
             rows = rows.take(job.take(kept.rows), axis=0)
         if not self.kept.everyone:

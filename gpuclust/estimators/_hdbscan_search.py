@@ -7,10 +7,11 @@ import numpy as np
 
 from gpuclust.algorithms.density.hdbscan import Reachability
 from gpuclust.backend.interface import Array, Backend
+from gpuclust.execution.job import Job
 from gpuclust.hierarchy.condensing import ROUNDING
 from gpuclust.hierarchy.reachability import Hierarchy
+from gpuclust.inputs.arrays import to_host
 from gpuclust.inputs.incomplete import Kept
-from gpuclust.inputs.job import Job, to_host
 from gpuclust.inputs.metrics import Metric, Precomputed
 from gpuclust.inputs.parameters import InputError
 

@@ -1,10 +1,8 @@
 """k-means clustering."""
 
-import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -13,20 +11,25 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 
-from gpuclust.algorithms.blocks import Block
-from gpuclust.algorithms.kmeans.blockwise_lloyd import BlockLloyd, Labels
-from gpuclust.algorithms.kmeans.lloyd import Lloyd, Partition, inertia
-from gpuclust.algorithms.kmeans.seeding import greedy_kmeans_plusplus, random_rows
-from gpuclust.backend import effort
+from gpuclust.algorithms.blocks import Blocks
+from gpuclust.algorithms.kmeans.fitting import (
+    METHODS,
+    Init,
+    fit_kmeans,
+    predict_kmeans,
+    total_inertia,
+)
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.kmeans.centers import require_room_for_centers
 from gpuclust.backend.sparse.rows import dense
 from gpuclust.estimators._base import Estimator
 from gpuclust.estimators._distances import pairwise_distances
-from gpuclust.inputs import footprint
+from gpuclust.execution import effort, footprint
+from gpuclust.execution.datasets import BlockJob, Dataset
+from gpuclust.execution.job import Job
+from gpuclust.execution.results import require_host_room
 from gpuclust.inputs.arrays import gpu_of, read_matrix, result_dtype
-from gpuclust.inputs.job import Job
-from gpuclust.inputs.metrics import Metric, read_metric
+from gpuclust.inputs.metric_names import read_metric
 from gpuclust.inputs.parameters import (
     InputError,
     check_choice,
@@ -35,27 +38,13 @@ from gpuclust.inputs.parameters import (
     check_integer,
     check_real,
 )
-from gpuclust.inputs.results import require_host_room
-from gpuclust.inputs.weights import point_weights, read_weights
-from gpuclust.streaming import starts
-from gpuclust.streaming.blocks import StreamedBlocks
-from gpuclust.streaming.plan import Plan, planned
+from gpuclust.inputs.points import checked_points
+from gpuclust.inputs.weights import point_weights
 
-_SEEDINGS = {"k-means++": greedy_kmeans_plusplus, "random": random_rows}
 _OBJECTIVES = {"euclidean": 1.0, "cosine": 0.5}
 """What one unit of squared distance between a metric's points adds to the inertia."""
 
 _TYPICAL_ITERATIONS = 30
-
-
-def _streamed_labels(blocks: StreamedBlocks, labels: Labels) -> np.ndarray:
-    backend, found = blocks.backend, np.empty(blocks.n_rows, np.int32)
-
-    def fill(block: Block) -> None:
-        found[block.span] = backend.to_host(labels.of(backend, block))
-
-    blocks.visit("labelling", fill)
-    return found
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
@@ -171,16 +160,27 @@ default="k-means++"
         self._check_parameters()
         metric, n_runs = read_metric(self.metric), self._count_runs()
         matrix = self._read(X, fitting=True)
-        cost = footprint.of_centers(matrix.shape[1], int(self.n_clusters))
-        with planned(self.device, self._fit_work(matrix, n_runs), metric, cost, matrix) as plan:
-            best = plan.run(
-                partial(self._fit_whole, plan, sample_weight, n_runs),
-                partial(self._fit_streamed, n_runs),
-                lambda host: read_weights(host, sample_weight, len(matrix)),
-                self.random_state,
+        k, tol = int(self.n_clusters), float(self.tol)
+        check_enough_rows(len(matrix), k)
+        data = Dataset(matrix, metric, sample_weight, point_weights, variance=tol > 0)
+        needs = footprint.of_centers(matrix.shape[1], k)
+        with self._open(n_runs * self._run_work(matrix), needs, data) as job:
+            require_room_for_centers(job.backend, matrix, k, copies=9)
+            # Seeding a generator is a noticeable part of a small fit, and given centres need none.
+            draws = isinstance(self.init, str) or callable(self.init)
+            rng = check_random_state(self.random_state) if draws else None
+            init, log = self._init(job, matrix.shape[1], rng), print if self.verbose else None
+            best = job.run(fit_kmeans, init, n_runs, int(self.max_iter), tol, log, rng=rng)
+            self._metric_name, self._n_features_out = self.metric, k
+            self.inertia_, self.n_iter_ = best.inertia * _OBJECTIVES[self.metric], best.n_iter
+            self._store(job, labels_=best.labels, cluster_centers_=best.centers)
+        if best.n_used < k:
+            warnings.warn(
+                f"Number of distinct clusters ({best.n_used}) found smaller than n_clusters ({k}). "
+                "Possibly due to duplicate points in X.",
+                ConvergenceWarning,
+                stacklevel=2,
             )
-            self.labels_ = plan.job.give(best.labels)
-            self._keep_partition(plan.job, best)
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
@@ -193,13 +193,9 @@ default="k-means++"
 
     def predict(self, X: Any) -> Array:
         """Return each row's nearest centre, as int32."""
-        matrix = self._read(X, fitting=False)
-        with self._beside_centers(matrix) as (plan, centers):
-            job = plan.job
-            return plan.run(
-                lambda: job.give(job.backend.kmeans.center_search(plan.points()).assign(centers)),
-                lambda blocks: _streamed_labels(blocks, Labels(job.backend.to_host(centers))),
-            )
+        data = Dataset(self._read(X, fitting=False), read_metric(self._metric_name))
+        with self._beside_centers(data) as (job, centers):
+            return job.give(job.run(predict_kmeans, centers))
 
     def transform(self, X: Any) -> Array:
         """Return the distances, of shape (n_samples, n_clusters). float32 input gives float32."""
@@ -207,69 +203,17 @@ default="k-means++"
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of `X` under the fitted centres."""
-        with self._beside_centers(self._read(X, fitting=False)) as (plan, centers):
-            backend = plan.job.backend
+        matrix = self._read(X, fitting=False)
+        data = Dataset(matrix, read_metric(self._metric_name), sample_weight, point_weights)
+        with self._beside_centers(data) as (job, centers):
+            return -job.run(total_inertia, centers) * _OBJECTIVES[self._metric_name]
 
-            def squared(block: Block) -> float:
-                labels = backend.kmeans.center_search(block.points).assign(centers)
-                return inertia(backend, block.points, block.weights, centers, labels)
-
-            return -self._objective(math.fsum(plan.by_rows(squared, sample_weight)))
-
-    def _fit_whole(self, plan: Plan, sample_weight: Any, n_runs: int) -> Partition:
-        require_room_for_centers(plan.job.backend, plan.matrices[0], int(self.n_clusters), copies=9)
-        job, metric, (points, spread) = plan.job, plan.metric, plan.measured(self.tol > 0)
-        weights = point_weights(job, sample_weight, points)
-        start = self._starter(job, metric, points, weights, self.random_state)
-        lloyd = Lloyd(job.backend, points, weights, spread, **self._loop_options())
-        return lloyd.best(start() for _ in range(n_runs))
-
-    def _fit_streamed(self, n_runs: int, blocks: StreamedBlocks) -> Partition:
-        job, (matrix, _, metric, *_) = Job(blocks.backend, None), blocks.source
-        k, init, rng = int(self.n_clusters), self.init, check_random_state(self.random_state)
-        rows = np.broadcast_to(matrix, matrix.shape)  # read-only, as a copy might not fit
-
-        def start() -> Array:
-            if isinstance(init, str):
-                return job.take(starts.seeds(blocks, init, k, rng))
-            given = init(rows, k, random_state=rng) if callable(init) else init
-            return self._read_centers(job, metric, given, matrix.shape[1])
-
-        best = BlockLloyd(blocks, **self._loop_options()).best(start() for _ in range(n_runs))
-        return best._replace(labels=_streamed_labels(blocks, best.labels))
-
-    def _fit_work(self, matrix: Array, n_runs: int) -> float:
-        """Estimate the work of a fit, or refuse a matrix with too few rows."""
+    def _run_work(self, matrix: Array) -> float:
+        """Estimate the work of one run."""
         k = int(self.n_clusters)
-        check_enough_rows(len(matrix), k)
         work = min(int(self.max_iter), _TYPICAL_ITERATIONS) * effort.assignment(matrix, k)
         seeded = isinstance(self.init, str) and self.init != "random"
-        return n_runs * (work + seeded * effort.seeding(matrix, k))
-
-    def _loop_options(self) -> dict[str, Any]:
-        return {
-            "max_iter": int(self.max_iter),
-            "tol": float(self.tol),
-            "spherical": self.metric == "cosine",
-            "log": print if self.verbose else None,
-        }
-
-    def _keep_partition(self, job: Job, best: Partition) -> None:
-        """End a fit with all of its result but the labels."""
-        k = len(best.centers)
-        self._metric_name, self._n_features_out = self.metric, k
-        self.inertia_, self.n_iter_ = self._objective(best.inertia), best.n_iter
-        self._store(job, cluster_centers_=best.centers)
-        if best.n_used < k:
-            warnings.warn(
-                f"Number of distinct clusters ({best.n_used}) found smaller than n_clusters ({k}). "
-                "Possibly due to duplicate points in X.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
-
-    def _objective(self, squared: float) -> float:
-        return squared * _OBJECTIVES[self._metric_name]
+        return work + seeded * effort.seeding(matrix, k)
 
     def _distances(self, X: Any) -> Array:
         matrix, centers = self._read(X, fitting=False), self.cluster_centers_
@@ -283,17 +227,17 @@ default="k-means++"
         return found.astype(dtype, copy=False)
 
     @contextmanager
-    def _beside_centers(self, matrix: Array) -> Iterator[tuple[Plan, Array]]:
-        """Plan a job for new rows, with the centres on its device."""
-        centers = read_matrix(self.cluster_centers_, "cluster_centers_")
-        if centers.shape[1] != matrix.shape[1]:
-            raise InputError(
-                f"cluster_centers_ has {centers.shape[1]} columns, but X has {matrix.shape[1]}."
-            )
-        metric, cost = read_metric(self._metric_name), footprint.of_centers(*centers.shape[::-1])
-        work = effort.assignment(matrix, len(centers))
-        with planned(self.device, work, metric, cost, matrix) as plan:
-            yield plan, plan.job.take(centers, np.float64)
+    def _beside_centers(self, data: Dataset) -> Iterator[tuple[BlockJob, Array]]:
+        """Start a job on new rows, with the centres on its device."""
+        centers, width = (
+            read_matrix(self.cluster_centers_, "cluster_centers_"),
+            data.matrix.shape[1],
+        )
+        if centers.shape[1] != width:
+            raise InputError(f"cluster_centers_ has {centers.shape[1]} columns, but X has {width}.")
+        work = effort.assignment(data.matrix, len(centers))
+        with self._open(work, footprint.of_centers(width, len(centers)), data) as job:
+            yield job, job.take(centers, np.float64)
 
     def _check_parameters(self) -> None:
         check_integer("n_clusters", self.n_clusters, 1)
@@ -305,7 +249,7 @@ default="k-means++"
         if not isinstance(self.verbose, np.bool_):
             check_integer("verbose", self.verbose, 0)
         if isinstance(self.init, str):
-            check_choice("init", self.init, _SEEDINGS)
+            check_choice("init", self.init, METHODS)
 
     def _count_runs(self) -> int:
         named = isinstance(self.init, str)
@@ -326,29 +270,22 @@ default="k-means++"
         )
         return 1
 
-    def _starter(
-        self, job: Job, metric: Metric, points: Array, weights: Array | None, random_state: Any
-    ) -> Callable[[], Array]:
-        """Return a function that gives the float64 centres of the next start."""
-        backend, k, init = job.backend, int(self.n_clusters), self.init
-        checked = partial(self._read_centers, job, metric, n_features=points.shape[1])
-        if not isinstance(init, str) and not callable(init):
-            centers = checked(init)
-            return lambda: centers
-        rng = check_random_state(random_state)
-        if callable(init):
-            return lambda: checked(init(job.give(points).copy(), k, random_state=rng))
-        seed = _SEEDINGS[init]
-        return lambda: dense(points[seed(backend, points, k, weights, rng)]).astype(np.float64)
+    def _init(self, job: Job, n_features: int, rng: np.random.RandomState | None) -> Init:
+        """Translate `init`. Centres that the caller gives, or computes, are checked."""
+        k, init = int(self.n_clusters), self.init
 
-    def _read_centers(self, job: Job, metric: Metric, given: Any, n_features: int) -> Array:
-        centers, k = dense(read_matrix(given, "init", sparse=True)), int(self.n_clusters)
-        if centers.shape != (k, n_features):
-            raise InputError(
-                f"The shape of the initial centers {centers.shape} does not match the number "
-                f"of clusters {k} and the number of features of the data {n_features}."
-            )
-        return metric.points(job.backend, job.points(centers, "init", np.float64), "init")
+        def given(blocks: Blocks) -> Array:
+            raw = init(blocks.for_caller(job.give), k, random_state=rng) if callable(init) else init
+            centers = dense(read_matrix(raw, "init", sparse=True))
+            if centers.shape != (k, n_features):
+                raise InputError(
+                    f"The shape of the initial centers {centers.shape} does not match the number "
+                    f"of clusters {k} and the number of features of the data {n_features}."
+                )
+            rows = checked_points(job.backend, centers, "init", np.float64)
+            return read_metric(self.metric).points(job.backend, rows, "init")
+
+        return Init(init if isinstance(init, str) else given, k, rng, self.metric == "cosine")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

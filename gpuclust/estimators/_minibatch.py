@@ -2,20 +2,22 @@
 
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gpuclust.algorithms.kmeans.lloyd import checked_grid
-from gpuclust.algorithms.kmeans.minibatch import Schedule, State, Stepper, assess, descend
-from gpuclust.backend import effort
+from gpuclust.algorithms.blocks import InMemory
+from gpuclust.algorithms.kmeans.minibatch import Settings, State, assess, fit_minibatch, step_once
 from gpuclust.backend.interface import Array
-from gpuclust.backend.interface.arrays import Spread
 from gpuclust.backend.sparse.kmeans.centers import require_room_for_centers
 from gpuclust.estimators._kmeans import KMeans
-from gpuclust.inputs.job import Job, running
-from gpuclust.inputs.metrics import read_metric
+from gpuclust.execution import effort
+from gpuclust.execution.datasets import Dataset
+from gpuclust.execution.job import Job, running
+from gpuclust.inputs.metrics import Metric
 from gpuclust.inputs.parameters import (
     InputError,
     check_enough_rows,
@@ -23,7 +25,7 @@ from gpuclust.inputs.parameters import (
     check_integer,
     check_real,
 )
-from gpuclust.inputs.weights import read_weights
+from gpuclust.inputs.weights import point_weights
 
 
 class MiniBatchKMeans(KMeans):
@@ -128,28 +130,12 @@ class MiniBatchKMeans(KMeans):
         """Find the centres. Rows are drawn in proportion to `sample_weight`."""
         self._check_parameters()
         n_runs, matrix = self._count_runs(), self._read(X, fitting=True)
-        check_enough_rows(len(matrix), self.n_clusters)
-        rng, patience = check_random_state(self.random_state), self.max_no_improvement
-        with running(self.device, self._pass_work(matrix), matrix) as job:
-            given = self._points_and_weights(job, matrix, sample_weight)
-            points, weights = _with_weight(job, *given)
-            n, size = len(points), min(int(self.batch_size), len(points))
-            spread = job.backend.arrays.spread(points, variance=self.tol > 0)
-            schedule = Schedule(
-                size,
-                int(self.max_iter) * n // size,
-                self.tol * spread.variance,
-                math.inf if patience is None else patience,
-            )
-            stepper = self._stepper(job, points, spread, None, rng)
-            start = self._best_start(job, points, weights, n_runs, rng)
-            end = descend(
-                stepper, points, weights, start, schedule, print if self.verbose else None
-            )
-            self.n_steps_, self.n_iter_ = end.n_steps, -(-end.n_steps * size // n)
-            weight = n if weights is None else job.backend.arrays.total(weights, None)
-            self.inertia_ = end.mean_inertia * weight
-            self._keep(job, end.state, *given, rng)
+        self._check_start(len(matrix))
+        rng = check_random_state(self.random_state)
+        with self._loaded(matrix, sample_weight) as (job, rows):
+            end = fit_minibatch(rows, self._settings(job, n_runs, rng))
+            self.n_steps_, self.n_iter_, self.inertia_ = end.n_steps, end.n_iter, end.inertia
+            self._keep(job, end.state, rows, rng)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -158,29 +144,21 @@ class MiniBatchKMeans(KMeans):
         first = not self.__sklearn_is_fitted__()
         matrix = self._read(X, fitting=first)
         if first:
-            check_enough_rows(len(matrix), self.n_clusters)
+            self._check_start(len(matrix))
         elif len(self._counts) != self.n_clusters:
             raise InputError(
                 f"n_clusters={self.n_clusters}, but the model has {len(self._counts)} centres. "
                 "Call fit, or start a new model."
             )
         rng = check_random_state(self.random_state) if first else self._rng
-        with running(self.device, self._pass_work(matrix), matrix) as job:
-            given = self._points_and_weights(job, matrix, sample_weight)
-            points, weights = _with_weight(job, *given)
-            stepper = self._stepper(
-                job, points, job.backend.arrays.spread(points, False), weights, rng
-            )
-            if first:
-                start = self._start(job, points, weights, self._init_size(len(points)), rng)
-                state = State(start, np.zeros(len(start)))
-            else:
-                state = State(
-                    job.take(self.cluster_centers_, np.float64), self._counts, self._waited
-                )
-            state, _ = stepper.step(state, points, weights)
+        with self._loaded(matrix, sample_weight) as (job, rows):
+            state = None
+            if not first:
+                centers = job.take(self.cluster_centers_, np.float64)
+                state = State(centers, self._counts, self._waited)
+            state = step_once(rows, self._settings(job, 1, rng), state)
             self.n_steps_ = 1 if first else self.n_steps_ + 1
-            self._keep(job, state, *given, rng)
+            self._keep(job, state, rows, rng)
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
@@ -188,77 +166,46 @@ class MiniBatchKMeans(KMeans):
         self.fit(X, sample_weight=sample_weight)
         return self.labels_ if self.compute_labels else self.predict(X)
 
-    def _points_and_weights(
-        self, job: Job, matrix: Array, sample_weight: Any
-    ) -> tuple[Array, Array | None]:
-        require_room_for_centers(job.backend, matrix, int(self.n_clusters))
-        points = read_metric(self.metric).checked(job, matrix)
-        return points, read_weights(job, sample_weight, len(matrix))
+    @contextmanager
+    def _loaded(self, matrix: Array, sample_weight: Any) -> Iterator[tuple[Job, InMemory]]:
+        """Start a job with all rows on its device."""
+        k, data = int(self.n_clusters), Dataset(matrix, Metric(), sample_weight, point_weights)
+        # Only labelling all rows counts as work: small batches are no faster on a GPU.
+        with running(self.device, effort.assignment(matrix, k), matrix) as job:
+            require_room_for_centers(job.backend, matrix, k)
+            yield job, data.load(job.backend)
 
-    def _pass_work(self, matrix: Array) -> float:
-        """Only labelling all rows counts: small batches are no faster on a GPU."""
-        return effort.assignment(matrix, int(self.n_clusters))
+    def _settings(self, job: Job, n_runs: int, rng: np.random.RandomState) -> Settings:
+        return Settings(
+            self._init(job, self.n_features_in_, rng),
+            self.init_size,
+            n_runs,
+            int(self.batch_size),
+            int(self.max_iter),
+            self.tol,
+            math.inf if self.max_no_improvement is None else self.max_no_improvement,
+            float(self.reassignment_ratio),
+            print if self.verbose else None,
+        )
 
-    def _stepper(
-        self,
-        job: Job,
-        points: Array,
-        spread: Spread,
-        weights: Array | None,
-        rng: np.random.RandomState,
-    ) -> Stepper:
-        of_weights = None if weights is None else job.backend.arrays.spread(weights[:, None], False)
-        grid = checked_grid(spread, points.dtype, of_weights)
-        return Stepper(job.backend, grid, float(self.reassignment_ratio), rng)
-
-    def _keep(
-        self,
-        job: Job,
-        state: State,
-        points: Array,
-        weights: Array | None,
-        rng: np.random.RandomState,
-    ) -> None:
+    def _keep(self, job: Job, state: State, rows: InMemory, rng: np.random.RandomState) -> None:
         self.__dict__.pop("labels_", None)
         if self.compute_labels:
-            labels, self.inertia_ = assess(job.backend, points, weights, state.centers)
+            labels, self.inertia_ = assess(job.backend, rows.points, rows.weights, state.centers)
             self.labels_ = job.give(labels)
         self._counts, self._waited, self._rng = state.counts, state.waited, rng
         self._metric_name, self._n_features_out = self.metric, len(state.counts)
         self._store(job, cluster_centers_=job.take(state.centers))
 
-    def _best_start(
-        self,
-        job: Job,
-        points: Array,
-        weights: Array | None,
-        n_runs: int,
-        rng: np.random.RandomState,
-    ) -> Array:
-        size = self._init_size(len(points))
-        held_out = _sample(job, points, weights, size, rng)
-        starts = [self._start(job, points, weights, size, rng) for _ in range(n_runs)]
-        return min(starts, key=lambda centers: assess(job.backend, *held_out, centers)[1])
-
-    def _start(
-        self, job: Job, points: Array, weights: Array | None, size: int, rng: np.random.RandomState
-    ) -> Array:
-        if size < len(points):
-            points, weights = _sample(job, points, weights, size, rng)
-        return self._starter(job, read_metric(self.metric), points, weights, rng)()
-
-    def _init_size(self, n: int) -> int:
-        size = self.init_size or 3 * min(self.batch_size, n)
-        if size >= self.n_clusters:
-            return int(min(size, n))
-        if self.init_size:
+    def _check_start(self, n_samples: int) -> None:
+        check_enough_rows(n_samples, self.n_clusters)
+        if self.init_size and self.init_size < self.n_clusters:
             warnings.warn(
-                f"init_size={size} should be larger than n_clusters={self.n_clusters}. "
+                f"init_size={self.init_size} should be larger than n_clusters={self.n_clusters}. "
                 "Setting it to min(3*n_clusters, n_samples).",
                 RuntimeWarning,
-                stacklevel=4,
+                stacklevel=3,
             )
-        return int(min(3 * self.n_clusters, n))
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -269,19 +216,3 @@ class MiniBatchKMeans(KMeans):
             check_integer("max_no_improvement", self.max_no_improvement, 0)
         if self.init_size is not None:
             check_integer("init_size", self.init_size, 1)
-
-
-def _sample(
-    job: Job, points: Array, weights: Array | None, size: int, rng: np.random.RandomState
-) -> tuple[Array, Array | None]:
-    """Draw rows alike, whatever their weights."""
-    rows = job.backend.asarray(rng.randint(0, len(points), size))
-    return points[rows], None if weights is None else weights[rows]
-
-
-def _with_weight(job: Job, points: Array, weights: Array | None) -> tuple[Array, Array | None]:
-    """Leave out rows of weight 0, which would else count in samples, batch sizes and `tol`."""
-    if weights is None or weights.all():
-        return points, weights
-    rows = job.backend.xp.flatnonzero(weights)
-    return points[rows], weights[rows]

@@ -1,11 +1,9 @@
 """Gaussian mixtures."""
 
 import math
-import time
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -16,9 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.algorithms.blocks import Block
 from gpuclust.algorithms.mixture import initialization
-from gpuclust.algorithms.mixture.blockwise_em import block_likelihood
 from gpuclust.algorithms.mixture.em import (
-    EM,
     KINDS,
     MATRIX_KINDS,
     Fit,
@@ -28,13 +24,15 @@ from gpuclust.algorithms.mixture.em import (
     invert_precisions,
     posteriors,
 )
-from gpuclust.backend import effort
-from gpuclust.backend.interface import Array
-from gpuclust.backend.interface.mixture import MomentSource
+from gpuclust.algorithms.mixture.fitting import Settings, fit_mixture, resume_mixture
+from gpuclust.algorithms.mixture.moments import log_likelihood
+from gpuclust.backend.interface import Array, Backend
 from gpuclust.estimators._base import Estimator
-from gpuclust.inputs import footprint
-from gpuclust.inputs.arrays import read_array
-from gpuclust.inputs.job import Job, to_host
+from gpuclust.execution import effort, footprint
+from gpuclust.execution.datasets import BlockJob, Dataset
+from gpuclust.execution.job import Job
+from gpuclust.execution.results import result_matrix
+from gpuclust.inputs.arrays import read_array, to_host
 from gpuclust.inputs.metrics import Metric
 from gpuclust.inputs.parameters import (
     InputError,
@@ -43,13 +41,8 @@ from gpuclust.inputs.parameters import (
     check_integer,
     check_real,
 )
-from gpuclust.inputs.results import result_matrix
-from gpuclust.inputs.weights import read_weights
-from gpuclust.streaming.blocks import StreamedBlocks
-from gpuclust.streaming.plan import Plan, planned
-from gpuclust.streaming.starts import StreamedMixtures
+from gpuclust.inputs.weights import point_weights
 
-_BOUND_ROUNDING = 1e-11
 _TYPICAL_ITERATIONS = 20
 
 
@@ -173,25 +166,22 @@ class GaussianMixture(DensityMixin, Estimator):
         sample_weight : array-like of shape (n_samples,), default=None
             Weights of at least 0. A weight of 2 counts as two equal rows.
         """
-        self._check_parameters()
-        matrix, reg_covar = self._read(X, fitting=True), float(self.reg_covar)
-        (n, d), model = matrix.shape, (int(self.n_components), self.covariance_type, reg_covar)
-
-        def weights_on(job: Job) -> Array | None:
-            return _mean_one(read_weights(job, sample_weight, n))
-
-        def whole() -> Fit:
-            backend, points, weights = plan.job.backend, plan.points(), weights_on(plan.job)
-            source = partial(backend.mixture.moments, points, weights)
-            starts = initialization.Starts(backend, points, weights, *model)
-            return self._best(source, d, partial(starts.draw, self.init_params))
-
-        def streamed(blocks: StreamedBlocks) -> Fit:
-            rows = StreamedMixtures(blocks, *model)
-            return self._best(lambda: rows.moments, d, partial(rows.draw, self.init_params))
-
-        with self._planned(matrix, self._fit_work(matrix)) as plan:
-            self._keep(plan.job, plan.run(whole, streamed, weights_on, self.random_state))
+        settings = self._read_settings()
+        matrix = self._read(X, fitting=True)
+        (n, d), k = matrix.shape, settings.n_components
+        if n < max(k, 2):
+            raise InputError(
+                f"Expected n_samples >= n_components and >= 2, got n_components = {k} and "
+                f"n_samples = {n}. Ask for fewer components, or pass more rows."
+            )
+        passes = settings.n_init * min(settings.max_iter + 1, _TYPICAL_ITERATIONS)
+        with self._job(matrix, sample_weight, passes) as job:
+            if self.warm_start and hasattr(self, "converged_"):
+                fit = job.run(resume_mixture, settings, self._mixture(d), self.lower_bound_)
+            else:
+                rng = check_random_state(self.random_state)
+                fit = job.run(fit_mixture, settings, self._given(d), rng, rng=rng)
+            self._keep(job, fit)
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
@@ -236,50 +226,6 @@ class GaussianMixture(DensityMixin, Estimator):
         """As in scikit-learn, a model that never saw data works once its attributes are set."""
         by_hand = "precisions_cholesky_" in vars(self) and "n_features_in_" not in vars(self)
         return by_hand or super().__sklearn_is_fitted__()
-
-    def _best(
-        self,
-        source: Callable[[], MomentSource],
-        d: int,
-        start: Callable[[np.random.RandomState], Mixture],
-    ) -> Fit:
-        """Run from each start, or from the former result, and return the most likely fit.
-
-        Each run has a source of its own, whose scratch memory is free again for the next start.
-        """
-        if self.warm_start and hasattr(self, "converged_"):
-            return self._run(source(), 0, self._mixture(d), self.lower_bound_)
-        given, rng = self._given(d), check_random_state(self.random_state)
-
-        def next_start() -> Mixture:
-            parts = given if len(given) == len(Mixture._fields) else start(rng)._asdict() | given
-            return Mixture(**parts)
-
-        runs = (self._run(source(), i, next_start(), -math.inf) for i in range(self.n_init))
-        return reduce(_likelier, runs)
-
-    def _run(self, source: MomentSource, number: int, start: Mixture, bound: float) -> Fit:
-        began = last = time.perf_counter()
-
-        def observe(iteration: int, change: float) -> None:
-            nonlocal last
-            if iteration % self.verbose_interval == 0:
-                now = time.perf_counter()
-                lapse, last = now - last, now
-                self._say(f"  Iteration {iteration}", f"{lapse:.5f} s, change {change:.5f}")
-
-        self._say(f"Initialization {number}")
-        em = EM(source, float(self.reg_covar))
-        fit = em.run(start, int(self.max_iter), float(self.tol), bound, observe)
-        self._say(
-            f"Initialization {'converged' if fit.converged else 'did not converge'}.",
-            f"{time.perf_counter() - began:.5f} s, lower bound {[bound, *fit.bounds][-1]:.5f}",
-        )
-        return fit
-
-    def _say(self, line: str, details: str = "") -> None:
-        if self.verbose:
-            print(f"{line}\t{details}" if details and self.verbose > 1 else line)
 
     def _keep(self, job: Job, fit: Fit) -> None:
         self.converged_, self.n_iter_ = fit.converged, len(fit.bounds)
@@ -355,82 +301,54 @@ class GaussianMixture(DensityMixin, Estimator):
             raise InputError(f"{name} contains NaN or infinity.")
         return array
 
-    def _planned(self, matrix: Array, work: float) -> AbstractContextManager[Plan]:
-        full = self.covariance_type in MATRIX_KINDS
-        cost = footprint.of_mixture(matrix.shape[1], int(self.n_components), full)
-        return planned(self.device, work, Metric(), cost, matrix)
+    def _job(
+        self, matrix: Array, sample_weight: Any = None, passes: int = 1
+    ) -> AbstractContextManager[BlockJob]:
+        k, kind = int(self.n_components), self.covariance_type
+        work = passes * effort.mixture_pass(matrix, k, kind == "full")
+        needs = footprint.of_mixture(matrix.shape[1], k, kind in MATRIX_KINDS)
+        return self._open(work, needs, Dataset(matrix, Metric(), sample_weight, point_weights))
 
     def _for_rows(
         self, X: Any, pick: Callable[[Array, Array], Array], dtype: Any, per_component: bool = False
     ) -> Array:
         matrix = self._read(X, fitting=False)
         n, mixture = len(matrix), self._mixture(matrix.shape[1])
-        with self._planned(matrix, self._work(matrix)) as plan:
-            job = plan.job
+        with self._job(matrix) as job:
             if per_component:
                 remedy = "Pass fewer rows at a time, or use predict."
                 out, _ = result_matrix(job, None, (n, self.n_components), dtype, remedy)
             else:
                 out = job.empty((n,), dtype)
 
-            def fill(block: Block) -> None:
-                for rows, log_likelihoods, shares in posteriors(job.backend, block.points, mixture):
+            def fill(backend: Backend, block: Block) -> None:
+                for rows, log_likelihoods, shares in posteriors(backend, block.points, mixture):
                     job.put(out[block.span][rows], pick(log_likelihoods, shares))
 
-            plan.by_rows(fill)
+            job.run(lambda blocks: blocks.map(fill, stage="rows"))
             return out
 
     def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         """Return the weighted sum over the rows, and the sum of the weights."""
         matrix = self._read(X, fitting=False)
         mixture = self._mixture(matrix.shape[1])
-        with self._planned(matrix, self._work(matrix)) as plan:
-            backend = plan.job.backend
-            sums = plan.by_rows(partial(block_likelihood, backend, mixture=mixture), sample_weight)
-        return math.fsum(total for total, _ in sums), math.fsum(weight for _, weight in sums)
+        with self._job(matrix, sample_weight) as job:
+            return job.run(log_likelihood, mixture)
 
     def _n_parameters(self) -> int:
         return self._mixture(np.shape(self.means_)[-1]).n_parameters()
 
-    def _fit_work(self, matrix: Array) -> float:
-        """Estimate the work of a fit, or refuse a matrix with too few rows."""
-        k = int(self.n_components)
-        if len(matrix) < max(k, 2):
-            raise InputError(
-                f"Expected n_samples >= n_components and >= 2, got n_components = {k} and "
-                f"n_samples = {len(matrix)}. Ask for fewer components, or pass more rows."
-            )
-        passes = int(self.n_init) * min(int(self.max_iter) + 1, _TYPICAL_ITERATIONS)
-        return passes * self._work(matrix)
-
-    def _work(self, matrix: Array) -> float:
-        return effort.mixture_pass(matrix, int(self.n_components), self.covariance_type == "full")
-
-    def _check_parameters(self) -> None:
-        check_integer("n_components", self.n_components, 1)
-        check_choice("covariance_type", self.covariance_type, KINDS)
-        check_real("tol", self.tol, zero=True)
-        check_real("reg_covar", self.reg_covar, zero=True)
-        check_integer("max_iter", self.max_iter, 0)
-        check_integer("n_init", self.n_init, 1)
-        check_choice("init_params", self.init_params, initialization.METHODS)
+    def _read_settings(self) -> Settings:
         check_flag("warm_start", self.warm_start)
-        check_integer("verbose_interval", self.verbose_interval, 1)
-        if not isinstance(self.verbose, np.bool_):
-            check_integer("verbose", self.verbose, 0)
-
-
-def _likelier(first: Fit, second: Fit) -> Fit:
-    """Starts often reach one mixture under other numbers. Rounding must not choose among them."""
-    if not first.bounds:
-        return first
-    lead = second.bounds[-1] - first.bounds[-1]
-    return second if lead > _BOUND_ROUNDING * (1 + abs(first.bounds[-1])) else first
-
-
-def _mean_one(weights: Array | None) -> Array | None:
-    """Scale weights so that the trace which an idle component keeps is small beside them."""
-    if weights is None:
-        return None
-    weights = weights / weights.max()
-    return weights / weights.mean()
+        verbose = bool(self.verbose) if isinstance(self.verbose, np.bool_) else self.verbose
+        return Settings(
+            check_integer("n_components", self.n_components, 1),
+            check_choice("covariance_type", self.covariance_type, KINDS),
+            check_real("reg_covar", self.reg_covar, zero=True),
+            check_real("tol", self.tol, zero=True),
+            check_integer("max_iter", self.max_iter, 0),
+            check_integer("n_init", self.n_init, 1),
+            check_choice("init_params", self.init_params, initialization.METHODS),
+            check_integer("verbose", verbose, 0),
+            check_integer("verbose_interval", self.verbose_interval, 1),
+        )

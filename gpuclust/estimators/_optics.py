@@ -10,11 +10,13 @@ from sklearn.base import ClusterMixin
 from sklearn.cluster import cluster_optics_dbscan, cluster_optics_xi
 
 from gpuclust.algorithms.density.optics import optics
-from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
 from gpuclust.estimators._base import Estimator
-from gpuclust.inputs.job import running, to_host
-from gpuclust.inputs.metrics import Metric, read_metric
+from gpuclust.execution import effort
+from gpuclust.execution.job import running
+from gpuclust.inputs.arrays import to_host
+from gpuclust.inputs.metric_names import read_metric
+from gpuclust.inputs.metrics import Metric
 from gpuclust.inputs.parameters import (
     InputError,
     check_choice,
@@ -154,9 +156,11 @@ class OPTICS(ClusterMixin, Estimator):
         min_size = min_samples
         if self.cluster_method == "xi" and self.min_cluster_size is not None:
             min_size = _count("min_cluster_size", self.min_cluster_size, n)
-        with running(self.device, effort.ORDERING * metric.work(n, matrix), matrix) as job:
+        with running(
+            self.device, effort.ORDERING * effort.metric_search(metric, n, matrix), matrix
+        ) as job:
             backend, limit = job.backend, metric.limit(max_eps)
-            points = metric.checked(job, matrix)
+            points = metric.checked(job.backend, matrix)
             index = metric.index(backend, points)
             core, ordering = optics(backend, index, points, metric.ordering, min_samples, limit)
             core, reach = to_host(core), to_host(ordering.reach)

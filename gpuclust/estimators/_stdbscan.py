@@ -5,16 +5,17 @@ from typing import Any, Self
 import numpy as np
 
 from gpuclust.algorithms.density.dbscan import dbscan
-from gpuclust.backend import effort
 from gpuclust.backend.interface import Array, Backend
-from gpuclust.backend.selection import host_of
 from gpuclust.estimators._conditions import ColumnClusterer, within_all
+from gpuclust.execution import effort
+from gpuclust.execution.job import running
+from gpuclust.execution.selection import host_of
 from gpuclust.inputs.arrays import read_matrix
 from gpuclust.inputs.columns import Columns, as_vector
-from gpuclust.inputs.job import running
-from gpuclust.inputs.metrics import read_metric
+from gpuclust.inputs.metric_names import read_metric
 from gpuclust.inputs.neighborhoods import Ball, ball_of_radius, ball_of_times, side_by_side
 from gpuclust.inputs.parameters import InputError, check_integer, check_real
+from gpuclust.inputs.points import checked_points
 from gpuclust.inputs.weights import read_weights
 
 
@@ -148,15 +149,17 @@ class STDBSCAN(ColumnClusterer):
         work = effort.search(n, n, columns.width, metric.p) if metric.is_norm else 0.0
         with running(self.device, work, *columns.arrays) as job:
             backend = job.backend
-            weights = read_weights(job, sample_weight, n, negative=True)
+            weights = read_weights(job.backend, sample_weight, n, negative=True)
             balls = [
-                ball_of_radius(job, columns.numbers(sorted(space)), metric, eps),
-                ball_of_times(job, times, self.eps_time, "eps_time"),
+                ball_of_radius(job.backend, columns.numbers(sorted(space)), metric, eps),
+                ball_of_times(job.backend, times, self.eps_time, "eps_time"),
             ]
             if self.eps_value is None:
                 neighborhoods = within_all(backend, balls)
             else:
-                values = job.points(read_matrix(values[:, None], "values"), "values", np.float64)
+                values = checked_points(
+                    job.backend, read_matrix(values[:, None], "values"), "values", np.float64
+                )
                 neighborhoods = _NearTheMean(backend, balls, values, tolerance)
             self._store_clusters(job, dbscan(backend, neighborhoods, min_samples, weights))
         return self

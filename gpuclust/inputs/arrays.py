@@ -11,7 +11,7 @@ from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.inputs.parameters import InputError
 from gpuclust.inputs.ranges import EXACT_INTEGERS, check_integers
-from gpuclust.inputs.sparse import is_sparse, read_sparse
+from gpuclust.inputs.sparse import as_matrix, is_sparse, read_sparse
 
 MAX_ROWS = 2**31 - 1
 
@@ -58,6 +58,13 @@ def gpu_of(array: Array) -> int | None:
     if isinstance(array, SparseRows):
         array = array.values
     return None if isinstance(array, np.ndarray) else int(array.device.id)
+
+
+def to_host(array: Array) -> Array:
+    """Return a NumPy or CuPy array as a NumPy one, and sparse rows as SciPy's."""
+    if isinstance(array, SparseRows):
+        return as_matrix(array, to_host)
+    return array if gpu_of(array) is None else array.get()
 
 
 def working_dtype(*arrays: Array) -> type[np.floating]:

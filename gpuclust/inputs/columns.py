@@ -10,9 +10,8 @@ import numpy as np
 
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import SparseRows, dense
-from gpuclust.inputs.arrays import is_cudf, read_array, read_matrix
-from gpuclust.inputs.job import to_host
-from gpuclust.inputs.parameters import InputError
+from gpuclust.inputs.arrays import is_cudf, read_array, read_matrix, to_host
+from gpuclust.inputs.parameters import InputError, RowError
 from gpuclust.inputs.ranges import EXACT_INTEGERS, check_integers
 
 _ATTOSECONDS = {
@@ -109,9 +108,10 @@ def category_codes(values: np.ndarray, name: str) -> np.ndarray:
         numbered = np.unique(values, return_inverse=True)[1].astype(np.float64)
         missing = values != values
     if missing.any():
-        raise InputError(
-            f"{name} is missing or NaN in row {missing.argmax()} (counting from 0). Drop such "
-            "rows, or give them a value of their own."
+        raise RowError(
+            f"{name} is missing or NaN in row {{row}} (counting from 0). Drop such "
+            "rows, or give them a value of their own.",
+            missing.argmax(),
         )
     return numbered
 
@@ -167,7 +167,7 @@ def _ticks(times: np.ndarray) -> tuple[np.ndarray, int]:
         )
     if np.isnat(times).any():
         row = np.isnat(times).argmax()
-        raise InputError(f"The time in row {row} (counting from 0) is NaT. Drop such rows.")
+        raise RowError("The time in row {row} (counting from 0) is NaT. Drop such rows.", row)
     if np.datetime_data(times.dtype)[0] not in _ATTOSECONDS:  # months and years vary in length
         times = times.astype(f"{times.dtype.kind}8[D]")
     unit, multiple = np.datetime_data(times.dtype)

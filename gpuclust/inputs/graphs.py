@@ -6,8 +6,9 @@ from scipy.sparse.csgraph import connected_components
 
 from gpuclust.backend.interface import Backend
 from gpuclust.backend.sparse.rows import SparseRows
-from gpuclust.inputs.job import Job, to_host
-from gpuclust.inputs.parameters import InputError
+from gpuclust.inputs.arrays import to_host
+from gpuclust.inputs.parameters import InputError, RowError
+from gpuclust.inputs.points import to_device
 from gpuclust.inputs.sparse import read_sparse
 
 
@@ -25,10 +26,10 @@ def spanning_graph(backend: Backend, D: SparseRows, min_samples: int) -> SparseR
             f"The sparse matrix of distances has {count} connected components, and no tree spans "
             "them. Store more neighbours for each row, or cluster each component by itself."
         )
-    return Job(backend, None).take(read_sparse(graph, "X"), D.dtype)
+    return to_device(backend, read_sparse(graph, "X"), D.dtype)
 
 
-def bridged_graph(job: Job, D: SparseRows, min_samples: int) -> SparseRows:
+def bridged_graph(backend: Backend, D: SparseRows, min_samples: int) -> SparseRows:
     """Return any `D` as `spanning_graph` would, with infinite edges between its components.
 
     A row with fewer than `min_samples` entries is in a sparse region, unless the graph was cut too
@@ -46,7 +47,7 @@ def bridged_graph(job: Job, D: SparseRows, min_samples: int) -> SparseRows:
     counts = np.add.reduceat(np.isfinite(graph.data), graph.indptr[:-1])
     if counts.max() < min_samples or np.ptp(np.bincount(stored.row, minlength=len(D))) == 0:
         require_neighbors(counts, min_samples, "min_samples")
-    return job.take(read_sparse(graph, "X"), D.dtype)
+    return to_device(backend, read_sparse(graph, "X"), D.dtype)
 
 
 def _undirected(n: int, first: np.ndarray, second: np.ndarray, values: np.ndarray) -> csr_array:
@@ -63,7 +64,8 @@ def require_neighbors(counts: np.ndarray, needed: int, name: str) -> None:
     """Refuse a graph with a row that has fewer than `needed` neighbours."""
     row = int(counts.argmin())
     if counts[row] < needed:
-        raise InputError(
-            f"Row {row} of the sparse matrix of distances has {counts[row]} neighbours, fewer than "
-            f"{name}={needed}. Store more neighbours for each row, or lower {name}."
+        raise RowError(
+            f"Row {{row}} of the sparse matrix of distances has {counts[row]} neighbours, fewer "
+            f"than {name}={needed}. Store more neighbours for each row, or lower {name}.",
+            row,
         )

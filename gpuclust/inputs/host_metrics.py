@@ -16,10 +16,10 @@ from gpuclust.backend.interface.distances import SegmentDistances
 from gpuclust.backend.interface.search import Index
 from gpuclust.backend.norms import Custom, Form
 from gpuclust.backend.sparse.rows import SparseRows, dense
-from gpuclust.inputs.arrays import is_cudf, read_array, working_dtype
-from gpuclust.inputs.job import Job, to_host
+from gpuclust.inputs.arrays import is_cudf, read_array, to_host, working_dtype
 from gpuclust.inputs.metrics import BOOLEAN_NAMES, Metric
-from gpuclust.inputs.parameters import InputError, check_flag
+from gpuclust.inputs.parameters import InputError, RowError, check_flag
+from gpuclust.inputs.points import to_device
 from gpuclust.inputs.ranges import check_integers
 from gpuclust.jit.compiler import compiled
 
@@ -38,6 +38,7 @@ class HostMetric(Metric):
     form = Form.REDUCED
     is_norm = False
     _undefined_for = "constant or all-zero ones"
+    _takes_missing = False
 
     def __init__(self, metric: str | Callable[..., float], params: Mapping[str, Any]) -> None:
         super().__init__(p=1.0)
@@ -66,19 +67,32 @@ class HostMetric(Metric):
             self._params[key] = self._estimate(key, X)
         return X
 
-    def admit(
-        self, job: Job, matrix: Array, name: str = "X", dtype: Any = None, beside: Array = None
+    def checked(
+        self,
+        backend: Backend,
+        matrix: Array,
+        name: str = "X",
+        dtype: Any = None,
+        beside: Array = None,
     ) -> Array:
-        if self._ensure_all_finite is True or isinstance(matrix, SparseRows):
-            return self.checked(job, matrix, name, dtype)
-        check_integers(to_host(matrix), name)
-        rows = self.points(job.backend, job.take(matrix, dtype or working_dtype(matrix)), name)
+        if not self._takes_missing or isinstance(matrix, SparseRows):
+            return super().checked(backend, matrix, name, dtype)
+        check_integers(matrix, name)
+        rows = self.points(
+            backend, to_device(backend, matrix, dtype or working_dtype(matrix)), name
+        )
         if self._ensure_all_finite and (infinite := np.isinf(rows).any(axis=1)).any():
-            raise InputError(
-                f"{name} contains infinity, first in row {infinite.argmax()} (counting from 0). "
-                "Drop such rows, or write NaN for a value that is missing."
+            raise RowError(
+                f"{name} contains infinity, first in row {{row}} (counting from 0). "
+                "Drop such rows, or write NaN for a value that is missing.",
+                infinite.argmax(),
             )
         return rows
+
+    def with_missing(self) -> Metric:
+        lenient = copy.copy(self)
+        lenient._takes_missing = self._ensure_all_finite is not True
+        return lenient
 
     def unchecked(self, ensure_all_finite: bool | str) -> Metric:
         if ensure_all_finite not in (False, "allow-nan"):

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.backend.interface import Array
+from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.inputs.arrays import working_dtype
-from gpuclust.inputs.job import Job
 from gpuclust.inputs.metrics import Metric, Precomputed, require_square
-from gpuclust.inputs.parameters import InputError
+from gpuclust.inputs.parameters import InputError, RowError
+from gpuclust.inputs.points import check_points, to_device
 from gpuclust.inputs.ranges import ordinary_bounds
 
 NOISE, INFINITE, MISSING = -1, -2, -3
@@ -52,21 +52,22 @@ class Kept(NamedTuple):
 
 
 def keep_rows(
-    job: Job, matrix: Array, X: Array, metric: Metric, weights: np.ndarray | None = None
+    backend: Backend, matrix: Array, X: Array, metric: Metric, weights: np.ndarray | None = None
 ) -> Kept:
     """Keep the finite rows that have weight. Among given distances, infinity means far apart.
 
     `X` is `floats` of `matrix`. Kept rows that float64 cannot measure are refused.
     """
-    backend, xp, is_matrix = job.backend, job.backend.xp, isinstance(metric, Precomputed)
+    xp, is_matrix = backend.xp, isinstance(metric, Precomputed)
     fallback = np.full(len(X), NOISE, np.int8)
     bounds = ordinary_bounds(matrix, X, metric.powers())
     if unusual := backend.arrays.first_row_outside(X, bounds) is not None:
         missing = backend.to_host(_rows_with(xp.isnan, X))
         if is_matrix and missing.any():
-            raise InputError(
-                f"Precomputed distances contain NaN, first in row {missing.argmax()} (counting "
-                "from 0). Write infinity for a distance that is unknown."
+            raise RowError(
+                "Precomputed distances contain NaN, first in row {row} (counting "
+                "from 0). Write infinity for a distance that is unknown.",
+                missing.argmax(),
             )
         if not is_matrix:
             fallback[backend.to_host(_rows_with(xp.isinf, X))] = INFINITE
@@ -75,8 +76,10 @@ def keep_rows(
     is_whole = matrix.dtype.kind in "iu"
     if unusual and usable.any() and (is_whole or not is_matrix):
         # A kept row stands in for the others, so that a message still names the right row.
-        rows = X.take(job.take(np.where(usable, np.arange(len(X)), usable.argmax())), axis=0)
-        job.check(matrix if is_whole else rows, rows, "X", metric.powers())
+        rows = X.take(
+            to_device(backend, np.where(usable, np.arange(len(X)), usable.argmax())), axis=0
+        )
+        check_points(backend, matrix if is_whole else rows, rows, "X", metric.powers())
     return Kept(np.flatnonzero(usable), fallback)
 
 
@@ -84,14 +87,14 @@ def _rows_with(test: Callable[[Array], Array], X: Array) -> Array:
     return X.row_sums(test(X.values)) > 0 if isinstance(X, SparseRows) else test(X).any(axis=1)
 
 
-def floats(job: Job, matrix: Array, *others: Array) -> Array:
-    """Return `matrix` on the job's device, in a float type that also holds the `others`."""
-    return job.take(matrix, working_dtype(matrix, *others))
+def floats(backend: Backend, matrix: Array, *others: Array) -> Array:
+    """Return `matrix` on the back end, in a float type that also holds the `others`."""
+    return to_device(backend, matrix, working_dtype(matrix, *others))
 
 
-def symmetric(job: Job, D: Array) -> Array:
+def symmetric(backend: Backend, D: Array) -> Array:
     """Return the lesser of the two entries for each pair of a matrix, if they are close."""
-    xp = job.backend.xp
+    xp = backend.xp
     if isinstance(require_square(D), SparseRows):
         return D  # which `bridged_graph` completes
     if bool((D == D.T).all()):
@@ -104,4 +107,4 @@ def symmetric(job: Job, D: Array) -> Array:
             f"{float(D[row, column]):g} and X[{column}, {row}] is {float(D[column, row]):g}. "
             "Pass (X + X.T) / 2."
         )
-    return job.take(xp.minimum(D, D.T))
+    return to_device(backend, xp.minimum(D, D.T))

@@ -6,13 +6,12 @@ distance of `gpuclust.backend.norms`, and how a reduced distance becomes the met
 
 import copy
 import math
-from collections.abc import Mapping
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from gpuclust.backend import effort, norms
+from gpuclust.backend import norms
 from gpuclust.backend.batches import distance_batches, values_per_row
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.density import Ordering
@@ -20,12 +19,18 @@ from gpuclust.backend.interface.distances import SegmentDistances, TakeTile
 from gpuclust.backend.interface.search import Index
 from gpuclust.backend.norms import Form, from_reduced
 from gpuclust.backend.sparse.rows import SparseRows, dense
-from gpuclust.inputs.arrays import read_array
+from gpuclust.inputs.arrays import read_array, to_host
 from gpuclust.inputs.graphs import spanning_graph
-from gpuclust.inputs.job import Job, to_host
-from gpuclust.inputs.parameters import InputError, check_choice, check_flag, check_real
+from gpuclust.inputs.parameters import InputError, RowError
+from gpuclust.inputs.points import checked_points
 from gpuclust.inputs.ranges import Powers
 from gpuclust.inputs.sparse import alike, is_sparse
+
+BOOLEAN_NAMES = (
+    *("dice", "jaccard", "matching", "rogerstanimoto"),
+    *("russellrao", "sokalmichener", "sokalsneath", "yule"),
+)
+_NORM_NAMES = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 
 
 class Metric:
@@ -36,6 +41,7 @@ class Metric:
     """Whether points are coordinates under the p-norm. If not, only these methods measure them."""
     keeps_rows = True
     """Whether `points` returns the rows as they are."""
+    _name: str | None = None
     _limit: float | None = None
 
     def __init__(self, p: float = 2.0) -> None:
@@ -43,36 +49,35 @@ class Metric:
 
     def arguments(self) -> tuple[Any, dict[str, Any]]:
         """Return the name and the `metric_params` from which `read_metric` makes this again."""
-        names = (n for n, fixed in _FIXED.items() if (type(fixed), fixed.p) == (type(self), self.p))
-        return (name, {}) if (name := next(names, None)) else ("minkowski", {"p": self.p})
-
-    def work(self, n_queries: int, matrix: Array) -> float:
-        """Estimate the work of a neighbour search among these rows, for choosing the device."""
-        if not self.is_norm:  # the host reads a matrix faster than it can send it to a GPU
-            return 0.0
-        if is_sparse(matrix):
-            return effort.sparse_search(n_queries, matrix)
-        return effort.search(n_queries, len(matrix), matrix.shape[1], self.p)
+        name = self._name or _NORM_NAMES.get(self.p)
+        return (name, {}) if name else ("minkowski", {"p": self.p})
 
     def points(self, backend: Backend, X: Array, name: str = "X") -> Array:
         """Return the points that stand for the finite rows `X`."""
         return X
 
     def checked(
-        self, job: Job, matrix: Array, name: str = "X", dtype: Any = None, beside: Array = None
+        self,
+        backend: Backend,
+        matrix: Array,
+        name: str = "X",
+        dtype: Any = None,
+        beside: Array = None,
     ) -> Array:
         """Return the `points` of a result of `read_matrix`, unless they cannot be measured.
 
         `beside` are other points to which they will be compared.
         """
-        rows = job.points(matrix, name, dtype, self.powers(), beside)
-        return self.points(job.backend, rows, name)
+        rows = checked_points(backend, matrix, name, dtype, self.powers(), beside)
+        return self.points(backend, rows, name)
 
-    def admit(
-        self, job: Job, matrix: Array, name: str = "X", dtype: Any = None, beside: Array = None
-    ) -> Array:
-        """Do `checked`, but let NaN pass if this metric takes it."""
-        return self.checked(job, matrix, name, dtype, beside)
+    def with_missing(self) -> "Metric":
+        """Return this metric such that `checked` lets NaN pass, if it can measure such rows."""
+        return self
+
+    def is_graph(self, X: Array) -> bool:
+        """Tell whether `X` is a sparse matrix of distances, which lacks those of most pairs."""
+        return self.form == Form.GIVEN and is_sparse(X)
 
     def powers(self) -> Powers | None:
         """Return the powers taken of differences between the caller's own rows, if any are."""
@@ -164,6 +169,7 @@ class SquaredEuclidean(Metric):
     """The reduced distance of the 2-norm itself."""
 
     form = Form.REDUCED
+    _name = "sqeuclidean"
 
     def limit(self, radius: float) -> float:
         return radius
@@ -192,9 +198,7 @@ class WeightedMinkowski(Metric):
             scaled = X.but(values=X.values * scales[X.columns], dtype=scales.dtype)
         else:
             scaled = X * scales
-        return Job(backend, None).points(
-            scaled, f"{name} times w", None, Powers(self.p, self._limit)
-        )
+        return checked_points(backend, scaled, f"{name} times w", None, Powers(self.p, self._limit))
 
 
 class Cosine(Metric):
@@ -204,15 +208,17 @@ class Cosine(Metric):
     """
 
     form = Form.HALF
+    _name = "cosine"
     keeps_rows = False
 
     def points(self, backend: Backend, X: Array, name: str = "X") -> Array:
         units = backend.arrays.unit_rows(X)
         row = backend.arrays.first_row_outside(units)
         if row is not None:
-            raise InputError(
-                f"{name} is all zeros in row {row} (counting from 0), which has no direction and "
-                "so no cosine distance. Drop such rows, or choose another metric."
+            raise RowError(
+                f"{name} is all zeros in row {{row}} (counting from 0), which has no direction and "
+                "so no cosine distance. Drop such rows, or choose another metric.",
+                row,
             )
         return units
 
@@ -224,6 +230,7 @@ class Haversine(Metric):
     """The angle between places, through the chord between their unit vectors."""
 
     form = Form.ARC
+    _name = "haversine"
     keeps_rows = False
 
     def points(self, backend: Backend, X: Array, name: str = "X") -> Array:
@@ -238,10 +245,11 @@ class Haversine(Metric):
         outside = (abs(latitude) > slack * math.pi / 2) | (abs(longitude) > slack * 2 * math.pi)
         if outside.any():
             row = int(outside.argmax())
-            raise InputError(
-                f"The haversine metric needs latitude then longitude in radians, but row {row} of "
-                f"{name} is ({latitude[row]:g}, {longitude[row]:g}). Convert degrees with "
-                "numpy.radians, and give radii as kilometres / 6371."
+            raise RowError(
+                f"The haversine metric needs latitude then longitude in radians, but row {{row}} "
+                f"of {name} is ({latitude[row]:g}, {longitude[row]:g}). Convert degrees with "
+                "numpy.radians, and give radii as kilometres / 6371.",
+                row,
             )
         return backend.asarray(unit_vectors(latitude, longitude))
 
@@ -259,6 +267,7 @@ class Precomputed(Metric):
     """Rows are distances already."""
 
     form = Form.GIVEN
+    _name = "precomputed"
     is_norm = False
 
     def __init__(self) -> None:
@@ -274,10 +283,11 @@ class Precomputed(Metric):
                 row, column = int(X.owners()[entry]), int(X.columns[entry])
             else:
                 row, column = divmod(int(X.argmin()), X.shape[1])
-            raise InputError(
+            raise RowError(
                 f"Negative values in data passed as precomputed distances: {name} has "
-                f"{float(X.min()):g} in row {row}, column {column}. If that is rounding, "
-                f"pass {name}.clip(0); turn similarities into distances first."
+                f"{float(X.min()):g} in row {{row}}, column {column}. If that is rounding, "
+                f"pass {name}.clip(0); turn similarities into distances first.",
+                row,
             )
         return X
 
@@ -341,50 +351,3 @@ def require_square(D: Array) -> Array:
             "For rows of coordinates, choose another metric."
         )
     return D
-
-
-BOOLEAN_NAMES = (
-    *("dice", "jaccard", "matching", "rogerstanimoto"),
-    *("russellrao", "sokalmichener", "sokalsneath", "yule"),
-)
-_ON_HOST = (
-    *("braycurtis", "canberra", "correlation", "hamming"),
-    *("jensenshannon", "mahalanobis", "nan_euclidean", "seuclidean", *BOOLEAN_NAMES),
-)
-_MINKOWSKI = ("minkowski", "p")
-_FIXED = {
-    **dict.fromkeys(("euclidean", "l2"), Metric(2.0)),
-    "sqeuclidean": SquaredEuclidean(),
-    **dict.fromkeys(("manhattan", "cityblock", "l1"), Metric(1.0)),
-    **dict.fromkeys(("chebyshev", "infinity"), Metric(math.inf)),
-    "cosine": Cosine(),
-    "haversine": Haversine(),
-    "precomputed": Precomputed(),
-}
-_NAMES = (*_FIXED, *_MINKOWSKI, *_ON_HOST)
-
-
-def read_metric(metric: Any, p: Any = None, metric_params: Any = None) -> Metric:
-    """Return the metric of this name. As in scikit-learn, only "minkowski" looks at `p`."""
-    name: Any = metric if callable(metric) else check_choice("metric", metric, _NAMES)
-    params = {} if metric_params is None else metric_params
-    if not isinstance(params, Mapping):
-        raise InputError(f"metric_params must be a dict or None, got {params!r}.")
-    if callable(name) or name in _ON_HOST:
-        # Imported here so that work on a GPU never waits for Numba.
-        from gpuclust.inputs.host_metrics import HostMetric, NanEuclidean
-
-        return NanEuclidean(params) if name == "nan_euclidean" else HostMetric(name, params)
-    if name in ("euclidean", "l2") and set(params) == {"squared"}:
-        return _FIXED["sqeuclidean" if check_flag("squared", params["squared"]) else name]
-    known = ("p", "w") if name in _MINKOWSKI else ()
-    for key in params:
-        if key not in known:
-            raise InputError(
-                f"The metric {name!r} has no parameter {key!r}. 'minkowski' takes p and w."
-            )
-    if name in _FIXED:
-        return _FIXED[name]
-    p = params.get("p", p)
-    p = 2.0 if p is None else check_real("p", p, infinite=True)
-    return Metric(p) if params.get("w") is None else WeightedMinkowski(p, params["w"])

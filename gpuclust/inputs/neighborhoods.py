@@ -15,9 +15,9 @@ from gpuclust.backend.norms import Group, Grouped
 from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.inputs.arrays import read_matrix
 from gpuclust.inputs.columns import category_codes, is_duration, tick_line, time_line
-from gpuclust.inputs.job import Job
 from gpuclust.inputs.metrics import Metric, Precomputed, require_every_pair, require_square
 from gpuclust.inputs.parameters import InputError, check_real
+from gpuclust.inputs.points import checked_points, to_device
 
 
 @dataclass(frozen=True)
@@ -80,17 +80,17 @@ class Ball(NamedTuple):
         return metric.near(backend, points[a], points[b], limit)
 
 
-def ball_of_radius(job: Job, matrix: Array, metric: Metric, radius: float) -> Ball:
+def ball_of_radius(backend: Backend, matrix: Array, metric: Metric, radius: float) -> Ball:
     """Return the condition that rows of numbers lie within `radius`."""
     limit = metric.limit(radius)
-    return Ball(metric.within(limit).checked(job, matrix), metric, limit)
+    return Ball(metric.within(limit).checked(backend, matrix), metric, limit)
 
 
-def ball_of_times(job: Job, times: np.ndarray, radius: Any, name: str) -> Ball:
+def ball_of_times(backend: Backend, times: np.ndarray, radius: Any, name: str) -> Ball:
     """Return the condition that times, which may be plain numbers, lie within `radius`."""
     if is_duration(radius):
         places, reach = time_line(times, radius, name)
-        return Ball(job.take(places[:, None]), Metric(1.0), reach)
+        return Ball(to_device(backend, places[:, None]), Metric(1.0), reach)
     if times.dtype.kind in "Mm" or isinstance(times[0], date):
         raise InputError(
             f"{name}={radius!r} has no unit, but the times are dates. Pass a timedelta, such as "
@@ -100,14 +100,14 @@ def ball_of_times(job: Job, times: np.ndarray, radius: Any, name: str) -> Ball:
     if times.dtype.kind in "iu" and times.dtype.itemsize == 8:
         whole = radius if isinstance(radius, Integral) else min(reach, 2**64)
         places, reach = tick_line(times, int(whole))
-        return Ball(job.take(places[:, None]), Metric(1.0), reach)
+        return Ball(to_device(backend, places[:, None]), Metric(1.0), reach)
     column = read_matrix(times[:, None], "The column of times")
-    return Ball(job.points(column, "The column of times"), Metric(1.0), reach)
+    return Ball(checked_points(backend, column, "The column of times"), Metric(1.0), reach)
 
 
-def ball_of_categories(job: Job, values: np.ndarray, name: str) -> Ball:
+def ball_of_categories(backend: Backend, values: np.ndarray, name: str) -> Ball:
     """Return the condition that `values` are equal."""
-    return Ball(job.take(category_codes(values, name)[:, None]), Metric(1.0), 0.0)
+    return Ball(to_device(backend, category_codes(values, name)[:, None]), Metric(1.0), 0.0)
 
 
 def side_by_side(backend: Backend, balls: Sequence[Ball]) -> tuple[Array, Grouped]:

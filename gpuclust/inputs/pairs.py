@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import squareform
 
-from gpuclust.backend import effort, norms
+from gpuclust.backend import norms
 from gpuclust.backend.batches import pair_slices, values_per_row
-from gpuclust.backend.interface import Array
+from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.norms import Form
 from gpuclust.backend.sparse.rows import SparseRows
-from gpuclust.inputs.arrays import read_array
-from gpuclust.inputs.job import Job, to_host
+from gpuclust.inputs.arrays import read_array, to_host
 from gpuclust.inputs.metrics import Metric, Precomputed, require_every_pair, require_square
 from gpuclust.inputs.parameters import InputError
 
@@ -53,17 +52,14 @@ def warn_of_distances_as_points(metric: Metric, matrix: Array) -> None:
         )
 
 
-def scan_work(metric: Metric, matrix: Array) -> float:
-    """Estimate the work of measuring every pair, for choosing the device."""
-    return effort.merging(matrix) if metric.is_norm else 0.0
-
-
-def paired(job: Job, metric: Metric, matrix: Array, squared: bool = False) -> tuple[Array, Form]:
+def paired(
+    backend: Backend, metric: Metric, matrix: Array, squared: bool = False
+) -> tuple[Array, Form]:
     """Return `summable_points` and their form, or the matrix of points without a dense norm."""
-    points = summable_points(job, metric, matrix, squared)
+    points = summable_points(backend, metric, matrix, squared)
     if metric.form == Form.GIVEN or (metric.is_norm and not isinstance(points, SparseRows)):
         return points, metric.form
-    backend, n = job.backend, len(points)
+    n = len(points)
     if 8 * n * n > (budget := backend.scratch_bytes()):
         raise MemoryError(
             f"With sparse input or a metric that is no p-norm, this method needs a matrix of "
@@ -77,12 +73,14 @@ def paired(job: Job, metric: Metric, matrix: Array, squared: bool = False) -> tu
     return _mirror(backend.xp, lengths), Form.GIVEN
 
 
-def summable_points(job: Job, metric: Metric, matrix: Array, squared: bool = False) -> Array:
+def summable_points(
+    backend: Backend, metric: Metric, matrix: Array, squared: bool = False
+) -> Array:
     """Return the metric's points, whose distances, or their squares, can be summed in float64.
 
     Precomputed distances come back as a new symmetric float64 matrix made of the upper triangle.
     """
-    points = metric.checked(job, matrix)
+    points = metric.checked(backend, matrix)
     n, width = points.shape
     low, high = float(points.min()), float(points.max())
     if not math.isfinite(4.0 * n * width * norms.power(high - low, 2 if squared else metric.p)):
@@ -92,7 +90,7 @@ def summable_points(job: Job, metric: Metric, matrix: Array, squared: bool = Fal
         )
     if not isinstance(metric, Precomputed):
         return points
-    return _mirror(job.backend.xp, require_square(require_every_pair(points)).astype(np.float64))
+    return _mirror(backend.xp, require_square(require_every_pair(points)).astype(np.float64))
 
 
 def _mirror(xp: ModuleType, mirrored: Array) -> Array:

@@ -12,6 +12,21 @@ class InputError(ValueError, TypeError):
     """An argument of the wrong type or value. As with scikit-learn's, either base catches it."""
 
 
+class RowError(InputError):
+    """An error in one `row`, counted from 0. "{row}" in the `template` stands for that number."""
+
+    def __init__(self, template: str, row: int) -> None:
+        self.template, self.row = template, int(row)
+        super().__init__(template.replace("{row}", str(self.row)))
+
+    def shifted(self, start: int) -> "RowError":
+        """Return the error of a block as that of the whole, in which the block has this `start`."""
+        return RowError(self.template, start + self.row)
+
+    def __reduce__(self) -> tuple[type, tuple[str, int]]:
+        return RowError, (self.template, self.row)
+
+
 def check_integer(name: str, value: Any, minimum: int) -> int:
     """Return `value`, a whole number of at least `minimum`."""
     if not isinstance(value, Integral) or int(value) < minimum:

@@ -13,7 +13,7 @@ import numpy as np
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.norms import FINITE, Magnitudes
 from gpuclust.backend.sparse.rows import SparseRows
-from gpuclust.inputs.parameters import InputError
+from gpuclust.inputs.parameters import InputError, RowError
 from gpuclust.inputs.sparse import alike, is_sparse
 
 EXACT_INTEGERS = 2**53
@@ -43,10 +43,11 @@ class Powers(NamedTuple):
         least, most = self.ordinary(points)
         row = backend.arrays.first_row_outside(points, Magnitudes(0.0, most))
         if row is not None:
-            raise InputError(
-                f"{name} holds a value of magnitude above {most:.3g} in row {row} (counting from "
+            raise RowError(
+                f"{name} holds a value of magnitude above {most:.3g} in row {{row}} (counting from "
                 f"0), so differences to the power {self.p:g} could overflow float64. Drop rows "
-                f"with extreme values, or divide {name}, and any radius, by a constant."
+                f"with extreme values, or divide {name}, and any radius, by a constant.",
+                row,
             )
         if backend.arrays.first_row_outside(points, Magnitudes(least, math.inf)) is None:
             return
@@ -83,23 +84,24 @@ class Powers(NamedTuple):
 def ordinary_bounds(matrix: Array, points: Array, powers: Powers | None) -> Magnitudes:
     """Return the bounds inside which the `points` made of `matrix` need no closer look."""
     least, most = FINITE if powers is None else powers.ordinary(points)
-    return Magnitudes(least, min(most, exact_magnitudes(matrix.dtype).most)).within(points.dtype)
+    return Magnitudes(least, min(most, _exact_magnitudes(matrix.dtype).most)).within(points.dtype)
 
 
-def exact_magnitudes(dtype: Any) -> Magnitudes:
+def _exact_magnitudes(dtype: Any) -> Magnitudes:
     """Return the bounds inside which a value of this type has become a float without rounding."""
     is_long = dtype.kind in "iu" and dtype.itemsize == 8
     return Magnitudes(0.0, EXACT_INTEGERS - 1.0) if is_long else FINITE
 
 
 def check_integers(given: Array, name: str) -> None:
-    """Refuse a host array of integers or objects, or sparse rows, that float64 would round."""
+    """Refuse an array of integers or objects, or sparse rows, that float64 would round."""
     if isinstance(given, SparseRows):  # which hold their values as floats already
-        if exact_magnitudes(given.dtype).most < max(given.max(), -given.min()):
+        if _exact_magnitudes(given.dtype).most < max(given.max(), -given.min()):
             raise _rounded(name, "an integer")
         return
-    if given.dtype.kind != "O" and exact_magnitudes(given.dtype) == FINITE:
+    if given.dtype.kind != "O" and _exact_magnitudes(given.dtype) == FINITE:
         return
+    given = given if isinstance(given, np.ndarray) else given.get()
     for value in given[np.abs(given.astype(np.float64)) >= EXACT_INTEGERS]:
         if isinstance(value, int | np.integer) and int(value) != float(value):
             raise _rounded(name, f"the integer {value}")

@@ -1,20 +1,24 @@
 """Reads `sample_weight`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gpuclust.backend.interface import Array
+from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.inputs.arrays import read_array
-from gpuclust.inputs.job import Job
-from gpuclust.inputs.parameters import InputError
+from gpuclust.inputs.parameters import InputError, RowError
+from gpuclust.inputs.points import checked_points
+
+Weigher = Callable[[Backend, Any, Array], Array | None]
+"""Reads `sample_weight` for some points, as `point_weights` and `signed_weights` do."""
 
 
 def read_weights(
-    job: Job, sample_weight: Any, n_samples: int, *, negative: bool = False
+    backend: Backend, sample_weight: Any, n_samples: int, *, negative: bool = False
 ) -> Array | None:
-    """Return finite float64 weights on the job's device, or None for none.
+    """Return finite float64 weights on the back end, or None for none.
 
     A single number weighs every row. Weights below zero are refused unless `negative`.
     """
@@ -28,21 +32,27 @@ def read_weights(
             f"sample_weight must have the shape ({n_samples},), one weight for each row of X, "
             f"got {tuple(given.shape)}."
         )
-    weights = job.points(given.reshape(-1, 1), "sample_weight", np.float64).reshape(-1)
+    weights = checked_points(backend, given.reshape(-1, 1), "sample_weight", np.float64).reshape(-1)
     if not negative and float(weights.min()) < 0:
         row = int(weights.argmin())
-        raise InputError(
-            f"Negative values in sample_weight are not allowed: row {row} has "
-            f"{float(weights[row])}. A weight of 0 leaves a row out."
+        raise RowError(
+            f"Negative values in sample_weight are not allowed: row {{row}} has "
+            f"{float(weights[row])}. A weight of 0 leaves a row out.",
+            row,
         )
     if not weights.any():
         raise InputError("Every sample_weight is zero. Give at least one row a weight.")
     return weights
 
 
-def point_weights(job: Job, sample_weight: Any, points: Array) -> Array | None:
+def signed_weights(backend: Backend, sample_weight: Any, points: Array) -> Array | None:
+    """Return `read_weights` for these points, with negative ones allowed."""
+    return read_weights(backend, sample_weight, len(points), negative=True)
+
+
+def point_weights(backend: Backend, sample_weight: Any, points: Array) -> Array | None:
     """Like `read_weights`, but a zero row under cosine weighs nothing: it can move no centre."""
-    weights = read_weights(job, sample_weight, len(points))
+    weights = read_weights(backend, sample_weight, len(points))
     if not (isinstance(points, SparseRows) and points.angular):
         return weights
     directed = ~points.empty_rows()

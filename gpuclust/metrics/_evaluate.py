@@ -12,9 +12,10 @@ from gpuclust.algorithms.distances.groups import GroupDistances, Grouping
 from gpuclust.algorithms.distances.validity import UndefinedScoreError
 from gpuclust.backend.interface import Array
 from gpuclust.backend.norms import Form
+from gpuclust.execution.job import Job
 from gpuclust.inputs.arrays import read_matrix
-from gpuclust.inputs.job import Job
-from gpuclust.inputs.metrics import Metric, Precomputed, read_metric
+from gpuclust.inputs.metric_names import read_metric
+from gpuclust.inputs.metrics import Metric, Precomputed
 from gpuclust.inputs.parameters import InputError, check_choice, check_flag, check_integer
 from gpuclust.metrics._contingency import Contingency, count_cells
 from gpuclust.metrics._dbcv import dbcv

@@ -16,7 +16,8 @@ from gpuclust.algorithms.distances.groups import Grouping
 from gpuclust.algorithms.distances.validity import CoincidenceError, UndefinedScoreError
 from gpuclust.backend.interface import Array
 from gpuclust.inputs.arrays import read_matrix
-from gpuclust.inputs.metrics import Metric, read_metric
+from gpuclust.inputs.metric_names import read_metric
+from gpuclust.inputs.metrics import Metric
 from gpuclust.inputs.parameters import InputError, check_choice, check_integer
 from gpuclust.metrics._dbcv import dbcv
 from gpuclust.metrics._labels import read_grouping, read_labels

@@ -8,10 +8,10 @@ from gpuclust.algorithms.distances.groups import Grouping
 from gpuclust.backend.counting import count_labels
 from gpuclust.backend.cuda import interchange
 from gpuclust.backend.interface import Array
-from gpuclust.inputs.arrays import gpu_of, is_cudf, read_array
+from gpuclust.execution.job import Job
+from gpuclust.inputs.arrays import gpu_of, is_cudf, read_array, to_host
 from gpuclust.inputs.incomplete import is_noise
-from gpuclust.inputs.job import Job, to_host
-from gpuclust.inputs.parameters import InputError, check_choice
+from gpuclust.inputs.parameters import InputError, RowError, check_choice
 
 NOISE_POLICIES = {
     "exclude": "noise rows are left out",
@@ -37,9 +37,10 @@ def read_labels(labels: Any, name: str, length: int | None = None) -> Array:
     array = array.astype(object) if array.dtype.kind == "T" else array
     cells = np.array(labels, object) if is_list_of_text else array
     if (is_list_of_text or array.dtype.kind in "fmM") and (cells != cells).any():
-        raise InputError(
-            f"{name} is NaN in row {int((cells != cells).argmax())} (counting from 0). "
-            "Drop such rows, or give them a label."
+        raise RowError(
+            f"{name} is NaN in row {{row}} (counting from 0). "
+            "Drop such rows, or give them a label.",
+            (cells != cells).argmax(),
         )
     return _from_objects(array, name) if array.dtype.kind == "O" else array
 

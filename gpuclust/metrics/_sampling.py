@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuclust.algorithms.distances.groups import Grouping
 from gpuclust.algorithms.distances.validity import UndefinedScoreError
-from gpuclust.inputs.job import Job
+from gpuclust.execution.job import Job
 from gpuclust.inputs.parameters import check_choice, check_integer
 from gpuclust.metrics._space import Space
 

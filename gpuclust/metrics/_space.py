@@ -13,12 +13,12 @@ from gpuclust.algorithms.distances.groups import (
     cosine_group_distances,
     group_distances,
 )
-from gpuclust.backend import effort
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import SparseRows
-from gpuclust.inputs.arrays import gpu_of
+from gpuclust.execution import effort
+from gpuclust.execution.job import Job, running
+from gpuclust.inputs.arrays import gpu_of, to_host
 from gpuclust.inputs.incomplete import INFINITE, MISSING
-from gpuclust.inputs.job import Job, running, to_host
 from gpuclust.inputs.metrics import Cosine, Metric, Precomputed, require_every_pair
 from gpuclust.inputs.parameters import InputError
 
@@ -75,7 +75,7 @@ def opened(
 ) -> Iterator[Space]:
     """Move the result of `read_matrix` to the device that suits work on its `pairs`, or rows."""
     with running(device, work_on(matrix, metric, pairs), matrix, *labellings) as job:
-        yield space_of(job, matrix, metric)
+        yield space_of(job, metric.checked(job.backend, matrix), metric)
 
 
 def work_on(matrix: Array, metric: Metric, pairs: bool) -> float:
@@ -85,9 +85,8 @@ def work_on(matrix: Array, metric: Metric, pairs: bool) -> float:
     return effort.distance_sums(matrix, metric.p) if pairs else effort.row_pass(matrix)
 
 
-def space_of(job: Job, matrix: Array, metric: Metric) -> Space:
-    """Move the result of `read_matrix` to the job's device, and check it."""
-    points = metric.checked(job, matrix)
+def space_of(job: Job, points: Array, metric: Metric) -> Space:
+    """Return the space of the metric's points. Given distances must be those of every pair."""
     if isinstance(metric, Precomputed):
         _check_distance_matrix(require_every_pair(points))
     return Space(job, metric, points)

@@ -11,9 +11,8 @@ from scipy import sparse
 
 from gpuclust.files.columns import listing, position
 from gpuclust.files.preparation import Preparation, Prepared
-from gpuclust.inputs.arrays import read_matrix
+from gpuclust.inputs.arrays import read_matrix, to_host
 from gpuclust.inputs.incomplete import NOISE, is_noise
-from gpuclust.inputs.job import to_host
 from gpuclust.inputs.parameters import InputError
 from gpuclust.models._estimators import check_predicts
 from gpuclust.text._noise import assign_noise_of

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gpuclust.backend.cuda import interchange
-from gpuclust.inputs.arrays import read_array
-from gpuclust.inputs.job import to_host
-from gpuclust.inputs.metrics import Metric, read_metric
+from gpuclust.inputs.arrays import read_array, to_host
+from gpuclust.inputs.metric_names import read_metric
+from gpuclust.inputs.metrics import Metric
 from gpuclust.inputs.neighborhoods import Equal, Within
 from gpuclust.inputs.parameters import InputError
 from gpuclust.inputs.sparse import is_sparse, read_sparse

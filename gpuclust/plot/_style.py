@@ -8,9 +8,8 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
-from gpuclust.inputs.arrays import read_array
+from gpuclust.inputs.arrays import read_array, to_host
 from gpuclust.inputs.incomplete import INFINITE, MISSING, NOISE
-from gpuclust.inputs.job import to_host
 from gpuclust.metrics._labels import named_labels
 
 LINE, ACCENT, MUTED, GREY = "tab:blue", "tab:red", "0.4", "0.75"

@@ -9,7 +9,7 @@ import numpy as np
 from gpuclust.estimators._hdbscan import HDBSCAN
 from gpuclust.files.preparation import in_space
 from gpuclust.files.units import EARTH_RADIUS_KM
-from gpuclust.inputs.job import to_host
+from gpuclust.inputs.arrays import to_host
 from gpuclust.text import assign_noise
 from gpuclust.tuning import EpsSuggestion, KChoice, choose_k, suggest_eps
 from gpuclust.tuning._elbows import counts_to_try

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from gpuclust.estimators._distances import nearest_neighbors
-from gpuclust.inputs.arrays import read_matrix
+from gpuclust.execution.job import running
+from gpuclust.inputs.arrays import read_matrix, to_host
 from gpuclust.inputs.incomplete import NOISE, is_noise
-from gpuclust.inputs.job import running, to_host
 from gpuclust.inputs.parameters import InputError
 from gpuclust.metrics._labels import read_labels
 

@@ -7,8 +7,8 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
+from gpuclust.inputs.arrays import to_host
 from gpuclust.inputs.incomplete import NOISE
-from gpuclust.inputs.job import to_host
 from gpuclust.inputs.parameters import InputError, check_choice, check_flag, check_integer
 from gpuclust.metrics._labels import read_labels
 from gpuclust.reduction import METHODS, Reduction

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backend.selection import requested_device
+from gpuclust.execution.selection import requested_device
 from gpuclust.inputs.extras import import_extra
 from gpuclust.text._cache import Batches, Cache, cached_vectors
 from gpuclust.text._embedder import Embedder

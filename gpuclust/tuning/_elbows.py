@@ -11,8 +11,7 @@ from scipy.spatial.distance import squareform
 
 from gpuclust.backend.batches import values_per_row
 from gpuclust.backend.interface import Array
-from gpuclust.inputs.arrays import read_matrix
-from gpuclust.inputs.job import to_host
+from gpuclust.inputs.arrays import read_matrix, to_host
 from gpuclust.metrics._space import sample_of
 from gpuclust.tuning._rounding import column_steps
 from gpuclust.tuning._silhouettes import sample_rows

@@ -9,7 +9,7 @@ import numpy as np
 from gpuclust.algorithms.density.core_distances import core_distances
 from gpuclust.backend.interface import Array
 from gpuclust.inputs.arrays import read_matrix
-from gpuclust.inputs.metrics import read_metric
+from gpuclust.inputs.metric_names import read_metric
 from gpuclust.inputs.parameters import check_integer
 from gpuclust.tuning._diagnosis import diagnose, remarks
 from gpuclust.tuning._min_samples import MinSamplesRules, suggest_min_samples

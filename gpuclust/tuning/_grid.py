@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuclust.backend.interface import Array
 from gpuclust.inputs.arrays import read_matrix
-from gpuclust.inputs.metrics import read_metric
+from gpuclust.inputs.metric_names import read_metric
 from gpuclust.inputs.parameters import (
     InputError,
     check_choice,

@@ -8,16 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.algorithms.density.sweep import DensitySweep
-from gpuclust.backend import effort, norms
+from gpuclust.backend import norms
 from gpuclust.backend.counting import count_labels
 from gpuclust.backend.interface import Array
 from gpuclust.backend.interface.search import Index
 from gpuclust.backend.norms import Form
 from gpuclust.backend.sparse.rows import SparseRows
+from gpuclust.execution import effort
+from gpuclust.execution.job import Job, running
 from gpuclust.hierarchy.reachability import Hierarchy
 from gpuclust.hierarchy.stability import Rounding, Stability
+from gpuclust.inputs.arrays import to_host
 from gpuclust.inputs.incomplete import symmetric
-from gpuclust.inputs.job import Job, running, to_host
 from gpuclust.inputs.metrics import Cosine, Haversine, Metric, Precomputed, overflow_message
 from gpuclust.inputs.parameters import InputError
 from gpuclust.metrics._space import sample_of
@@ -58,10 +60,12 @@ def searchable(
     n = len(matrix)
     if min_samples > n:
         raise InputError(f"min_samples must be at most the {n} rows of X, got {min_samples}.")
-    with running(device, effort.SPANNING_TREE * metric.work(n, matrix), matrix) as job:
-        points = metric.checked(job, matrix)
+    with running(
+        device, effort.SPANNING_TREE * effort.metric_search(metric, n, matrix), matrix
+    ) as job:
+        points = metric.checked(job.backend, matrix)
         if isinstance(metric, Precomputed) and not isinstance(points, SparseRows):
-            points = symmetric(job, points)
+            points = symmetric(job.backend, points)
         points = metric.spanned(job.backend, points, min_samples)
         yield Searchable(job, metric, points, metric.index(job.backend, points))
 

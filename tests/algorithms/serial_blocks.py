@@ -27,6 +27,14 @@ class SerialBlocks(Blocks):
             self.handles[place].cache.clear()
         return function(self.backend, *arguments)
 
+    def per_row(self, dtype, function, *arguments, stage=None):
+        return np.concatenate(
+            [*map(self.backend.to_host, self.map(function, *arguments))], dtype=dtype
+        )
+
+    def for_caller(self, give):
+        raise NotImplementedError
+
     def wait(self, handles):
         pass
 

@@ -11,10 +11,11 @@ from sklearn.datasets import make_blobs
 from gpuclust.algorithms.density.blockwise_dbscan import dbscan
 from gpuclust.algorithms.distances.blockwise_silhouette import silhouette
 from gpuclust.algorithms.kmeans import scalable_seeding
-from gpuclust.algorithms.kmeans.blockwise_lloyd import BlockLloyd, Labels, host_labels, inertia
+from gpuclust.algorithms.kmeans.blockwise_lloyd import BlockLloyd, Labels
+from gpuclust.algorithms.kmeans.fitting import labels_of, total_inertia
 from gpuclust.algorithms.kmeans.lloyd import Lloyd, Partition
-from gpuclust.algorithms.mixture.blockwise_em import BlockMixtures
-from gpuclust.algorithms.mixture.initialization import METHODS
+from gpuclust.algorithms.mixture.initialization import METHODS, initial_mixture
+from gpuclust.algorithms.mixture.moments import MixtureRows
 from gpuclust.backend.cpu.backend import CpuBackend
 from gpuclust.backend.norms import Form
 from tests.algorithms.serial_blocks import SerialBlocks
@@ -33,7 +34,7 @@ def assert_same_partition(blocks, X, start, weights=None, **options):
     expected = Lloyd(CPU, X, weights, **options).run(start)
     got = BlockLloyd(blocks, **options).run(backend.asarray(start))
     assert_array_equal(backend.to_host(got.centers), expected.centers)
-    assert_array_equal(np.concatenate(blocks.map(host_labels, got.labels)), expected.labels)
+    assert_array_equal(blocks.per_row(np.int32, labels_of, got.labels), expected.labels)
     assert (got.n_iter, got.n_used) == (expected.n_iter, expected.n_used)
     assert got.inertia == pytest.approx(expected.inertia, rel=1e-12)
 
@@ -98,7 +99,7 @@ def test_scalable_seeds_find_small_distant_groups():
     best = sum(X[truth == i].var(axis=0).sum() * (truth == i).sum() for i in range(21))
     for seed in range(3):
         seeds = scalable_seeding.scalable_seeds(blocks, 21, np.random.RandomState(seed))
-        assert inertia(blocks, Labels(seeds)) < 1.2 * best
+        assert total_inertia(blocks, seeds) < 1.2 * best
 
 
 def test_random_rows_follow_the_weights():
@@ -173,14 +174,14 @@ def test_silhouette_agrees_with_scikit_learn(backend, sizes):
 def test_mixtures_refuse_to_seed_where_squares_overflow(method):
     blocks = SerialBlocks(CPU, blobs().astype(float) * 1e200, CUTS)
     with pytest.raises(ValueError, match="X holds a value of magnitude"):
-        BlockMixtures(blocks, 3, "full", 1e-6).draw(method, np.random.RandomState(0))
+        initial_mixture(MixtureRows(blocks), method, 3, "full", 1e-6, np.random.RandomState(0))
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_mixture_starts_ignore_blocks(backend, method):
     X, weights = blobs().astype(float), np.random.default_rng(0).uniform(size=300)
     got, expected = (
-        BlockMixtures(blocks, 3, "full", 1e-6).draw(method, np.random.RandomState(0))
+        initial_mixture(MixtureRows(blocks), method, 3, "full", 1e-6, np.random.RandomState(0))
         for blocks in (SerialBlocks(backend, X, CUTS, weights), SerialBlocks(CPU, X, [], weights))
     )
     for ours, theirs in zip(got[1:], expected[1:], strict=True):

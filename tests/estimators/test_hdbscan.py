@@ -19,7 +19,7 @@ from gpuclust.algorithms.density import core_distances
 from gpuclust.backend.cpu.backend import CpuBackend
 from gpuclust.estimators import _hdbscan_fitted
 from gpuclust.hierarchy.selection import outlier_scores
-from gpuclust.inputs.job import to_host
+from gpuclust.inputs.arrays import to_host
 from tests.backend import hard_points as hard
 from tests.peak_memory import traced
 

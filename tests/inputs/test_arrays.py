@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuclust import DBSCAN, nearest_neighbors, pairwise_distances
 from gpuclust.backend.cuda import discovery
+from gpuclust.execution.job import running
 from gpuclust.inputs.arrays import read_matrix
-from gpuclust.inputs.job import running
+from gpuclust.inputs.points import checked_points
 
 X = np.array([[0.0, 1], [1, 1], [7, 5], [7, 6], [30, 2]])
 LABELS = [0, 0, 1, 1, -1]
@@ -23,7 +24,7 @@ def polars_frame(columns):
 def as_points(values, device="cpu"):
     matrix = read_matrix(values)
     with running(device, 0, matrix) as job:
-        return job.points(matrix)
+        return checked_points(job.backend, matrix)
 
 
 def read_only(array):

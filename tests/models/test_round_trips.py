@@ -13,8 +13,9 @@ from sklearn.exceptions import NotFittedError
 
 import gpuclust
 from gpuclust.backend.sparse.rows import SparseRows
+from gpuclust.execution.job import running
 from gpuclust.files.preparation import Preparation
-from gpuclust.inputs.job import running, to_host
+from gpuclust.inputs.arrays import to_host
 from gpuclust.inputs.metrics import Metric
 from gpuclust.models import _estimators, _preparation
 from tests.models.cases import ESTIMATORS, NEW, SAVED, SPARSE, X, answers

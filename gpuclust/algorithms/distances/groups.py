@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuclust.algorithms.kmeans.lloyd import weight_spread
 from gpuclust.backend import summation
 from gpuclust.backend.batches import pair_slices
 from gpuclust.backend.interface import Array, Backend
@@ -113,9 +114,7 @@ def group_means(
 ) -> Array:
     """Return the float64 mean of each group's rows, from exact sums. No group may be -1."""
     require_room_for_centers(backend, X, n_groups)
-    of_weights = (
-        None if weights is None else backend.arrays.spread(weights[:, None], variance=False)
-    )
+    of_weights = weight_spread(backend, weights)
     grid = summation.grid_for(backend.arrays.spread(X, variance=False), X.dtype, of_weights)
     sums = backend.kmeans.group_sums(X, weights, n_groups, grid)
     sums.regroup(groups)

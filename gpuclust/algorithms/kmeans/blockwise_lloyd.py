@@ -42,16 +42,6 @@ class Labels(NamedTuple):
         return lloyd.relabeled(backend, labels, self.rows[own] - block.start, self.groups[own])
 
 
-def host_labels(backend: Backend, block: Block, labels: Labels) -> np.ndarray:
-    """Return a block's labels as the result of a task."""
-    return backend.to_host(labels.of(backend, block))
-
-
-def inertia(blocks: Blocks, labels: Labels) -> float:
-    """Return the weighted sum of squared distances from the rows to their centres."""
-    return math.fsum(blocks.map(_inertia, labels))
-
-
 class BlockLloyd(LloydLoop):
     """`Lloyd` over blocks. The labels of its partitions are `Labels`."""
 
@@ -83,7 +73,7 @@ class BlockLloyd(LloydLoop):
         return _BlockSums(self._blocks, n_groups, self._n_features, self._grid)
 
     def _inertia(self, centers: Array, labels: Labels) -> float:
-        return inertia(self._blocks, labels)
+        return math.fsum(self._blocks.map(_inertia, labels))
 
     def _sizes(self, labels: Labels, n_groups: int) -> np.ndarray:
         return self._blocks.total(operator.add, _sizes, labels)
@@ -156,10 +146,8 @@ def _changed(backend: Backend, block: Block, labels: Labels, former: Labels) -> 
 
 def _measure(backend: Backend, block: Block) -> tuple[np.dtype, Spread, Spread | None, Scatter]:
     X, weights = block.points, block.weights
-    of_weights = (
-        None if weights is None else backend.arrays.spread(weights[:, None], variance=False)
-    )
-    spread = backend.arrays.spread(X, variance=True)
+    of_weights = lloyd.weight_spread(backend, weights)
+    spread = block.spread(backend, variance=True)
     if weights is not None and not weights.all():
         return X.dtype, spread, of_weights, lloyd.scatter_of_weighted(backend, X, weights, spread)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -191,5 +179,5 @@ def _farthest(backend: Backend, block: Block, labels: Labels, count: int) -> Far
 
 
 def _renumbering(backend: Backend, block: Block, ours: Labels, theirs: Labels) -> np.ndarray | None:
-    own, other = (host_labels(backend, block, labels) for labels in (ours, theirs))
+    own, other = (backend.to_host(labels.of(backend, block)) for labels in (ours, theirs))
     return lloyd.renumbering(own, other, len(ours.centers))

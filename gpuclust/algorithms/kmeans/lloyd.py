@@ -46,6 +46,11 @@ def check_magnitude(name: str, largest: float) -> None:
         )
 
 
+def weight_spread(backend: Backend, weights: Array | None) -> Spread | None:
+    """Return the extreme magnitudes of the weights, which a grid for exact sums must cover."""
+    return None if weights is None else backend.arrays.spread(weights[:, None], variance=False)
+
+
 def checked_grid(of_points: Spread, dtype: np.dtype, of_weights: Spread | None) -> summation.Grid:
     """Return the grid for exact sums of such points, unless their squares could overflow."""
     check_magnitude("X", of_points.largest)
@@ -262,9 +267,7 @@ class Lloyd(LloydLoop):
         log: Callable[[str], None] | None = None,
     ) -> None:
         of_points = spread or backend.arrays.spread(X, variance=tol > 0)
-        of_weights = (
-            None if weights is None else backend.arrays.spread(weights[:, None], variance=False)
-        )
+        of_weights = weight_spread(backend, weights)
         if tol > 0 and weights is not None and not weights.all():
             variance = scatter_of_weighted(backend, X, weights, of_points).variance
             of_points = of_points._replace(variance=variance)

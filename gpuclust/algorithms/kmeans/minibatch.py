@@ -7,6 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust import progress
+from gpuclust.algorithms.blocks import InMemory
+from gpuclust.algorithms.kmeans.fitting import Init
+from gpuclust.algorithms.kmeans.lloyd import checked_grid, weight_spread
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.kmeans import CenterSearch, Grid
 from gpuclust.backend.sparse.rows import dense
@@ -78,55 +81,105 @@ def assess(
     return labels, backend.arrays.total(reduced, weights)
 
 
+class Settings(NamedTuple):
+    """The parameters of `MiniBatchKMeans`. `patience` is `max_no_improvement`, or infinity."""
+
+    init: Init
+    init_size: int | None
+    n_init: int
+    batch_size: int
+    max_iter: int
+    tol: float
+    patience: float
+    reassignment_ratio: float
+    log: Callable[[str], None] | None
+
+
 class Descent(NamedTuple):
-    """The end of a run, with the smoothed inertia of one row."""
+    """The end of a fit. The inertia of all rows is estimated from that of the last batches."""
 
     state: State
     n_steps: int
-    mean_inertia: float
+    n_iter: int
+    inertia: float
 
 
-class Schedule(NamedTuple):
-    """How long a run lasts.
+def fit_minibatch(blocks: InMemory, settings: Settings) -> Descent:
+    """Step through random batches from the best start. Rows are drawn by weight.
 
-    It ends early when the centres' summed squared shift is at most a positive `max_shift`, or when
-    the smoothed inertia has not improved for `patience` steps.
+    The run ends early when the centres' summed squared shift is at most a positive `tol` times the
+    mean variance, or when the smoothed inertia has not improved for `patience` steps.
     """
-
-    batch_size: int
-    max_steps: int
-    max_shift: float
-    patience: float
-
-
-def descend(
-    stepper: Stepper,
-    X: Array,
-    weights: Array | None,
-    centers: Array,
-    schedule: Schedule,
-    log: Callable[[str], None] | None = None,
-) -> Descent:
-    """Step through random batches. Rows are drawn by weight, and then count alike."""
-    backend, size = stepper.backend, schedule.batch_size
-    state, memory = State(centers, np.zeros(len(centers))), min(2 * size / (len(X) + 1), 1)
-    smoothed, least, stalled = math.nan, math.inf, 0
-    batches = _batches(backend, X, weights, size, stepper.rng)
-    for _, step in progress.slices("mini-batches", schedule.max_steps, 1):
+    backend, rows, rng = blocks.backend, _with_weight(blocks), settings.init.rng
+    n, size = rows.n_rows, min(settings.batch_size, rows.n_rows)
+    spread = rows.block.spread(backend, variance=settings.tol > 0)
+    grid = checked_grid(spread, rows.points.dtype, None)
+    stepper = Stepper(backend, grid, settings.reassignment_ratio, rng)
+    state, max_steps = _best_start(rows, settings), settings.max_iter * n // size
+    memory, smoothed, least, stalled = min(2 * size / (n + 1), 1), math.nan, math.inf, 0
+    batches = _batches(backend, rows.points, rows.weights, size, rng)
+    for _, step in progress.slices("mini-batches", max_steps, 1):
         former, (state, total) = state, stepper.step(state, next(batches), None)
         # The first batch only measures the start, so smoothing begins with the second.
         smoothed = total / size if step <= 2 else smoothed * (1 - memory) + total / size * memory
-        if log:
-            log(f"Minibatch step {step}/{schedule.max_steps}: smoothed inertia {smoothed}")
+        if settings.log:
+            settings.log(f"Minibatch step {step}/{max_steps}: smoothed inertia {smoothed}")
         if step == 1:
             continue
         least, stalled = (smoothed, 0) if smoothed < least else (least, stalled + 1)
-        if stalled >= schedule.patience or _stands_still(
-            backend, former, state, schedule.max_shift
-        ):
+        max_shift = settings.tol * spread.variance
+        if stalled >= settings.patience or _stands_still(backend, former, state, max_shift):
             break
-    progress.report("mini-batches", schedule.max_steps, schedule.max_steps)
-    return Descent(state, step, smoothed)
+    progress.report("mini-batches", max_steps, max_steps)
+    weight = n if rows.weights is None else backend.arrays.total(rows.weights, None)
+    return Descent(state, step, -(-step * size // n), smoothed * weight)
+
+
+def step_once(batch: InMemory, settings: Settings, state: State | None) -> State:
+    """Take one step with all these rows, from a new start if there is no `state` yet."""
+    backend, rows = batch.backend, _with_weight(batch)
+    spread = rows.block.spread(backend, variance=False)
+    grid = checked_grid(spread, rows.points.dtype, weight_spread(backend, rows.weights))
+    stepper = Stepper(backend, grid, settings.reassignment_ratio, settings.init.rng)
+    return stepper.step(state or _start(rows, settings), rows.points, rows.weights)[0]
+
+
+def _with_weight(rows: InMemory) -> InMemory:
+    """Leave out rows of weight 0, which would else count in samples, batch sizes and `tol`."""
+    if rows.weights is None or rows.weights.all():
+        return rows
+    return _subset(rows, rows.backend.xp.flatnonzero(rows.weights))
+
+
+def _subset(rows: InMemory, chosen: Array) -> InMemory:
+    weights = None if rows.weights is None else rows.weights[chosen]
+    return InMemory(rows.backend, rows.points[chosen], weights)
+
+
+def _best_start(rows: InMemory, settings: Settings) -> State:
+    held_out = _sample(rows, settings)
+    starts = [_start(rows, settings) for _ in range(settings.n_init)]
+    return min(
+        starts, key=lambda s: assess(rows.backend, held_out.points, held_out.weights, s.centers)[1]
+    )
+
+
+def _start(rows: InMemory, settings: Settings) -> State:
+    is_few = _sample_size(rows, settings) == rows.n_rows
+    centers = settings.init.centers(rows if is_few else _sample(rows, settings))
+    return State(centers, np.zeros(len(centers)))
+
+
+def _sample(rows: InMemory, settings: Settings) -> InMemory:
+    """Draw the rows for a start, all with the same chance whatever their weights."""
+    drawn = settings.init.rng.randint(0, rows.n_rows, _sample_size(rows, settings))
+    return _subset(rows, rows.backend.asarray(drawn))
+
+
+def _sample_size(rows: InMemory, settings: Settings) -> int:
+    n, k = rows.n_rows, settings.init.n_clusters
+    size = settings.init_size or 3 * min(settings.batch_size, n)
+    return int(min(size if size >= k else 3 * k, n))
 
 
 def _stands_still(backend: Backend, former: State, state: State, max_shift: float) -> bool:

@@ -6,7 +6,7 @@ import operator
 import numpy as np
 
 from gpuclust import progress
-from gpuclust.algorithms.blocks import Block, Blocks
+from gpuclust.algorithms.blocks import Block, Blocks, InMemory
 from gpuclust.algorithms.kmeans.lloyd import Lloyd, label_weights
 from gpuclust.algorithms.kmeans.seeding import greedy_kmeans_plusplus
 from gpuclust.backend.interface import Array, Backend
@@ -65,7 +65,7 @@ def scalable_seeds(
     shares = blocks.total(operator.add, _weights, candidates)
     weights = backend.asarray(shares / shares.max())
     with progress.reporting(None):
-        seeds = points[greedy_kmeans_plusplus(backend, points, n_clusters, weights, rng)]
+        seeds = greedy_kmeans_plusplus(InMemory(backend, points, weights), n_clusters, rng)
         if refine:
             lloyd = Lloyd(backend, points, weights, max_iter=30, tol=1e-4, spherical=spherical)
             seeds = lloyd.run(seeds).centers

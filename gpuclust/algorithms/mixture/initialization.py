@@ -1,123 +1,84 @@
-"""First parameters for EM. Each way draws from the generator as scikit-learn does."""
+"""First parameters for EM. In this process, each way draws random numbers as scikit-learn does."""
 
-from collections.abc import Callable
-from functools import partial, reduce
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
-from gpuclust import progress
-from gpuclust.algorithms.kmeans.lloyd import Lloyd, check_magnitude
-from gpuclust.algorithms.kmeans.seeding import draw_rows, greedy_kmeans_plusplus
-from gpuclust.algorithms.mixture.em import (
-    MATRIX_KINDS,
-    Mixture,
-    covariance_shape,
-    estimate,
-    maximize,
-    with_covariances,
-)
+from gpuclust.algorithms.blocks import Block, Blocks, LocalBlocks
+from gpuclust.algorithms.kmeans import scalable_seeding
+from gpuclust.algorithms.kmeans.fitting import Init, labels_of, lloyd_for
+from gpuclust.algorithms.kmeans.lloyd import check_magnitude
+from gpuclust.algorithms.mixture import em
+from gpuclust.algorithms.mixture.moments import MixtureRows, Responsibilities
 from gpuclust.backend.interface import Array, Backend
-from gpuclust.backend.interface.arrays import Spread
-from gpuclust.backend.interface.mixture import Anchors, Moments
 
 METHODS = ("kmeans", "k-means++", "random", "random_from_data")
 
-_BLOCK_VALUES = 2**22
+
+def initial_mixture(
+    rows: MixtureRows, method: str, k: int, kind: str, reg_covar: float, rng: np.random.RandomState
+) -> em.Mixture:
+    """Return a mixture of `k` components by one of `METHODS`."""
+    blocks, to_host = rows.blocks, rows.blocks.backend.to_host
+    if method in ("k-means++", "random_from_data"):
+        # Each component has one row, whose share of all rows is its weight.
+        means = to_host(_seeds(blocks, method, k, rng))
+        weights, shape = np.full(k, 1 / blocks.n_rows), em.covariance_shape(kind, *means.shape)
+        return em.with_covariances(kind, weights, means, np.zeros(shape), reg_covar)
+    if method == "kmeans":
+        seeds = _seeds(blocks, method, k, rng)
+        found = lloyd_for(blocks, max_iter=300, tol=1e-4).run(seeds)
+        near = to_host(found.centers)
+        given: Responsibilities = partial(_one_hot, found.labels, k)
+    else:
+        near, given = _random_responsibilities(blocks, k, rng)
+    anchors = near if kind in em.MATRIX_KINDS else near.mean(axis=0)
+    estimates = em.estimate(partial(rows.moments_under, given, k), kind, anchors, near, reg_covar)
+    return em.maximize(kind, estimates, reg_covar)
 
 
-class Starts(NamedTuple):
-    """Makes mixtures of `k` components from weighted points."""
-
-    backend: Backend
-    X: Array
-    weights: Array | None
-    k: int
-    kind: str
-    reg_covar: float
-
-    def draw(self, method: str, rng: np.random.RandomState) -> Mixture:
-        """Return a start by one of `METHODS`."""
-        if method == "random":
-            return self._random(rng)
-        if method == "random_from_data":
-            host = None if self.weights is None else self.backend.to_host(self.weights)
-            return self._from_rows(self.backend.asarray(data_rows(len(self.X), self.k, host, rng)))
-        spread = self.backend.arrays.spread(self.X, variance=method == "kmeans")
-        check_magnitude("X", spread.largest)
-        rows = greedy_kmeans_plusplus(self.backend, self.X, self.k, self.weights, rng)
-        return self._kmeans(rows, spread) if method == "kmeans" else self._from_rows(rows)
-
-    def _from_rows(self, rows: Array) -> Mixture:
-        means = self.backend.to_host(self.X[rows].astype(np.float64))
-        return from_points(means, len(self.X), self.kind, self.reg_covar)
-
-    def _kmeans(self, rows: Array, spread: Spread) -> Mixture:
-        lloyd = Lloyd(self.backend, self.X, self.weights, spread, max_iter=300, tol=1e-4)
-        found = lloyd.run(self.X[rows].astype(np.float64))
-        numbers = self.backend.xp.arange(self.k)
-        return self._from_members(
-            lambda start, stop: (found.labels[start:stop, None] == numbers).astype(np.float64),
-            self.backend.to_host(found.centers),
-        )
-
-    def _random(self, rng: np.random.RandomState) -> Mixture:
-        members = random_members(self.backend, self.k, rng)
-        first = self.backend.to_host(self.X[:1]).astype(np.float64)
-        return self._from_members(members, first.repeat(self.k, axis=0))
-
-    def _from_members(self, members: Callable[[int, int], Array], near: np.ndarray) -> Mixture:
-        about = partial(member_moments, self.backend, self.X, self.weights, self.k, members)
-        return from_moments(about, near, self.kind, self.reg_covar)
+def _seeds(blocks: Blocks, method: str, k: int, rng: np.random.RandomState) -> Array:
+    if method != "random_from_data":
+        check_magnitude("X", max(blocks.map(_largest_value, method == "kmeans")))
+        return Init("k-means++", k, rng, refine=method == "kmeans").centers(blocks)
+    if isinstance(blocks, LocalBlocks) and blocks.weights is None:
+        return blocks.points_at(rng.choice(blocks.n_rows, k, replace=False))
+    return Init("random", k, rng).centers(blocks)
 
 
-def data_rows(n: int, k: int, weights: np.ndarray | None, rng: np.random.RandomState) -> np.ndarray:
-    """Return the rows of "random_from_data"."""
-    return rng.choice(n, k, replace=False) if weights is None else draw_rows(n, k, weights, rng)
+def _largest_value(backend: Backend, block: Block, variance: bool) -> float:
+    """The `variance` is for Lloyd's iteration, which finds it in the block's cache."""
+    return block.spread(backend, variance).largest
 
 
-def random_members(
-    backend: Backend, k: int, rng: np.random.RandomState
-) -> Callable[[int, int], Array]:
-    """Return a function that gives random responsibilities to consecutive spans of rows."""
+def _one_hot(labels: Array, k: int, backend: Backend, block: Block, start: int, stop: int) -> Array:
+    own = labels_of(backend, block, labels)[start:stop, None]
+    return (own == backend.xp.arange(k)).astype(np.float64)
+
+
+def _random_responsibilities(
+    blocks: Blocks, k: int, rng: np.random.RandomState
+) -> tuple[np.ndarray, Responsibilities]:
+    """Return a row for each component to be measured from, and the responsibilities."""
+    if not isinstance(blocks, LocalBlocks):
+        near = scalable_seeding.random_rows(blocks, 1, rng).repeat(k, axis=0)
+        return near, partial(_drawn_by_row, scalable_seeding.draw_seed(rng), k)
     state = rng.get_state()
 
-    def members(start: int, stop: int) -> Array:
-        if start == 0:
+    def drawn_in_turn(backend: Backend, block: Block, start: int, stop: int) -> Array:
+        if block.start + start == 0:
             rng.set_state(state)  # a repeated pass needs the same numbers
-        shares = rng.uniform(size=(stop - start, k))
-        return backend.asarray(shares / shares.sum(axis=1, keepdims=True))
+        return _normalized(backend, rng.uniform(size=(stop - start, k)))
 
-    return members
-
-
-def from_points(means: np.ndarray, n_rows: int, kind: str, reg_covar: float) -> Mixture:
-    """Give each component one row, whose share of all rows is its weight."""
-    weights, shape = np.full(len(means), 1 / n_rows), covariance_shape(kind, *means.shape)
-    return with_covariances(kind, weights, means, np.zeros(shape), reg_covar)
+    return blocks.backend.to_host(blocks.points_at(np.zeros(k, np.intp))), drawn_in_turn
 
 
-def from_moments(
-    moments_about: Callable[[Anchors], Moments], near: np.ndarray, kind: str, reg_covar: float
-) -> Mixture:
-    """Take an M-step. `near` has a point for each component, not far from its mean."""
-    points = near if kind in MATRIX_KINDS else near.mean(axis=0)
-    return maximize(kind, estimate(moments_about, kind, points, near, reg_covar), reg_covar)
+def _drawn_by_row(
+    seed: int, k: int, backend: Backend, block: Block, start: int, stop: int
+) -> Array:
+    shares = scalable_seeding.uniforms(seed, (block.start + start) * k, (block.start + stop) * k)
+    return _normalized(backend, shares.reshape(-1, k))
 
 
-def member_moments(
-    backend: Backend,
-    X: Array,
-    weights: Array | None,
-    k: int,
-    members: Callable[[int, int], Array],
-    anchors: Anchors,
-) -> Moments:
-    """Return the moments under responsibilities that are made a span of rows at a time."""
-
-    def of_span(start: int, stop: int) -> Moments:
-        own = None if weights is None else weights[start:stop]
-        return backend.mixture.moments(X[start:stop], own)(members(start, stop), anchors)
-
-    spans = progress.slices("first moments", len(X), max(_BLOCK_VALUES // k, 1))
-    return reduce(Moments.plus, (of_span(*span) for span in spans))
+def _normalized(backend: Backend, shares: np.ndarray) -> Array:
+    return backend.asarray(shares / shares.sum(axis=1, keepdims=True))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gpuclust.backend import selection
+from gpuclust.execution import selection
 
 MIB = 1 << 20
 

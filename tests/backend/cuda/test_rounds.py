@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from gpuclust import OPTICS, nearest_neighbors
 from gpuclust.backend.cuda.kmeans import seeding
-from gpuclust.backend.selection import select_backend
+from gpuclust.execution.selection import select_backend
 from tests.counts.fits import groups, sparse
 from tests.emulator.cuda_api import Stream
 from tests.emulator.kernels import Function

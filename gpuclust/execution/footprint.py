@@ -14,7 +14,7 @@ _MOST_TILE_BYTES = 128 << 20
 _PANEL = 64
 
 
-class Cost(NamedTuple):
+class Footprint(NamedTuple):
     """The memory of a method, beside the points themselves and `Backend.scratch_bytes`."""
 
     copies: float = 0.0
@@ -23,6 +23,8 @@ class Cost(NamedTuple):
     per_tile_row: int = 0
     """Bytes for each row of a tile, whose size is bounded however many rows there are."""
     fixed: int = 0
+    pairs: bool = False
+    """Whether two blocks of rows meet on the device when the method streams."""
 
     def row_bytes(self, point_bytes: int) -> float:
         """Return the bytes for each row, with its point."""
@@ -34,28 +36,28 @@ class Cost(NamedTuple):
         return int(n_rows * self.row_bytes(point_bytes)) + tile + self.fixed
 
 
-def of_centers(n_features: int, n_centers: int) -> Cost:
-    """Return the cost of k-means: 16-bit rows in whole panels, labels, and the limbs of sums."""
+def of_centers(n_features: int, n_centers: int) -> Footprint:
+    """Return k-means' footprint: 16-bit rows in whole panels, labels, and the limbs of sums."""
     rounded = 2 * _PANEL * -(-n_features // _PANEL) if n_features > 4 else 0
-    return Cost(per_row=rounded + 48, fixed=96 * n_centers * (n_features + 1) + 256 * rounded)
+    return Footprint(per_row=rounded + 48, fixed=96 * n_centers * (n_features + 1) + 256 * rounded)
 
 
-def of_mixture(n_features: int, n_components: int, full: bool) -> Cost:
-    """Return the cost of a mixture, with its start by k-means."""
+def of_mixture(n_features: int, n_components: int, full: bool) -> Footprint:
+    """Return the footprint of a mixture, with its start by k-means."""
     start = of_centers(n_features, n_components)
     moments = 48 * n_components * n_features * (n_features if full else 1)
     tile = 24 * (n_components + n_features)
     return start._replace(per_tile_row=tile, fixed=start.fixed + moments)
 
 
-def of_search(n_neighbors: int = 0) -> Cost:
-    """Return the cost of an index, of queries arranged for it, and of lists of neighbours."""
-    return Cost(copies=1.5, per_row=128 + 48 * n_neighbors)
+def of_search(n_neighbors: int = 0) -> Footprint:
+    """Return the footprint of an index, of queries arranged for it, and of lists of neighbours."""
+    return Footprint(copies=1.5, per_row=128 + 48 * n_neighbors, pairs=True)
 
 
-def of_distance_sums() -> Cost:
-    """Return the cost of `Backend.by_segment`, which reorders, centres and splits the points."""
-    return Cost(copies=4.0, per_row=192)
+def of_distance_sums() -> Footprint:
+    """Return the footprint of `by_segment`, which reorders, centres and splits the points."""
+    return Footprint(copies=4.0, per_row=192, pairs=True)
 
 
 def row_bytes(matrix: Array) -> int:

@@ -22,8 +22,8 @@ from gpuclust.backend import budget
 from gpuclust.backend.cuda import discovery
 from gpuclust.backend.cuda.search.selftest import tensor_cores_usable
 from gpuclust.cli.main import main
-from gpuclust.streaming.blocks import StreamedBlocks
-from gpuclust.streaming.store import Store
+from gpuclust.execution.store import Store
+from gpuclust.execution.streaming import StreamedBlocks
 from tests.peak_memory import traced
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuclust.backend import host_memory
 from gpuclust.backend.interface import Array
-from gpuclust.inputs.job import Job
+from gpuclust.execution.job import Job
 from gpuclust.inputs.parameters import InputError
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from gpuclust.backend import selection
 from gpuclust.backend.cuda import discovery, nvml
 from gpuclust.cli.main import main
+from gpuclust.execution import effort, selection
 from gpuclust.inputs.arrays import read_matrix
 from gpuclust.inputs.metrics import Metric
 
@@ -69,8 +69,11 @@ def test_auto_starts_no_cuda_for_jobs_that_two_cores_finish_in_a_second(cupy, mo
     monkeypatch.setattr(selection, "thread_count", lambda: 2)
     texts = read_matrix(sparse.eye_array(30_000, 50_000, format="csr"), sparse=True)
     for X in (np.broadcast_to(0.0, (1_000_000, 2)), np.broadcast_to(0.0, (20_000, 384)), texts):
-        assert chosen("auto", Metric().work(len(X), X)) == "cpu"
-    assert chosen("auto", Metric().work(10**5, np.broadcast_to(0.0, (10**5, 384)))) == "cuda:0"
+        assert chosen("auto", effort.metric_search(Metric(), len(X), X)) == "cpu"
+    assert (
+        chosen("auto", effort.metric_search(Metric(), 10**5, np.broadcast_to(0.0, (10**5, 384))))
+        == "cuda:0"
+    )
 
 
 def test_input_stays_on_its_gpu_unless_another_is_named(cupy):

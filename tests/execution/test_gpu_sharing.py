@@ -12,7 +12,7 @@ from gpuclust import DBSCAN, HDBSCAN, KMeans, memory_budget, progress
 from gpuclust.backend.cuda import discovery, reader
 from gpuclust.backend.cuda.structs import HostBuffer
 from tests.conftest import GPU, emulated, selected
-from tests.streaming.test_streaming import blobs
+from tests.execution.test_streaming import blobs
 
 X = blobs(1500, 64)
 STREAMING = 700_000

@@ -7,6 +7,8 @@ sets them beside measured times. Nothing but the choice of device depends on the
 from gpuclust.backend.batches import values_per_row
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import SparseRows
+from gpuclust.inputs.metrics import Metric
+from gpuclust.inputs.sparse import is_sparse
 
 _NANOSECOND = 1e-9
 
@@ -24,8 +26,12 @@ def search(n_queries: int, n_points: int, width: int, p: float = 2.0) -> float:
     return n_queries * min(n_points * pair, 200 * 1.55 ** min(width, 64)) * _NANOSECOND
 
 
-def sparse_search(n_queries: int, X: Array) -> float:
-    """Search for neighbours among sparse rows, ours or a library's."""
+def metric_search(metric: Metric, n_queries: int, X: Array) -> float:
+    """Search for neighbours among any rows, ours or a library's."""
+    if not metric.is_norm:  # the host reads a matrix faster than it can send it to a GPU
+        return 0.0
+    if not is_sparse(X):
+        return search(n_queries, *X.shape, metric.p)
     return n_queries * X.shape[0] * (0.6 + 0.02 * values_per_row(X)) * _NANOSECOND
 
 
@@ -44,9 +50,9 @@ def distance_sums(X: Array, p: float) -> float:
     return len(X) ** 2 * (0.8 + (0.012 if p == 2 else 0.07) * values_per_row(X)) * _NANOSECOND
 
 
-def merging(X: Array) -> float:
+def merging(metric: Metric, X: Array) -> float:
     """Merge or split clusters by the exact distances of all pairs."""
-    return len(X) ** 2 * (5 + 0.14 * values_per_row(X)) * _NANOSECOND
+    return metric.is_norm * len(X) ** 2 * (5 + 0.14 * values_per_row(X)) * _NANOSECOND
 
 
 def assignment(X: Array, k: int) -> float:

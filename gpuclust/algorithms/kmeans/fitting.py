@@ -1,0 +1,90 @@
+"""k-means on any blocks: its starts, its fit, and the labels and inertia of new rows."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuclust.algorithms.blocks import Block, Blocks, InMemory, LocalBlocks
+from gpuclust.algorithms.kmeans import scalable_seeding, seeding
+from gpuclust.algorithms.kmeans.blockwise_lloyd import BlockLloyd, Labels
+from gpuclust.algorithms.kmeans.lloyd import Lloyd, LloydLoop, Partition, inertia
+from gpuclust.backend.interface import Array, Backend
+
+METHODS = ("k-means++", "random")
+
+
+class Init(NamedTuple):
+    """How to start: by one of `METHODS`, or by a function that gives centres for the blocks."""
+
+    method: str | Callable[[Blocks], Array]
+    n_clusters: int
+    rng: Any
+    spherical: bool = False
+    refine: bool = True
+    """Whether k-means|| improves its seeds by Lloyd's iteration on its candidates."""
+
+    def centers(self, blocks: Blocks) -> Array:
+        """Return the float64 centres of the next start, on the blocks' back end.
+
+        In this process the draws are scikit-learn's. On a cluster "k-means++" means k-means||.
+        """
+        method, k, rng = self.method, self.n_clusters, self.rng
+        if callable(method):
+            return method(blocks)
+        if isinstance(blocks, LocalBlocks):
+            choose = seeding.random_rows if method == "random" else seeding.greedy_kmeans_plusplus
+            return choose(blocks, k, rng)
+        if method == "random":
+            return scalable_seeding.random_rows(blocks, k, rng)
+        return scalable_seeding.scalable_seeds(
+            blocks, k, rng, refine=self.refine, spherical=self.spherical
+        )
+
+
+def fit_kmeans(
+    blocks: Blocks,
+    init: Init,
+    n_init: int,
+    max_iter: int,
+    tol: float,
+    log: Callable[[str], None] | None,
+) -> Partition:
+    """Return the best of `n_init` runs of Lloyd's iteration, with a label for each row."""
+    lloyd = lloyd_for(blocks, max_iter=max_iter, tol=tol, spherical=init.spherical, log=log)
+    best = lloyd.best(init.centers(blocks) for _ in range(n_init))
+    return best._replace(labels=blocks.per_row(np.int32, labels_of, best.labels, stage="labelling"))
+
+
+def lloyd_for(blocks: Blocks, *, tol: float, **options: Any) -> LloydLoop:
+    """Return the form of Lloyd's iteration that suits the blocks."""
+    if not isinstance(blocks, InMemory):
+        return BlockLloyd(blocks, tol=tol, **options)
+    backend, spread = blocks.backend, blocks.block.spread(blocks.backend, tol > 0)
+    return Lloyd(backend, blocks.points, blocks.weights, spread, tol=tol, **options)
+
+
+def labels_of(backend: Backend, block: Block, labels: Array | Labels) -> Array:
+    """Return a block's part of the labels that a run of `lloyd_for` has found."""
+    return labels.of(backend, block) if isinstance(labels, Labels) else labels
+
+
+def predict_kmeans(blocks: Blocks, centers: Array) -> Array:
+    """Return each row's nearest among float64 `centers`, as int32."""
+    return blocks.per_row(np.int32, _nearest_center, centers, stage="labelling")
+
+
+def total_inertia(blocks: Blocks, centers: Array) -> float:
+    """Return the weighted sum of squared distances from the rows to their nearest centres."""
+    return math.fsum(blocks.map(_inertia, centers, stage="rows"))
+
+
+def _nearest_center(backend: Backend, block: Block, centers: Array) -> Array:
+    return backend.kmeans.center_search(block.points).assign(backend.asarray(centers))
+
+
+def _inertia(backend: Backend, block: Block, centers: Array) -> float:
+    centers = backend.asarray(centers)
+    labels = _nearest_center(backend, block, centers)
+    return inertia(backend, block.points, block.weights, centers, labels)
