@@ -7,7 +7,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from gpuclust.cli.estimators import Parameters, quantity
-from gpuclust.cli.options import Group, flag, names, option
+from gpuclust.cli.options import Group, column, flag, names, option
 
 if TYPE_CHECKING:
     from gpuclust.files.preparation import Prepared
@@ -33,23 +33,16 @@ def _radius_on_columns(text: str) -> tuple[list[str], float]:
 class Conditions(Group):
     """The columns of times, values, attributes and weights."""
 
-    time: str | None = option(
-        "dates, times or numbers, for --eps-time", section=_SECTION, metavar="COLUMN"
-    )
+    time: str | None = column("dates, times or numbers, for --eps-time", _SECTION)
     time_format: str | None = option(
         "such as %%d/%%m/%%Y, or unix for a count since 1970; unix-s, unix-ms, unix-us "
         "and unix-ns state its unit",
         section=_SECTION,
         metavar="FORMAT",
     )
-    value: str | None = option(
-        "stdbscan: the values for --eps-value", section=_SECTION, metavar="COLUMN"
-    )
-    equal: list[str] | None = option(
-        "gdbscan: neighbours have the same value",
-        section=_SECTION,
-        action="append",
-        metavar="COLUMN",
+    value: str | None = column("stdbscan: the values for --eps-value", _SECTION)
+    equal: list[str] | None = column(
+        "gdbscan: neighbours have the same value", _SECTION, action="append"
     )
     within: list[tuple[list[str], float]] | None = option(
         "gdbscan: neighbours also lie within this Euclidean radius in these columns",
@@ -58,9 +51,7 @@ class Conditions(Group):
         type=_radius_on_columns,
         metavar="A,B=RADIUS",
     )
-    weight: str | None = option(
-        "gdbscan: what a row adds to --min-weight", section=_SECTION, metavar="COLUMN"
-    )
+    weight: str | None = column("gdbscan: what a row adds to --min-weight", _SECTION)
 
     def check(self, parameters: Parameters) -> None:
         """Refuse a column that the algorithm does not take, or that lacks its radius."""
@@ -72,9 +63,9 @@ class Conditions(Group):
                 )
         if algorithm == "stdbscan" and self.time is None:
             raise ValueError("stdbscan needs --time COLUMN and a radius, such as --eps-time 7d.")
-        for column, radius in (("time", "eps_time"), ("value", "eps_value")):
-            if (getattr(self, column) is None) != (getattr(parameters, radius) is None):
-                raise ValueError(f"{flag(column)} and {flag(radius)} go together: give both.")
+        for name, radius in (("time", "eps_time"), ("value", "eps_value")):
+            if (getattr(self, name) is None) != (getattr(parameters, radius) is None):
+                raise ValueError(f"{flag(name)} and {flag(radius)} go together: give both.")
 
     def time_fields(self, eps_time: str | None) -> dict[str, Any]:
         """Return the fields of a preparation that concern times."""

@@ -146,18 +146,13 @@ class Parameters(Group):
     random_state: int | None = option("the seed, 0 by default", "--random-state", "--seed")
 
     @classmethod
-    def arguments(cls) -> Iterator[Any]:
+    def arguments(cls) -> Iterator[dict[str, Any]]:
         """Put the options in one section, and name in the help of each the algorithms it serves."""
-        for _, flags, settings in super().arguments():
-            users = [
-                key for key, row in ALGORITHMS.items() if flags[0] in map(flag, row.parameters)
-            ]
-            help = users and f"{', '.join(users)}: {settings['help']}"
-            yield (
-                ("algorithm", "Defaults are scikit-learn's."),
-                flags,
-                settings | {"help": help or None},
-            )
+        for declared in super().arguments():
+            name = declared["flags"][0]
+            if users := [k for k, row in ALGORITHMS.items() if name in map(flag, row.parameters)]:
+                declared["help"] = f"{', '.join(users)}: {declared['help']}"
+            yield declared | {"section": ("algorithm", "Defaults are scikit-learn's.")}
 
     @property
     def lengths(self) -> dict[str, float | str]:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpuclust.cli.options import Group, names, option
+from gpuclust.cli.options import Group, column, names, option
 from gpuclust.cli.summary import print_agreement, print_field, print_notes
 
 if TYPE_CHECKING:
@@ -69,9 +69,7 @@ class Output(Group):
         "--output",
         metavar="OUT",
     )
-    truth: str | None = option(
-        "known classes: not clustered on, but scored against", metavar="COLUMN"
-    )
+    truth: str | None = column("known classes: not clustered on, but scored against")
 
     def check(self, *inputs: Path) -> None:
         """Refuse, before any work is done, an output that cannot be written or is an input."""
@@ -95,8 +93,8 @@ class Output(Group):
         print_notes(table.notes)
 
 
-def read_truth(table: "Table", column: str | None) -> tuple["np.ndarray | None", dict[str, str]]:
+def read_truth(table: "Table", name: str | None) -> tuple["np.ndarray | None", dict[str, str]]:
     """Return the classes of --truth, and their column as one that is not to be a coordinate."""
-    if column is None:
+    if name is None:
         return None, {}
-    return table.labels(column, "--truth").values, {column: "the truth"}
+    return table.labels(name, "--truth").values, {name: "the truth"}

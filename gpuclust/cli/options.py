@@ -14,12 +14,15 @@ def option(help: str | None, *flags: str, section: Section | None = None, **sett
 
     By default the flag is the field's name, and the field's annotation converts the value.
     """
-    return field(
-        metadata={"flags": flags, "section": section, "settings": settings | {"help": help}}
-    )
+    return field(metadata={"flags": flags, "section": section, "help": help, **settings})
 
 
-@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(option,))
+def column(help: str, section: Section | None = None, **settings: Any) -> Any:
+    """Declare an option that names a column."""
+    return option(help, section=section, metavar="COLUMN", **settings)
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(option, column))
 class Group:
     """Each subclass is a frozen dataclass, in which a field is an `option` or another group."""
 
@@ -29,26 +32,25 @@ class Group:
         dataclass(frozen=True, kw_only=True)(cls)
 
     @classmethod
-    def arguments(cls) -> Iterator[tuple[Section | None, tuple[str, ...], dict[str, Any]]]:
-        """Yield the section, the flags and argparse's settings of each option, nested ones too."""
+    def arguments(cls) -> Iterator[dict[str, Any]]:
+        """Yield the declaration of each option, nested ones too."""
         for each in fields(cls):
             kind: Any = (*get_args(each.type), each.type)[0]
-            if not each.metadata:
+            if not (declared := each.metadata.copy()):
                 yield from kind.arguments()
                 continue
-            settings = each.metadata["settings"]
-            if not {"type", "action"} & settings.keys():
-                settings = settings | ({"action": "store_true"} if kind is bool else {"type": kind})
-            yield each.metadata["section"], each.metadata["flags"] or (flag(each.name),), settings
+            if not {"type", "action"} & declared.keys():
+                declared |= {"action": "store_true"} if kind is bool else {"type": kind}
+            yield declared | {"flags": declared["flags"] or (flag(each.name),)}
 
     @classmethod
     def declare(cls, parser: argparse.ArgumentParser) -> None:
         """Add the options to `parser`."""
-        sections: dict[Section | None, Any] = {None: parser}
-        for section, flags, settings in cls.arguments():
-            if section and section not in sections:
+        sections: dict[Section, Any] = {}
+        for settings in cls.arguments():
+            if (section := settings.pop("section")) and section not in sections:
                 sections[section] = parser.add_argument_group(*section)
-            sections[section].add_argument(*flags, **settings)
+            sections.get(section, parser).add_argument(*settings.pop("flags"), **settings)
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -58,20 +60,16 @@ class Group:
 
     @classmethod
     def reuse(cls, name: str) -> Any:
-        """Declare one of this group's options in another group, outside any section."""
-        declared = cls.__dataclass_fields__[name].metadata
-        return field(metadata=declared | {"section": None})
+        """Declare one of this group's options in another group."""
+        return field(metadata=cls.__dataclass_fields__[name].metadata)
 
     def given(self) -> Iterator[str]:
         """Yield the names of the options that differ from their defaults, nested ones too."""
         for each in fields(self):
             value = getattr(self, each.name)
-            default = (
-                False if each.type is bool else each.metadata.get("settings", {}).get("default")
-            )
             if isinstance(value, Group):
                 yield from value.given()
-            elif value != default:
+            elif value != (False if each.type is bool else each.metadata.get("default")):
                 yield each.name
 
 

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from gpuclust.cli.files import Input
-from gpuclust.cli.options import option
+from gpuclust.cli.options import column, option
 
 if TYPE_CHECKING:
     from gpuclust.files.preparation import Preparation, Prepared
@@ -31,9 +31,9 @@ class PointInput(Input):
         const="standard",
         choices=("auto", "none", "standard", "minmax", "robust"),
     )
-    lat: str | None = option("latitudes in degrees", section=_COORDINATES, metavar="COLUMN")
-    lon: str | None = option("longitudes in degrees", section=_COORDINATES, metavar="COLUMN")
-    text: str | None = option("the texts that become the points", section=TEXTS, metavar="COLUMN")
+    lat: str | None = column("latitudes in degrees", _COORDINATES)
+    lon: str | None = column("longitudes in degrees", _COORDINATES)
+    text: str | None = column("the texts that become the points", TEXTS)
     embed: str | list[str] | None = option(EMBEDDERS, section=TEXTS, metavar="NAME")
     no_cache: bool = option("neither read nor store embeddings on disk", section=TEXTS)
     center: bool = option("subtract the mean embedding", section=TEXTS)

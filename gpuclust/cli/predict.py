@@ -6,19 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from gpuclust.cli import summary
 from gpuclust.cli.files import Input, Output, read_truth
-from gpuclust.cli.options import Device, Group, names, option
+from gpuclust.cli.options import Device, Group, column, names, option
 
 if TYPE_CHECKING:
     from gpuclust.files.preparation import Preparation
     from gpuclust.files.table import Table
 
 _MODEL = ("model", "Rows are prepared as the fitted ones were.")
-
-
-def _other_name(content: str) -> Any:
-    return option(
-        f"the {content}, if FILE has another name for them", section=_MODEL, metavar="COLUMN"
-    )
+_RENAMED = "if FILE has another name for them"
 
 
 class _NewRows(Input):
@@ -27,9 +22,9 @@ class _NewRows(Input):
         type=names,
         metavar="A,B,...",
     )
-    text: str | None = _other_name("texts")
-    lat: str | None = _other_name("latitudes")
-    lon: str | None = _other_name("longitudes")
+    text: str | None = column(f"the texts, {_RENAMED}", _MODEL)
+    lat: str | None = column(f"the latitudes, {_RENAMED}", _MODEL)
+    lon: str | None = column(f"the longitudes, {_RENAMED}", _MODEL)
     embed: str | None = option(
         "the model's embedder; needed to let it send texts to OpenAI, run a sentence "
         "transformer other than minilm, or find a file that has moved",
@@ -117,11 +112,11 @@ def _renamed(preparation: "Preparation", rows: _NewRows) -> "Preparation":
         "lat": rows.lat,
         "lon": rows.lon,
     }
-    for name, column in renamed.items():
-        if column is not None:
+    for name, own in renamed.items():
+        if own is not None:
             if getattr(preparation, name) is None:
                 raise ValueError(f"--{name} does not apply: the model was fitted without it.")
-            preparation = replace(preparation, n_columns=None, **{name: column})
+            preparation = replace(preparation, n_columns=None, **{name: own})
     if rows.columns is None:
         return preparation
     if preparation.text or preparation.lat:

@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 from gpuclust.cli.files import read_truth
-from gpuclust.cli.options import Device, Group, option
+from gpuclust.cli.options import Device, Group, column, option
 from gpuclust.cli.points import EMBEDDERS, REDUCTIONS, TEXTS, PointInput
 from gpuclust.cli.summary import print_columns, print_field, print_notes, progress_bar
 
@@ -33,9 +33,7 @@ class Options(Group):
         "--output",
         metavar="NAME.html",
     )
-    truth: str | None = option(
-        "known classes: they score the runs, and tune nothing", metavar="COLUMN"
-    )
+    truth: str | None = column("known classes: they score the runs, and tune nothing")
     assign_noise: bool = option("give noise to the nearest cluster")
     metric: str | None = option("by default cosine for texts, and else euclidean")
     max_k: int | None = option(

@@ -8,7 +8,7 @@ from typing import Any
 from gpuclust.cli.auto import SILHOUETTE_ROWS
 from gpuclust.cli.estimators import Parameters, named_metric, quantity
 from gpuclust.cli.files import read_truth
-from gpuclust.cli.options import Device, Group, flag, names, option
+from gpuclust.cli.options import Device, Group, column, flag, names, option
 from gpuclust.cli.points import PointInput
 from gpuclust.cli.summary import print_columns, print_field, print_notes, progress_bar
 
@@ -52,9 +52,7 @@ class Options(Group):
     p: float | None = Parameters.reuse("p")
     covariance_type: str | None = Parameters.reuse("covariance_type")
     random_state: int | None = Parameters.reuse("random_state")
-    truth: str | None = option(
-        "known classes: never chosen by, but scored in a grid", metavar="COLUMN"
-    )
+    truth: str | None = column("known classes: never chosen by, but scored in a grid")
     sample_size: int = option(
         "the most rows behind a silhouette, %(default)s by default",
         default=SILHOUETTE_ROWS,
