@@ -21,9 +21,9 @@ def check_clusters(backend, index, reduced, limit, enough, weights=None):
     near = oracles.neighborhoods(reduced, limit)
     want = (near.sum(axis=1) if weights is None else near @ weights) >= enough
     neighborhoods = backend.density.neighborhoods(index, limit)
-    dense = neighborhoods.core_points(None if weights is None else backend.asarray(weights), enough)
-    assert_same(backend, dense, want, bool)
-    assert_same(backend, neighborhoods.components(dense), oracles.link(near, want), np.int32)
+    core = neighborhoods.core_points(None if weights is None else backend.asarray(weights), enough)
+    assert_same(backend, core, want, bool)
+    assert_same(backend, neighborhoods.components(core), oracles.link(near, want), np.int32)
 
 
 def check_link(backend, neighborhoods, reduced, limit, members):
@@ -61,13 +61,13 @@ def check_every_search(backend, X, queries, p, traversal):
     # Beyond this range CUDA's bound on fp16 products does not hold, so it declines them.
     extreme = not 1e-30 < np.median(np.abs(X).max(axis=1)) < 1e30
     assert traversal in (None, index.name) or (extreme and traversal == "product")
-    own, foreign = oracles.reduced_distances(X, X, p), oracles.reduced_distances(queries, X, p)
+    own, from_queries = oracles.reduced_distances(X, X, p), oracles.reduced_distances(queries, X, p)
     at, below = tight_limits(own)
     check_clusters(backend, index, own, at, 5)
     check_clusters(backend, index, own, below, 5)
     check_clusters(backend, index, own, at, 4, np.random.default_rng(0).integers(-2, 4, len(X)))
-    for limit in tight_limits(foreign):
-        check_lowest(backend, index, queries, foreign, limit)
-    check_weights(backend, index, queries, foreign, limit)
+    for limit in tight_limits(from_queries):
+        check_lowest(backend, index, queries, from_queries, limit)
+    check_weights(backend, index, queries, from_queries, limit)
     check_nearest(backend, index, None, own, min(6, len(X)))
-    check_nearest(backend, index, queries, foreign, min(6, len(X)))
+    check_nearest(backend, index, queries, from_queries, min(6, len(X)))

@@ -107,16 +107,16 @@ def test_weights_of_any_sign_and_size(backend, variant, choices, enough):
 
 @over(TRAVERSALS)
 @pytest.mark.parametrize("share", [0, 0.2, 0.8, 1])
-def test_link_takes_other_members_than_the_dense_ones(backend, variant, share):
+def test_components_of_other_members_than_the_core_points(backend, variant, share):
     index, reduced = variant.build(backend, variant.points(300))
     limit, _ = tight_limits(reduced)
     neighborhoods = backend.density.neighborhoods(index, limit)
-    dense = neighborhoods.core_points(None, 5)
+    core = neighborhoods.core_points(None, 5)
     members = np.random.default_rng(0).random(300) < share
     check_link(backend, neighborhoods, reduced, limit, members)
-    want = oracles.link(reduced <= limit, backend.to_host(dense))
+    want = oracles.link(reduced <= limit, backend.to_host(core))
     for _ in range(2):
-        assert_same(backend, neighborhoods.components(dense), want, np.int32)
+        assert_same(backend, neighborhoods.components(core), want, np.int32)
 
 
 @over(TRAVERSALS)
@@ -131,15 +131,15 @@ def test_a_shuffled_chain_is_one_component(backend, variant):
 
 def test_matrix_diagonal_cannot_exclude_a_point_from_its_own_neighborhood(backend):
     D = np.array([[9.0, 1, 9], [1, 9, 9], [9, 9, 9]])
-    dense = backend.density.neighborhoods(
+    core = backend.density.neighborhoods(
         backend.search.matrix_index(backend.asarray(D)), 1.0
     ).core_points(None, 2)
-    assert_same(backend, dense, [True, True, False], bool)
+    assert_same(backend, core, [True, True, False], bool)
 
 
 def test_limit_is_not_rounded_to_a_float32_matrix(backend):
     D = np.array([[0, 0.1], [0.1, 0]], np.float32)
-    dense = backend.density.neighborhoods(
+    core = backend.density.neighborhoods(
         backend.search.matrix_index(backend.asarray(D)), 0.1
     ).core_points(None, 2)
-    assert_same(backend, dense, [False, False], bool)
+    assert_same(backend, core, [False, False], bool)

@@ -208,6 +208,8 @@ def test_too_many_rows_are_refused_before_any_distance(name, budget, monkeypatch
         (fitting("AgglomerativeClustering", 3, linkage="centroid"), (2000, 4)),
         (fitting("KMeans", 3000), (30_000, 2)),
         (fitting("GaussianMixture", 3000), (30_000, 2)),
+        (CALLS["MiniBatchKMeans"], (60_000, 2)),
+        (lambda X, on: metrics.dbcv_score(X, np.arange(len(X)) // 9, device=on), (60_000, 2)),
     ],
 )
 def test_too_much_work_is_refused_before_any_distance(call, shape, monkeypatch):

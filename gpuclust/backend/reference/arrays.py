@@ -10,19 +10,22 @@ from gpuclust.backend.interface.arrays import Spread
 from gpuclust.backend.norms import FINITE, Magnitudes
 from gpuclust.backend.sparse.rows import SparseRows, dense
 
-MAX_ROWS = 5000
-"""So many rows against each other fill the largest matrix allowed, of 200 MB."""
-MAX_PASSES = 200
-"""How often that matrix may be gone through in one call, which takes up to half a minute."""
+MAX_ROWS = 50_000
+"""Of any input. Every call checks its values first, so this holds for work in batches too."""
+MAX_ENTRIES = 5000**2
+"""Of any matrix: 200 MB."""
+MAX_STEPS = 200 * MAX_ENTRIES
+"""Of one primitive: up to half a minute."""
 
 
 def require_small(*shape: int, passes: int = 1) -> None:
     """Refuse an array that would take too much memory, or too long to go through so often."""
-    if math.prod(shape) * max(passes / MAX_PASSES, 1) > MAX_ROWS**2:
+    entries = math.prod(shape)
+    if max(shape[0] / MAX_ROWS, entries / MAX_ENTRIES, entries * passes / MAX_STEPS) > 1:
         raise ValueError(
-            f"This input is too large for device='reference', which would need {passes:,} "
-            f"pass(es) over {' x '.join(f'{n:,}' for n in shape)} values. It allows {MAX_PASSES} "
-            f"over {MAX_ROWS:,} x {MAX_ROWS:,}. Pass fewer rows, or choose the device 'cpu'."
+            f"This input is too large for device='reference', which would go {passes:,} time(s) "
+            f"through {' x '.join(f'{n:,}' for n in shape)} values. It allows {MAX_ROWS:,} rows, "
+            f"{MAX_ENTRIES:,} values and {MAX_STEPS:,} steps. Pass fewer rows, or choose 'cpu'."
         )
 
 

@@ -105,7 +105,7 @@ def test_product_falls_back_on_tiles_of_differences_only_when_defeated(monkeypat
     assert bool(fallbacks) == defeated
 
 
-def test_dense_and_link_share_one_pass_over_half_of_the_tiles(monkeypatch):
+def test_core_points_and_components_share_one_pass_over_half_of_the_tiles(monkeypatch):
     monkeypatch.setattr(tiles, "MAX_SIDE", 64)
     scans = spy(monkeypatch, product, "_scan")
     X = points(blobs, 640, 20, "float32")
@@ -139,14 +139,14 @@ def test_lists_beyond_the_budget_give_way_to_a_second_pass(monkeypatch):
     assert not replays
 
 
-def test_link_notices_that_the_dense_mask_was_edited():
+def test_components_notice_that_the_core_mask_was_edited():
     X = points(blobs, 300, 20, "float32")
     reduced = oracles.reduced_distances(X)
     limit, _ = tight_limits(reduced)
     neighborhoods = cpu.density.neighborhoods(cpu.search.build_index(X, 2, "product"), limit)
-    dense = neighborhoods.core_points(None, 5)
-    dense[::2] = False
-    check_link(cpu, neighborhoods, reduced, limit, dense)
+    core = neighborhoods.core_points(None, 5)
+    core[::2] = False
+    check_link(cpu, neighborhoods, reduced, limit, core)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ CUTS = (1, 2, 9, 64, 127, 131)
 
 
 def reduced(backend, arranged, n, cuts, extremes=True):
-    """Return the runs' starts, and the sums, least and most over all bands."""
+    """Return the segments' starts, and the sums, least and most over all bands."""
     starts = np.union1d(cuts, np.arange(0, n, arranged.stride)).astype(np.int64)
     bands = list(arranged.bands(np.append(starts, n), extremes))
     assert [band.start for band in bands] == [0, *(band.stop for band in bands[:-1])]
@@ -101,7 +101,7 @@ def test_a_small_budget_gives_several_bands(backend, budget, monkeypatch):
     assert len(list(arranged.bands(bounds, True))) > 1
 
 
-def test_runs_continue_across_the_tiles_of_a_chunk(backend):
+def test_segments_continue_across_the_tiles_of_a_chunk(backend):
     X = np.random.default_rng(6).normal(size=(420, 20)).astype(np.float32)
     X[128:256] = 1e-3 * X[128:256] + 2
     arranged = backend.distances.by_segment(
@@ -115,7 +115,7 @@ def test_runs_continue_across_the_tiles_of_a_chunk(backend):
 
 
 @pytest.mark.parametrize("columns", [3, 40])
-def test_points_after_the_last_run_are_measured_against_the_runs(backend, columns):
+def test_points_after_the_last_segment_are_measured_against_the_segments(backend, columns):
     X = np.random.default_rng(3).normal(size=(330, columns)).astype(np.float32)
     arranged = backend.distances.by_segment(
         backend.asarray(X), backend.asarray(np.arange(330)), 2, Form.ROOT
