@@ -19,7 +19,8 @@ def neighborhoods(reduced, limit):
 
 def nearest(reduced, k):
     """Return the rows and reduced distances of each query's k nearest, ties to the lowest row."""
-    return search.nearest(search.matrix_index(reduced), reduced, k)
+    found = search.nearest(search.matrix_index(reduced), reduced, k)
+    return found.rows.astype(np.int64), found.reduced
 
 
 def lowest(near, values):

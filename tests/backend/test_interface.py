@@ -51,6 +51,9 @@ def test_signatures_are_those_of_the_interface(back_end, leading):
     """The `leading` argument is the device. Any further ones at the end must be optional."""
     different = []
     for family, name, declared, function in implementations(back_end):
+        kinds = [each.kind for each in inspect.signature(function).parameters.values()]
+        if kinds[leading:] == [inspect.Parameter.VAR_POSITIONAL]:
+            continue  # it hands on whatever it is given
         wanted, found = parameters(declared, 1), parameters(function, leading)
         required = [p for p in found[len(wanted) :] if p[1] is inspect.Parameter.empty]
         if found[: len(wanted)] != wanted or required:

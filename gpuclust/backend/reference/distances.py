@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuclust.backend.interface import Array
 from gpuclust.backend.interface.distances import Band, TakeTile
-from gpuclust.backend.norms import Custom, Form, Grouped, Norm, from_reduced, power
+from gpuclust.backend.norms import Custom, Form, Grouped, Norm, from_reduced, is_whole, power
 from gpuclust.backend.reference.arrays import as_float64, require_small
 from gpuclust.backend.sparse.loops import NEAR
 
@@ -47,7 +47,9 @@ def _p_norm(X: np.ndarray, Y: np.ndarray, p: float) -> np.ndarray:
     """The definition on which every decision rests."""
     found = np.zeros((len(X), len(Y)))
     for x, y in zip(X.T, Y.T, strict=True):
-        term = power(np.abs(x[:, None] - y), p)
+        gaps = np.abs(x[:, None] - y)
+        # `float_power` is the C library's. On some processors `**` rounds otherwise.
+        term = power(gaps, p) if is_whole(p) or p == np.inf else np.float_power(gaps, p)
         found = np.maximum(found, term) if p == np.inf else found + term
     return found
 
