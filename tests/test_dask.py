@@ -191,7 +191,7 @@ def test_errors_name_the_cause(client):
     bad = X.copy()
     bad[460, 1] = np.nan
     for fit, message in [
-        (lambda: KMeans(2).fit(uneven(bad)), "NaN.* row 10 .* from row 450"),
+        (lambda: KMeans(2).fit(uneven(bad)), "NaN.* row 460 "),
         (lambda: KMeans(2).fit(X), "must be a Dask array"),
         (lambda: KMeans(601).fit(uneven(X)), "n_samples=600"),
         (lambda: KMeans(2).fit(uneven(X)[:0]), "X is empty"),

@@ -118,12 +118,8 @@ class Blocks(ABC):
         *arguments: Any,
         stage: str | None = None,
     ) -> T:
-        """Return the sum of the results of `map`."""
-        return self.combine(add, self.each(function, *arguments))
-
-    def combine(self, add: Callable[[T, T], T], handles: Sequence[Handle]) -> T:
-        """Add up one value for each block in a fixed tree, so that nobody receives them all."""
-        span = 1
+        """Add up the results of `map` in a fixed tree, so that nobody receives them all."""
+        handles, span = self.each(function, *arguments), 1
         while len(handles) > _FAN_IN:
             handles = [
                 self.submit(first * span, _fold, add, *handles[first : first + _FAN_IN])

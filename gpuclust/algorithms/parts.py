@@ -53,7 +53,7 @@ class Parts:
             return
         split = [blocks.submit(i, _split, s, destinations, count) for i, s in enumerate(sources)]
         self._flows = np.array(
-            blocks.gather([blocks.submit(i, _lengths, pieces) for i, pieces in enumerate(split)])
+            blocks.gather([blocks.submit(i, _sizes, pieces) for i, pieces in enumerate(split)])
         )
         self.handles = {}
         for j in np.flatnonzero(self._flows.any(axis=0)).tolist():
@@ -105,7 +105,7 @@ def _split(
     return _Split(part.take(order), cuts)
 
 
-def _lengths(backend: Backend, split: _Split) -> np.ndarray:
+def _sizes(backend: Backend, split: _Split) -> np.ndarray:
     return np.diff(split.cuts)
 
 

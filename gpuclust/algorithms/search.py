@@ -22,7 +22,7 @@ class SearchMetric(Protocol):
 
     def against(self, X: Array, rows: Array) -> Array: ...
 
-    def distances(self, backend: Backend, reduced: Array) -> Array: ...
+    def from_reduced(self, backend: Backend, reduced: Array) -> Array: ...
 
 
 def nearest(
@@ -33,7 +33,7 @@ def nearest(
     if isinstance(points, InMemory) and isinstance(queries, InMemory):
         index = metric.index(backend, points.points)
         found = backend.search.nearest(index, None if queries is points else queries.points, k)
-        return metric.distances(backend, found.reduced), found.rows.astype(np.int64)
+        return metric.from_reduced(backend, found.reduced), found.rows.astype(np.int64)
     reduced, rows = np.empty(shape), np.empty(shape, np.int64)
 
     def merge(backend: Backend, asked: Block, among: Block, index: Index) -> None:
@@ -52,5 +52,5 @@ def nearest(
     points.check()  # bad rows should not wait for their turn in a long search
     points.map(search, stage="searching")
     for piece in np.split(reduced, queries.bounds[1:-1]):
-        piece[:] = backend.to_host(metric.distances(backend, backend.asarray(piece)))
+        piece[:] = backend.to_host(metric.from_reduced(backend, backend.asarray(piece)))
     return reduced, rows

@@ -171,15 +171,15 @@ class DEC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estim
     def _train(self, job: Job, points: "Tensor") -> None:
         import torch
 
-        from gpuclust.deep import network, training
+        from gpuclust.deep import _network, _training
 
-        rng, scaling = check_random_state(self.random_state), network.fit_scaling(points)
+        rng, scaling = check_random_state(self.random_state), _network.fit_scaling(points)
         widths = self._widths(points.shape[1])
         scaled = torch.cat([block.float() for block in scaling.blocks(points)])
         log = print if self.verbose else None
-        trainer = training.Trainer(scaled, int(self.batch_size), int(rng.randint(2**31 - 1)), log)
-        encoder = network.random_layers(widths, rng, points.device)
-        decoder = network.random_layers(widths[::-1], rng, points.device)
+        trainer = _training.Trainer(scaled, int(self.batch_size), int(rng.randint(2**31 - 1)), log)
+        encoder = _network.random_layers(widths, rng, points.device)
+        decoder = _network.random_layers(widths[::-1], rng, points.device)
         trainer.pretrain(encoder, decoder, self.pretrain_steps, self.learning_rate, self.corruption)
         kmeans = KMeans(
             self.n_clusters, n_init=self.n_init, random_state=rng, device=job.backend.name
@@ -200,18 +200,18 @@ class DEC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estim
         """Encode the rows in float64, and pass each block of the embedding through `finish`."""
         import torch
 
-        from gpuclust.deep import network
+        from gpuclust.deep import _network
 
         parts = self.coefs_, self.intercepts_
-        encoder = network.Layers(*([_double(job, array) for array in part] for part in parts))
-        blocks = network.Scaling(_double(job, self.mean_), self.scale_).blocks(points)
+        encoder = _network.Layers(*([_double(job, array) for array in part] for part in parts))
+        blocks = _network.Scaling(_double(job, self.mean_), self.scale_).blocks(points)
         centers = _double(job, self.cluster_centers_)
-        steps = progress.slices("encoding", len(points), network.BLOCK_ROWS)
+        steps = progress.slices("encoding", len(points), _network.BLOCK_ROWS)
         results = [finish(encoder(block), centers) for _, block in zip(steps, blocks, strict=True)]
         return read_array(torch.cat(results), "X")
 
     def _logs(self, embedded: "Tensor", centers: "Tensor") -> "Tensor":
-        from gpuclust.deep.network import log_assignments
+        from gpuclust.deep._network import log_assignments
 
         return log_assignments(embedded, centers, self.alpha)
 

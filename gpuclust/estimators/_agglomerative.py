@@ -123,9 +123,8 @@ def _check_method(name: str, method: Any, metric: Metric, metric_name: str) -> N
 
 def _work(metric: Metric, method: str, matrix: Array) -> float:
     if method in ("single", "ward"):
-        return (effort.WARD if method == "ward" else effort.SPANNING_TREE) * effort.metric_search(
-            metric, len(matrix), matrix
-        )
+        searches = effort.WARD if method == "ward" else effort.SPANNING_TREE
+        return searches * effort.metric_search(metric, len(matrix), matrix)
     return effort.merging(metric, matrix)
 
 
@@ -134,21 +133,21 @@ def _tree(job: Job, metric: Metric, method: str, matrix: Array) -> np.ndarray:
     if method != "single":
         points, form = paired(job.backend, metric, matrix, squared=method in _EUCLIDEAN_METHODS)
         return agglomerate(backend, points, metric.p, form, Linkage[method.upper()])
-    if is_sparse(matrix) and metric.form == Form.GIVEN:
+    if metric.is_graph(matrix):
         points = metric.spanned(backend, metric.checked(job.backend, matrix))
     else:
         points = summable_points(job.backend, metric, matrix)
     first, second, reduced = spanning_tree(backend, metric.index(backend, points), len(points))
-    return linkage_matrix(*map(to_host, (first, second, metric.distances(backend, reduced))))
+    return linkage_matrix(*map(to_host, (first, second, metric.from_reduced(backend, reduced))))
 
 
 def _ordered(job: Job, metric: Metric, matrix: Array, tree: np.ndarray) -> np.ndarray:
     from scipy.cluster.hierarchy import optimal_leaf_ordering
 
-    backend, lengths = job.backend, summable_points(job.backend, metric, matrix)
+    backend, distances = job.backend, summable_points(job.backend, metric, matrix)
     if metric.form != Form.GIVEN:
-        lengths = metric.lengths(backend, lengths, lengths)
-    upper = to_host(lengths)[np.triu_indices(len(matrix), 1)]
+        distances = metric.distances(backend, distances, distances)
+    upper = to_host(distances)[np.triu_indices(len(matrix), 1)]
     return optimal_leaf_ordering(tree, upper) if len(tree) else tree
 
 
@@ -164,14 +163,14 @@ def _connected_tree(
     graph = graph(to_host(matrix)) if callable(graph) else graph
     graph = check_array(graph, accept_sparse=["csr", "coo", "lil"], input_name="connectivity")
 
-    def length(a: np.ndarray, b: np.ndarray) -> float:
-        return float(metric.lengths(job.backend, a[None], b[None])[0, 0])
+    def distance(a: np.ndarray, b: np.ndarray) -> float:
+        return float(metric.distances(job.backend, a[None], b[None])[0, 0])
 
     if method == "ward":
         result = ward_tree(points, connectivity=graph, return_distance=True)
     else:
         named = {(Form.ROOT, 2): "l2", (Form.ROOT, 1): "l1", (Form.GIVEN, 1): "precomputed"}
-        affinity = named.get((metric.form, metric.p), length)  # type: ignore[arg-type]
+        affinity = named.get((metric.form, metric.p), distance)  # type: ignore[arg-type]
         result = linkage_tree(points, graph, None, method, affinity, return_distance=True)
     return np.asarray(result[0], np.int64), result[4], result[1]
 

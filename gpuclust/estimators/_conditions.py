@@ -55,7 +55,7 @@ def within_all(backend: Backend, balls: Sequence[Ball]) -> Neighborhoods:
     if len(balls) == 1:
         points, metric, limit = balls[0]
         return backend.density.neighborhoods(metric.index(backend, points), limit)
-    if all(ball.has_coordinates for ball in balls):
+    if all(ball.metric.has_coordinates(ball.points) for ball in balls):
         return backend.density.neighborhoods(
             backend.search.build_index(*side_by_side(backend, balls)), 0.0
         )

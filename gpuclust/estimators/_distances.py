@@ -64,7 +64,6 @@ def pairwise_distances(
         are on one.
     """
     chosen = read_metric(metric, metric_params=metric_params).unchecked(ensure_all_finite)
-    chosen = chosen.with_missing()
     is_matrix = isinstance(chosen, Precomputed)
     left = read_matrix(X, sparse=True)
     right = left if Y is None else read_matrix(Y, "Y", sparse=True)
@@ -92,7 +91,7 @@ def pairwise_distances(
             def take(down: slice, across: slice, tile: Array) -> None:
                 destination.put(own[down, across], tile)
 
-            chosen.length_tiles(backend, rows, columns_for(rows), take)
+            chosen.distance_tiles(backend, rows, columns_for(rows), take)
 
         job.run(lambda blocks: blocks.map(fill, stage="distances"))
         return result
@@ -128,7 +127,7 @@ def nearest_neighbors(
         Not rounded to the input's dtype, so that they can serve as `eps`.
     indices : int64 array of shape (n_queries, n_neighbors)
     """
-    chosen = read_metric(metric, p, metric_params).with_missing()
+    chosen = read_metric(metric, p, metric_params).unchecked(True)  # NaN is for "nan_euclidean"
     k = check_integer("n_neighbors", n_neighbors, 1)
     asked = data = read_matrix(X, sparse=True)
     if queries is not None:

@@ -202,7 +202,7 @@ class HDBSCAN(ClusterMixin, Estimator):
             check_enough(search.min_samples, len(self._kept.rows), weights)
             rows = symmetric(job.backend, rows) if search.is_matrix else rows
             points = search.points(job, rows, self._kept)
-            if search.is_matrix and isinstance(points, SparseRows):
+            if metric.is_graph(points):
                 points = bridged_graph(
                     job.backend, points, search.min_samples if weights is None else 1
                 )

@@ -85,8 +85,8 @@ class Fitted(NamedTuple):
             if "centroid" in kinds:
                 centers["centroids_"][label] = _centroid(job, metric, own, shares)
             if "medoid" in kinds:
-                points, lengths = metric.points(backend, own), partial(metric.lengths, backend)
-                row = medoid(backend, points, shares, lengths)
+                points, distances = metric.points(backend, own), partial(metric.distances, backend)
+                row = medoid(backend, points, shares, distances)
                 centers["medoids_"][label] = dense(own[row : row + 1])[0]
         return centers
 
@@ -118,9 +118,9 @@ class Fitted(NamedTuple):
             None if weights is None else job.take(weights),
             partial(search.stretch, backend),
         )
-        anchors, lengths = to_host(found.rows), search.metric.host_distances
-        core = np.maximum(lengths(found.core), self.hierarchy.core[anchors])
-        return anchors, np.maximum(core, lengths(found.reduced) / search.alpha)
+        anchors, convert = to_host(found.rows), search.metric.host_distances
+        core = np.maximum(convert(found.core), self.hierarchy.core[anchors])
+        return anchors, np.maximum(core, convert(found.reduced) / search.alpha)
 
     def _exemplar_distances(self, job: Job, matrix: Array) -> Any:
         """Return a function from queries to their distance from each cluster's densest rows."""

@@ -42,8 +42,8 @@ class Search(NamedTuple):
         core, heights = map(self.metric.host_distances, (found.core, reduced))
         if self.alpha != 1:
             stretched = to_host(found.stretched)
-            is_length = reduced > np.maximum(stretched[first], stretched[second])
-            heights = np.where(is_length, heights / self.alpha, 0)
+            is_distance = reduced > np.maximum(stretched[first], stretched[second])
+            heights = np.where(is_distance, heights / self.alpha, 0)
             heights = np.maximum.accumulate(np.max([heights, core[first], core[second]], axis=0))
         return Hierarchy(first, second, heights, core, weights)
 

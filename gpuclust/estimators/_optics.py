@@ -156,9 +156,8 @@ class OPTICS(ClusterMixin, Estimator):
         min_size = min_samples
         if self.cluster_method == "xi" and self.min_cluster_size is not None:
             min_size = _count("min_cluster_size", self.min_cluster_size, n)
-        with running(
-            self.device, effort.ORDERING * effort.metric_search(metric, n, matrix), matrix
-        ) as job:
+        work = effort.ORDERING * effort.metric_search(metric, n, matrix)
+        with running(self.device, work, matrix) as job:
             backend, limit = job.backend, metric.limit(max_eps)
             points = metric.checked(job.backend, matrix)
             index = metric.index(backend, points)
@@ -173,7 +172,7 @@ class OPTICS(ClusterMixin, Estimator):
                     UserWarning,
                     stacklevel=2,
                 )
-            plot = {"reachability": _lengths(metric, reach), "ordering": rows}
+            plot = {"reachability": _from_reduced(metric, reach), "ordering": rows}
             self.__dict__.pop("cluster_hierarchy_", None)
             if self.cluster_method == "xi":
                 clusters = self._steep_clusters(plot, predecessors, min_samples, min_size)
@@ -183,7 +182,7 @@ class OPTICS(ClusterMixin, Estimator):
                 job,
                 ordering_=rows,
                 reachability_=plot["reachability"],
-                core_distances_=_lengths(metric, core),
+                core_distances_=_from_reduced(metric, core),
                 predecessor_=predecessors,
                 **clusters,
             )
@@ -224,7 +223,7 @@ def _cut(reach: np.ndarray, core: np.ndarray, rows: np.ndarray, limit: float) ->
     return cluster_optics_dbscan(reachability=reach, core_distances=core, ordering=rows, eps=limit)
 
 
-def _lengths(metric: Metric, reduced: np.ndarray) -> np.ndarray:
+def _from_reduced(metric: Metric, reduced: np.ndarray) -> np.ndarray:
     """Return distances, keeping the infinity that cosine and haversine would clip."""
     return np.where(reduced < np.inf, metric.host_distances(reduced), np.inf)
 

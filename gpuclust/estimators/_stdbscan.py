@@ -63,8 +63,8 @@ class STDBSCAN(ColumnClusterer):
     With `eps_value` the result depends on the order of visits, which is this. The lowest core row
     that is in no cluster begins one. The cluster's core points, in the order in which they joined,
     offer it their free neighbours by ascending row; a row that was refused may be offered again.
-    Unlike in the paper, the first point's neighbours are tested too. That growth is sequential, and
-    runs on the host whatever the device. A tree skips rows whose values are far from the mean, but
+    Unlike in the paper, the first point's neighbours are tested too. That expansion is sequential,
+    and runs on the host on any device. A tree skips rows whose values are far from the mean, but
     the worst case is O(n_samples**2).
 
     References
@@ -171,7 +171,7 @@ class _NearTheMean:
     def __init__(
         self, backend: Backend, balls: list[Ball], values: Array, tolerance: float
     ) -> None:
-        if not all(ball.has_coordinates for ball in balls):
+        if not all(ball.metric.has_coordinates(ball.points) for ball in balls):
             raise InputError(
                 "eps_value needs dense coordinates under a p-norm, 'cosine' or 'haversine'. "
                 "TruncatedSVD makes them from sparse rows."

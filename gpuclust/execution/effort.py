@@ -31,7 +31,7 @@ def metric_search(metric: Metric, n_queries: int, X: Array) -> float:
     if not metric.is_norm:  # the host reads a matrix faster than it can send it to a GPU
         return 0.0
     if not is_sparse(X):
-        return search(n_queries, *X.shape, metric.p)
+        return search(n_queries, X.shape[0], X.shape[1], metric.p)
     return n_queries * X.shape[0] * (0.6 + 0.02 * values_per_row(X)) * _NANOSECOND
 
 

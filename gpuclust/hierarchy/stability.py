@@ -3,7 +3,7 @@
 Cuts are nested, so one number tells how much two of them differ: the share of all pairs of rows
 that lie in one cluster. It jumps when large clusters merge, and hardly moves when a speck does.
 
-A cut's *duration* is the length, in log eps, of the cuts around it, each discounted exponentially
+A cut's *duration* is the width, in log eps, of the cuts around it, each discounted exponentially
 by its difference in the log odds of that share. Its *information* is the collision entropy of its
 clusters' sizes, times the share of pairs in which neither row is noise: about 0 for one cluster
 with outliers, and for a few specks amid noise. Its *stability* is the product of the two.
@@ -64,8 +64,8 @@ class Stability:
         self._odds = np.log(together / (1 - together))
         pools = ((self._odds - self._odds[0]) * (_STEPS / TOLERANCE)).astype(np.int64)
         discounts = np.exp(-abs(np.arange(-_REACH, _REACH + 1)) / _STEPS)
-        lengths, doubt = _lengths(self._edges(), entropy, rounded)
-        duration = np.convolve(np.bincount(pools, lengths), discounts)[_REACH:][pools] - doubt
+        widths, uncertainty = _widths(self._edges(), entropy, rounded)
+        duration = np.convolve(np.bincount(pools, widths), discounts)[_REACH:][pools] - uncertainty
         self._scores = clustered * entropy * np.maximum(duration, 0)
 
     def at(self, eps: float) -> float:
@@ -91,16 +91,16 @@ class Stability:
         return np.where(self.heights > 0, self.heights, self.heights[1:2] / 2)
 
 
-def _lengths(
+def _widths(
     edges: np.ndarray, entropy: np.ndarray, rounded: Sequence[Rounding]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each cut's length in log eps, and the length that an error of half a step spans.
+    """Return each cut's width in log eps, and the width that an error of half a step spans.
 
-    Below a step, a length counts only for the share of the entropy that the column leaves open.
+    Below a step, a width counts only for the share of the entropy that the column leaves open.
     """
     logs = np.log(edges)
-    lengths, crossed = np.diff(logs), np.zeros(len(entropy))
+    widths, crossed = np.diff(logs), np.zeros(len(entropy))
     for step, explained in rounded:
-        lengths -= np.diff(np.minimum(logs, np.log(step))) * explained / np.maximum(entropy, 1e-9)
+        widths -= np.diff(np.minimum(logs, np.log(step))) * explained / np.maximum(entropy, 1e-9)
         crossed = np.maximum(crossed, step * (edges[1:] >= step))
-    return np.maximum(lengths, 0), np.log1p(crossed / 2 / np.maximum(edges[:-1], crossed))
+    return np.maximum(widths, 0), np.log1p(crossed / 2 / np.maximum(edges[:-1], crossed))

@@ -1,9 +1,8 @@
 """The border between the caller's objects and the back ends' arrays.
 
-`arrays` reads anything array-like where it lives, so that its shape and place can choose the
-device. A `job.Job` then moves it to that device, checks it there and hands results back in the
-caller's kind of array. `metrics` turns every metric into a p-norm or a matrix, which is all that
-back ends know, and `host_metrics` serves those that are neither. `sparse` reads compressed rows
-and `graphs` checks sparse distances. `weights` and `parameters` check the remaining arguments,
-and `results` finds room for a large result.
+`arrays` and `sparse` read anything array-like where it lives, so that its shape and place can
+choose the device. `points` then moves it to that device and checks its values against `ranges`.
+`metric_names` finds a metric, which turns rows into points under a p-norm or into a matrix
+(`metrics`), or measures them on the host (`host_metrics`). `weights` and `parameters` check the
+remaining arguments. The other modules prepare the input of particular methods.
 """

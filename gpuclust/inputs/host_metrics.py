@@ -38,7 +38,6 @@ class HostMetric(Metric):
     form = Form.REDUCED
     is_norm = False
     _undefined_for = "constant or all-zero ones"
-    _takes_missing = False
 
     def __init__(self, metric: str | Callable[..., float], params: Mapping[str, Any]) -> None:
         super().__init__(p=1.0)
@@ -75,7 +74,8 @@ class HostMetric(Metric):
         dtype: Any = None,
         beside: Array = None,
     ) -> Array:
-        if not self._takes_missing or isinstance(matrix, SparseRows):
+        strict = self._checks_distances or self._ensure_all_finite is True
+        if strict or isinstance(matrix, SparseRows):
             return super().checked(backend, matrix, name, dtype)
         check_integers(matrix, name)
         rows = self.points(
@@ -89,11 +89,6 @@ class HostMetric(Metric):
             )
         return rows
 
-    def with_missing(self) -> Metric:
-        lenient = copy.copy(self)
-        lenient._takes_missing = self._ensure_all_finite is not True
-        return lenient
-
     def unchecked(self, ensure_all_finite: bool | str) -> Metric:
         if ensure_all_finite not in (False, "allow-nan"):
             return self
@@ -104,7 +99,7 @@ class HostMetric(Metric):
     def comparable(self, queries: Array, X: Array) -> tuple[Array, ...]:
         return queries, X
 
-    def between(self, backend: Backend, X: Array, Y: Array) -> Array:
+    def reduced(self, backend: Backend, X: Array, Y: Array) -> Array:
         return self._measure(X, Y)
 
     def near(self, backend: Backend, X: Array, Y: Array, limit: float) -> Array:

@@ -71,13 +71,17 @@ class Metric:
         rows = checked_points(backend, matrix, name, dtype, self.powers(), beside)
         return self.points(backend, rows, name)
 
-    def with_missing(self) -> "Metric":
-        """Return this metric such that `checked` lets NaN pass, if it can measure such rows."""
-        return self
+    def has_coordinates(self, X: Array) -> bool:
+        """Tell whether `X` holds dense coordinates under a p-norm."""
+        return self.is_norm and not is_sparse(X)
 
     def is_graph(self, X: Array) -> bool:
         """Tell whether `X` is a sparse matrix of distances, which lacks those of most pairs."""
         return self.form == Form.GIVEN and is_sparse(X)
+
+    def zero_rows(self, points: Array) -> Array | None:
+        """Return the mask of sparse rows without a direction under "cosine", or else None."""
+        return points.empty_rows() if self.form == Form.HALF and is_sparse(points) else None
 
     def powers(self) -> Powers | None:
         """Return the powers taken of differences between the caller's own rows, if any are."""
@@ -101,7 +105,7 @@ class Metric:
         """Estimate the work of one distance, in coordinate operations."""
         return n_features
 
-    def between(self, backend: Backend, X: Array, Y: Array) -> Array:
+    def reduced(self, backend: Backend, X: Array, Y: Array) -> Array:
         """Return the reduced distances between results of `points`."""
         return backend.distances.reduced(X, Y, self.p)
 
@@ -109,17 +113,17 @@ class Metric:
         """Return the mask of pairs that a search within the reduced `limit` would find."""
         return backend.distances.within(X, Y, self.p, limit)
 
-    def lengths(self, backend: Backend, X: Array, Y: Array) -> Array:
+    def distances(self, backend: Backend, X: Array, Y: Array) -> Array:
         """Return the exact distances between results of `points`."""
-        return self.distances(backend, self.between(backend, X, Y))
+        return self.from_reduced(backend, self.reduced(backend, X, Y))
 
-    def length_tiles(self, backend: Backend, X: Array, Y: Array | None, take: TakeTile) -> None:
+    def distance_tiles(self, backend: Backend, X: Array, Y: Array | None, take: TakeTile) -> None:
         """Do `DistancePrimitives.in_tiles` for results of `points`."""
         if self.is_norm:
             backend.distances.in_tiles(X, Y, self.p, self.form, take)
         else:
             cost = self.pair_cost(values_per_row(X))
-            distance_batches(backend, partial(self.lengths, backend), X, Y, cost, take)
+            distance_batches(backend, partial(self.distances, backend), X, Y, cost, take)
 
     def spanned(self, backend: Backend, points: Array, min_samples: int = 1) -> Array:
         """Return the result of `points` in a form that has core distances and a spanning tree."""
@@ -145,12 +149,12 @@ class Metric:
         """Return the largest reduced distance within `radius`."""
         return norms.power(radius, self.p)
 
-    def distances(self, backend: Backend, reduced: Array) -> Array:
+    def from_reduced(self, backend: Backend, reduced: Array) -> Array:
         """Return an array of reduced distances as distances."""
         return from_reduced(backend.xp, reduced, self.p, self.form)
 
     def host_distances(self, reduced: Array) -> np.ndarray:
-        """Return `distances` from the host, where powers and arcs round alike for every device."""
+        """Do `from_reduced` on the host, where powers and arcs round alike for every device."""
         return from_reduced(np, to_host(reduced), self.p, self.form)
 
     def stretch(self, backend: Backend, reduced: Array, factor: float) -> Array:
@@ -299,11 +303,11 @@ class Precomputed(Metric):
             )
         return queries, X
 
-    def between(self, backend: Backend, X: Array, Y: Array) -> Array:
+    def reduced(self, backend: Backend, X: Array, Y: Array) -> Array:
         return require_every_pair(X).astype(np.float64)
 
     def spanned(self, backend: Backend, points: Array, min_samples: int = 1) -> Array:
-        if not isinstance(points, SparseRows):
+        if not self.is_graph(points):
             return points
         return spanning_graph(backend, require_square(points), min_samples)
 
@@ -336,9 +340,9 @@ def require_every_pair(D: Array) -> Array:
     return D
 
 
-def overflow_message(metric: Metric, lengths: np.ndarray) -> str | None:
-    """Explain infinite `lengths` between finite points. Given distances may be infinite."""
-    if isinstance(metric, Precomputed) or np.isfinite(lengths).all():
+def overflow_message(metric: Metric, distances: np.ndarray) -> str | None:
+    """Explain infinite `distances` between finite points. Given distances may be infinite."""
+    if isinstance(metric, Precomputed) or np.isfinite(distances).all():
         return None
     return metric.why_infinite()
 

@@ -12,7 +12,6 @@ import numpy as np
 from gpuclust.backend.batches import values_per_row
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.norms import Group, Grouped
-from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.inputs.arrays import read_matrix
 from gpuclust.inputs.columns import category_codes, is_duration, tick_line, time_line
 from gpuclust.inputs.metrics import Metric, Precomputed, require_every_pair, require_square
@@ -61,11 +60,6 @@ class Ball(NamedTuple):
     points: Array
     metric: Metric
     limit: float
-
-    @property
-    def has_coordinates(self) -> bool:
-        """Whether the points are dense and under a p-norm, so that others can stand beside them."""
-        return self.metric.is_norm and not isinstance(self.points, SparseRows)
 
     @property
     def pair_cost(self) -> int:

@@ -57,7 +57,7 @@ def paired(
 ) -> tuple[Array, Form]:
     """Return `summable_points` and their form, or the matrix of points without a dense norm."""
     points = summable_points(backend, metric, matrix, squared)
-    if metric.form == Form.GIVEN or (metric.is_norm and not isinstance(points, SparseRows)):
+    if metric.form == Form.GIVEN or metric.has_coordinates(points):
         return points, metric.form
     n = len(points)
     if 8 * n * n > (budget := backend.scratch_bytes()):
@@ -66,11 +66,11 @@ def paired(
             f"{8e-9 * n * n:.3g} GB, and {backend.name} can spare {1e-9 * budget:.3g} GB. Choose "
             "single linkage or HDBSCAN, which need none, or dense rows from TruncatedSVD."
         )
-    lengths = backend.xp.empty((n, n), np.float64)
+    distances = backend.xp.empty((n, n), np.float64)
     cost = metric.pair_cost(values_per_row(points))
     for start, stop in pair_slices(backend, "distances", n, points, cost):
-        lengths[start:stop] = metric.lengths(backend, points[start:stop], points)
-    return _mirror(backend.xp, lengths), Form.GIVEN
+        distances[start:stop] = metric.distances(backend, points[start:stop], points)
+    return _mirror(backend.xp, distances), Form.GIVEN
 
 
 def summable_points(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, SupportsInt
 
 import numpy as np
 
@@ -13,9 +13,9 @@ class InputError(ValueError, TypeError):
 
 
 class RowError(InputError):
-    """An error in one `row`, counted from 0. "{row}" in the `template` stands for that number."""
+    """An error in one `row`, counted from 0. "{row}" in the `template` stands for its number."""
 
-    def __init__(self, template: str, row: int) -> None:
+    def __init__(self, template: str, row: SupportsInt) -> None:
         self.template, self.row = template, int(row)
         super().__init__(template.replace("{row}", str(self.row)))
 

@@ -32,7 +32,7 @@ def dbcv(space: Space, grouping: Grouping, dimension: int) -> float:
         progress.report("measuring densities", int(done), int(sizes.sum()))
     separation = _separations(space, inner_rows, np.concatenate(inner_cores))
     inside, between = backend.to_host(
-        metric.distances(backend, backend.asarray(np.stack([sparseness, separation])))
+        metric.from_reduced(backend, backend.asarray(np.stack([sparseness, separation])))
     )
     larger = np.maximum(inside, between)
     finite(float(larger.max()))

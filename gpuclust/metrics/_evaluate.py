@@ -67,8 +67,8 @@ _MEASURES = {
 }
 # One shuffle of many rows is steady. Fewer rows get several, up to this many rows in all.
 _SHUFFLED_ROWS, _MOST_SHUFFLES = 4000, 8
-# Labellings share a pass while the runs of rows that agree in all of them stay this long.
-_SHORTEST_RUNS = 16
+# Labellings share a pass while the segments of rows that agree in all of them stay this long.
+_SHORTEST_SEGMENTS = 16
 _AROUND_MEANS = {"means", "pairs_of_means"}
 _DOMINANT_SHARE, _TINY_CLUSTERS = 0.9, 20
 
@@ -227,7 +227,7 @@ def _measure_pairs(
     space: Space, trials: list[_Trial], rows: np.ndarray | None, extremes: bool
 ) -> None:
     sizes, sample = trials[0].scored.sizes, None if rows is None else space.job.take(rows)
-    together = len(sizes) ** len(trials) * _SHORTEST_RUNS <= sizes.sum()
+    together = len(sizes) ** len(trials) * _SHORTEST_SEGMENTS <= sizes.sum()
     for batch in [trials] if together else [[trial] for trial in trials]:
         measured = space.group_distances([trial.scored for trial in batch], extremes, sample)
         for trial, distances in zip(batch, measured, strict=True):

@@ -14,7 +14,6 @@ from gpuclust.algorithms.distances.groups import (
     group_distances,
 )
 from gpuclust.backend.interface import Array
-from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.execution import effort
 from gpuclust.execution.job import Job, running
 from gpuclust.inputs.arrays import gpu_of, to_host
@@ -43,7 +42,7 @@ class Space(NamedTuple):
     def distances_from(self, start: int, stop: int) -> Array:
         """Return a new float64 matrix of the distances from a range of rows to all."""
         backend, rows = self.job.backend, self.points[start:stop]
-        return self.metric.lengths(backend, rows, self.points)
+        return self.metric.distances(backend, rows, self.points)
 
     def group_distances(
         self, groupings: Sequence[Grouping], extremes: bool = False, sample: Array | None = None
@@ -56,16 +55,16 @@ class Space(NamedTuple):
         n_groups = sum(len(grouping.sizes) for grouping in groupings)
         few = n_groups * _CENTER_COST + (len(groupings) - 1) * _MEANS_COST <= len(self.points)
         if isinstance(self.metric, Cosine) and few and not extremes and sample is None:
-            return [cosine_group_distances(backend, self.points, each) for each in groupings]
+            results = [cosine_group_distances(backend, self.points, each) for each in groupings]
+            if (zeros := self.metric.zero_rows(self.points)) is not None:
+                for found, grouping in zip(results, groupings, strict=True):
+                    found.own[...] -= zeros & (grouping.groups >= 0)
+            return results
         arrange = partial(self.metric.by_segment, backend, self.points)
         results = group_distances(backend, arrange, groupings, extremes, sample)
-        if (
-            sample is not None
-            and isinstance(self.metric, Cosine)
-            and isinstance(self.points, SparseRows)
-        ):
+        if sample is not None and (zeros := self.metric.zero_rows(self.points)) is not None:
             for found in results:  # a sampled zero row was measured against itself, at 1
-                found.own[sample] -= self.points.empty_rows()[sample]
+                found.own[sample] -= zeros[sample]
         return results
 
 

@@ -106,8 +106,8 @@ def _sample(
         if sparse.issparse(points):
             points = sparse.csr_array(points)
         if metric == "cosine":
-            lengths = np.sqrt((points * points).sum(axis=1))
-            points = sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ points
+            norms = np.sqrt((points * points).sum(axis=1))
+            points = sparse.diags_array(1 / np.where(norms > 0, norms, 1)) @ points
         elif not sparse.issparse(points):
             steps = column_steps(points[sample_rows(len(points), _WARD_ROWS)])
             points += steps * np.random.default_rng(0).random(points.shape) - points.mean(axis=0)

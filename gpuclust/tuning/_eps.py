@@ -75,7 +75,7 @@ def k_distances(
     chosen, k = read_metric(metric, p, metric_params), check_integer("min_samples", min_samples, 1)
     with searchable(read_matrix(X, sparse=True), chosen, k, device) as (job, _, points, index):
         reduced = core_distances(job.backend, index, len(points), points, k).reduced
-        distances = chosen.distances(job.backend, reduced)
+        distances = chosen.from_reduced(job.backend, reduced)
         return job.give(job.backend.xp.sort(distances) if sort else distances)
 
 

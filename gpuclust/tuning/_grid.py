@@ -17,7 +17,6 @@ from gpuclust.inputs.parameters import (
     check_integer,
     check_real,
 )
-from gpuclust.inputs.sparse import is_sparse
 from gpuclust.metrics import adjusted_rand_score, purity_score, v_measure_score
 from gpuclust.metrics._labels import NOISE_POLICIES, read_labels
 from gpuclust.tuning._diagnosis import diagnose, remarks
@@ -118,7 +117,7 @@ def dbscan_grid(
     truth = None if truth is None else read_labels(truth, "truth", n)
     check_choice("noise", noise, NOISE_POLICIES)
     sample_size = read_sample_size(sample_size)
-    scored = check_flag("silhouette", silhouette) and not (metric == "precomputed" and is_sparse(X))
+    scored = check_flag("silhouette", silhouette) and not chosen.is_graph(matrix)
 
     with searchable(matrix, chosen, counts[-1], device) as data:
         survey, job = Survey(data, counts, matrix), data.job

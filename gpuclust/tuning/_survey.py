@@ -13,7 +13,6 @@ from gpuclust.backend.counting import count_labels
 from gpuclust.backend.interface import Array
 from gpuclust.backend.interface.search import Index
 from gpuclust.backend.norms import Form
-from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.execution import effort
 from gpuclust.execution.job import Job, running
 from gpuclust.hierarchy.reachability import Hierarchy
@@ -64,7 +63,7 @@ def searchable(
         device, effort.SPANNING_TREE * effort.metric_search(metric, n, matrix), matrix
     ) as job:
         points = metric.checked(job.backend, matrix)
-        if isinstance(metric, Precomputed) and not isinstance(points, SparseRows):
+        if isinstance(metric, Precomputed):
             points = symmetric(job.backend, points)
         points = metric.spanned(job.backend, points, min_samples)
         yield Searchable(job, metric, points, metric.index(job.backend, points))
@@ -90,7 +89,7 @@ class Survey:
         self._rounded = self._rounding(matrix)
         self._is_squared = data.metric.form in (Form.HALF, Form.REDUCED)
         for count, (first, second, reduced) in self._sweep.trees.items():
-            core, heights = self._lengths(self._sweep.core[count]), self._lengths(reduced)
+            core, heights = self._from_reduced(self._sweep.core[count]), self._from_reduced(reduced)
             if message := overflow_message(data.metric, heights):
                 raise InputError(message)
             tree = Hierarchy(to_host(first), to_host(second), heights, core, None)
@@ -149,31 +148,32 @@ class Survey:
     def _sampled_distances(self) -> np.ndarray:
         """Return the distances among some rows, or none for a graph that lacks most pairs."""
         job, metric, points, _ = self._data
-        if len(points) < 2 or (isinstance(metric, Precomputed) and isinstance(points, SparseRows)):
+        if len(points) < 2 or metric.is_graph(points):
             return np.empty(0)
         sample = metric.against(points.take(self._sample, axis=0), self._sample)
-        lengths = self._lengths(metric.between(job.backend, sample, sample))
-        return lengths[np.triu_indices(len(lengths), 1)]
+        distances = self._from_reduced(metric.reduced(job.backend, sample, sample))
+        return distances[np.triu_indices(len(distances), 1)]
 
     def _rounding(self, matrix: Array) -> list[Rounding]:
         """Return the rounded columns that are coarse enough to matter, the coarsest first."""
         _, metric, points, _ = self._data
-        if isinstance(points, SparseRows) or not metric.is_norm:
+        if not metric.has_coordinates(points):
             # The distances themselves may come in steps, as Hamming's do.
             step = column_steps(self._distances[np.isfinite(self._distances), None])[0]
             return [Rounding(step, 2 * math.log(len(points)))] if step else []
         # Unit vectors hide the steps of the counts or angles from which they were made.
-        is_dense = not isinstance(matrix, SparseRows)
+        is_dense = metric.has_coordinates(matrix)
         source = matrix if is_dense and isinstance(metric, Cosine | Haversine) else points
         rows = sample_rows(len(source), max(_SAMPLED_VALUES // source.shape[1], _SAMPLED_ROWS))
         sample = to_host(sample_of(source, [], rows, "euclidean")[0]).astype(np.float64)
         steps = column_steps(sample)
         if isinstance(metric, Cosine) and steps.any():
             steps /= np.median(np.hypot.reduce(abs(sample), axis=1))
-        lengths = self._lengths(np.array([norms.power(step, metric.p) for step in steps.tolist()]))
-        coarsest = [int(j) for j in np.argsort(-lengths)[:_ROUNDED_COLUMNS] if lengths[j] > 0]
+        reduced = np.array([norms.power(step, metric.p) for step in steps.tolist()])
+        distances = self._from_reduced(reduced)
+        coarsest = [int(j) for j in np.argsort(-distances)[:_ROUNDED_COLUMNS] if distances[j] > 0]
         entropies = added_entropies(to_host(source[:, j]) for j in coarsest)
-        return list(map(Rounding, lengths[coarsest], entropies))
+        return list(map(Rounding, distances[coarsest], entropies))
 
     def _local_dimension(self, min_samples: int) -> float:
         """Return the power of the radius by which the number of neighbours grows, or infinity.
@@ -188,10 +188,10 @@ class Survey:
         if many < 2 * few:
             return math.inf
         found = job.backend.search.nearest(index, points.take(self._sample, axis=0), many + 1)
-        inner, outer = self._lengths(found.reduced)[:, [few, many]].T
+        inner, outer = self._from_reduced(found.reduced)[:, [few, many]].T
         usable = (inner > 0) & np.isfinite(outer)
         growth = np.median(np.log(outer[usable] / inner[usable])) if usable.any() else 0
         return math.log(many / few) * (1 + self._is_squared) / growth if growth else math.inf
 
-    def _lengths(self, reduced: Array) -> np.ndarray:
+    def _from_reduced(self, reduced: Array) -> np.ndarray:
         return self._data.metric.host_distances(reduced)

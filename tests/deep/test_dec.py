@@ -62,7 +62,7 @@ def test_pretraining_lowers_the_error_and_refinement_sharpens(capsys):
 
 
 def test_target_distribution_squares_and_balances():
-    from gpuclust.deep.training import target_distribution
+    from gpuclust.deep._training import target_distribution
 
     got = target_distribution(torch.tensor([[0.5, 0.5], [1.0, 0.0]]))
     assert_allclose(got, [[0.25, 0.75], [1, 0]], 1e-6)

@@ -56,7 +56,7 @@ def test_neighbours_break_ties_by_row(device):
         reduced = oracles.reduced_distances(grid if queries is None else queries, grid)
         rows, nearest = oracles.nearest(reduced, 7)
         distances, indices = nearest_neighbors(grid, 7, queries=queries, device=device)
-        assert_array_equal(indices, rows, strict=True)
+        assert_array_equal(indices, rows.astype(np.int64), strict=True)
         assert_allclose(distances, np.sqrt(nearest), rtol=1e-15)
 
 

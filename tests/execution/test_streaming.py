@@ -1,6 +1,7 @@
 """Under a budget of a tenth of the data, results are those in memory and memory obeys it."""
 
 import gc
+import pickle
 from functools import partial
 
 import numpy as np
@@ -246,8 +247,25 @@ def test_transform_streams(counts):
 def test_a_bad_row_is_named_by_its_place_in_the_whole(model):
     X = blobs(2000, 3)
     X[1777, 1] = np.nan
-    with memory_budget(50_000), pytest.raises(ValueError, match="first in row 1777 "):
+    with memory_budget(50_000), pytest.raises(ValueError, match="first in row 1777 ") as bad:
         model.fit(X)
+    assert bad.value.row == pickle.loads(pickle.dumps(bad.value)).row == 1777
+
+
+def test_a_zero_row_under_cosine_is_named_by_its_place_in_the_whole():
+    X = blobs(2000, 3)
+    X[1500] = 0
+    with memory_budget(80_000), pytest.raises(ValueError, match="all zeros in row 1500 ") as bad:
+        KMeans(2, metric="cosine").fit(X)
+    assert bad.value.row == 1500
+
+
+def test_a_model_without_core_points_streams_its_queries(counts):
+    X = blobs(2000, 3)
+    model = DBSCAN(1e-9).fit(X)
+    with memory_budget(80_000):
+        assert_array_equal(model.predict(X), np.full(2000, -1))
+    assert counts[0] > 1
 
 
 def test_progress_is_that_of_the_whole_job():

@@ -12,7 +12,7 @@ from gpuclust.backend.interface.search import Index
 from gpuclust.backend.interface.spanning_tree import TreeEdges
 
 Stretch = Callable[[Array], Array]
-"""Multiplies reduced core distances by alpha, which orders edges as dividing lengths would."""
+"""Multiplies reduced core distances by alpha, which orders edges as dividing distances would."""
 
 
 class Reachability(NamedTuple):

@@ -62,11 +62,11 @@ class TiledNeighborhoods:
         )
 
     def _pairs(self, stage: str, rows: Array) -> Iterator[tuple[slice, slice, Array]]:
-        """Yield two runs of `rows` and their neighbours, with each pair of two points once."""
-        runs = [slice(start, start + self._side) for start in range(0, len(rows), self._side)]
-        done, total = 0, len(runs) * (len(runs) + 1) // 2
-        for number, a in enumerate(runs):
-            for b in runs[number:]:
+        """Yield two slices of `rows` and the mask of their neighbours, with each pair once."""
+        spans = [slice(start, start + self._side) for start in range(0, len(rows), self._side)]
+        done, total = 0, len(spans) * (len(spans) + 1) // 2
+        for number, a in enumerate(spans):
+            for b in spans[number:]:
                 near = self._near(rows[a], rows[b])
                 yield a, b, near & (rows[a, None] < rows[b]) if a == b else near
                 done += 1

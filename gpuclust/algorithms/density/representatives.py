@@ -8,13 +8,10 @@ from gpuclust import progress
 from gpuclust.algorithms.distances.groups import group_means
 from gpuclust.backend.batches import pair_slices
 from gpuclust.backend.interface import Array, Backend
-from gpuclust.backend.sparse.rows import SparseRows
 
 
 def centroid(backend: Backend, points: Array, weights: Array) -> Array:
     """Return the float64 weighted mean."""
-    if not isinstance(points, SparseRows):
-        return (points * weights[:, None]).sum(axis=0) / weights.sum()
     return group_means(backend, points, backend.xp.zeros(len(points), np.int32), 1, weights)[0]
 
 
@@ -25,15 +22,15 @@ def mean_direction(backend: Backend, units: Array, weights: Array) -> Array:
 
 
 def medoid(
-    backend: Backend, points: Array, weights: Array, lengths: Callable[[Array, Array], Array]
+    backend: Backend, points: Array, weights: Array, distances: Callable[[Array, Array], Array]
 ) -> int:
     """Return the first point whose weighted sum of distances to the others is least.
 
-    `lengths` returns the distances between two sets of points.
+    `distances` returns the distances between two sets of points.
     """
     sums = backend.xp.empty(len(points))
     for start, stop in pair_slices(backend, "medoids", len(points), points):
         with progress.reporting(None):
-            block = lengths(points[start:stop], points)
+            block = distances(points[start:stop], points)
         sums[start:stop] = (block * weights).sum(axis=1)
     return int(sums.argmin())

@@ -23,12 +23,12 @@ _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
 class _Sums(NamedTuple):
-    """Each row's distances so far: summed over its own group, the least mean over another, and
-    summed over the `n_open` rows of the group that the last part left unfinished."""
+    """Each row's distances to the parts that it has met so far."""
 
     own: np.ndarray
     nearest_mean: np.ndarray
     open: np.ndarray
+    """The sum over the `n_open` rows of the group that goes on in the next part."""
     n_open: int
 
 
@@ -45,7 +45,7 @@ def silhouettes(
 ) -> Iterable[tuple[np.ndarray, np.ndarray]]:
     """Return, part by part, the rows that have a group and their silhouettes."""
     parts, sums = _measure(blocks, groups, sizes, p, form)
-    return parts.gather(parts.each(by_row, sums, sizes)).values()
+    return parts.gather(parts.each(_by_row, sums, sizes)).values()
 
 
 def _measure(
@@ -66,7 +66,7 @@ def _measure(
 
 
 def _by_group(sizes: np.ndarray, count: int, part: Part) -> np.ndarray:
-    """Line the groups up, spread each one's rows evenly over its stretch, and cut the line."""
+    """Return each row's part: rows are ordered by group, and cut into `count` equal parts."""
     own = sizes[part.values]
     within = np.minimum((part.rows * _GOLDEN_RATIO % 1 * own).astype(np.int64), own - 1)
     places = np.cumsum(sizes)[part.values] - own + within
@@ -101,14 +101,14 @@ def _meet(
     is_open = n_last < visitor.sizes[-1]
     both = backend.asarray(np.concatenate([visitor.points, part.points]))
     distances = backend.distances.by_segment(both, xp.arange(len(both)), p, form)
-    runs = np.union1d(visitor.starts, np.arange(0, m, distances.stride))
-    segments = runs.searchsorted(np.append(visitor.starts, m))
+    starts = np.union1d(visitor.starts, np.arange(0, m, distances.stride))
+    group_bounds = starts.searchsorted(np.append(visitor.starts, m))
     groups, sizes = (backend.asarray(column)[:, None] for column in (visitor.groups, visitor.sizes))
     own, nearest, unfinished = (backend.asarray(field).copy() for field in before[:3])
     of_rows = backend.asarray(part.values)
-    for band in distances.bands(np.append(runs, m), extremes=False):
+    for band in distances.bands(np.append(starts, m), extremes=False):
         rows = slice(band.start - m, band.stop - m)
-        sums = backend.distances.sum_segments(band.sums, np.arange(len(runs)), segments)
+        sums = backend.distances.sum_segments(band.sums, np.arange(len(starts)), group_bounds)
         is_own = groups == of_rows[rows]
         own[rows] += xp.where(is_own, sums, 0.0).sum(axis=0)
         sums[0] += unfinished[rows]
@@ -126,13 +126,13 @@ def _total(backend: Backend, part: Part, sums: _Sums, sizes: np.ndarray) -> floa
     return backend.arrays.total(_values(backend, part, sums, sizes), None)
 
 
-def by_row(backend: Backend, part: Part, sums: _Sums, sizes: np.ndarray) -> tuple[Array, Array]:
+def _by_row(backend: Backend, part: Part, sums: _Sums, sizes: np.ndarray) -> tuple[Array, Array]:
     return part.rows, backend.to_host(_values(backend, part, sums, sizes))
 
 
 def _values(backend: Backend, part: Part, sums: _Sums, sizes: np.ndarray) -> Array:
     own, nearest = backend.asarray(sums.own), backend.asarray(sums.nearest_mean)
-    # Of the foreign sums, the silhouette only asks whether they overflow.
+    # Of the sums to other groups, the silhouette only asks whether they overflow.
     found = GroupDistances(own, nearest, nearest)
     grouping = Grouping(backend.asarray(part.values), sizes)
     return validity.silhouettes(backend, grouping, found)

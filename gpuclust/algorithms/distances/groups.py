@@ -1,7 +1,7 @@
 """Each point's distances to groups of points, for many groupings from one pass over the pairs.
 
-Points are sorted so that those which agree in every grouping form a run. The back end reduces each
-point's distances to each run, and the runs are then added up by group, once for each grouping.
+Points are sorted so that those which agree in every grouping form a segment. The back end sums
+each point's distances to each segment, and those sums are added by group, once for each grouping.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,7 +15,6 @@ from gpuclust.backend.batches import pair_slices
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.distances import Band, SegmentDistances
 from gpuclust.backend.sparse.kmeans.centers import require_room_for_centers
-from gpuclust.backend.sparse.rows import SparseRows
 
 
 class Grouping(NamedTuple):
@@ -30,12 +29,12 @@ class GroupDistances(NamedTuple):
 
     own: Array
     """The sum of the distances to its own group."""
-    foreign: Array
+    others: Array
     """The sum of the distances to all other groups."""
     nearest_mean: Array
     """The least mean distance to another group; infinite if there is none."""
     farthest_own: Array | None = None
-    nearest_foreign: Array | None = None
+    nearest_other: Array | None = None
 
 
 def group_distances(
@@ -47,8 +46,8 @@ def group_distances(
 ) -> list[GroupDistances]:
     """Measure all groupings together. `arrange` prepares the points in a given order.
 
-    Takes one pass over the pairs, plus O(points x runs) for each grouping. With a `sample` of
-    points, only those are measured, against all, and the others hold zeros.
+    Takes one pass over the pairs, plus O(points x segments) for each grouping. With a `sample`
+    of points, only those are measured, against all, and the others hold zeros.
     """
     xp = backend.xp
     groups = xp.stack([grouping.groups for grouping in groupings])
@@ -58,15 +57,15 @@ def group_distances(
     if len(order) == 0:
         return results
     n = len(order)
-    # Points that follow the last run are the only ones that bands cover.
+    # Points that follow the last segment are the only ones that bands cover.
     order = order if sample is None else xp.concatenate([order, sample])
     distances = arrange(order)
     groups = groups.take(order, axis=1)
     differing = groups[:, 1:n] != groups[:, : n - 1]
     changes = backend.to_host(xp.flatnonzero(differing.any(axis=0))) + 1
     starts = np.union1d(changes, np.arange(0, n, distances.stride))
-    of_runs = backend.to_host(groups.take(backend.asarray(starts), axis=1))
-    folds = [_Fold(backend, runs, g.sizes) for runs, g in zip(of_runs, groupings, strict=True)]
+    of_segments = backend.to_host(groups.take(backend.asarray(starts), axis=1))
+    folds = [_Fold(backend, own, g.sizes) for own, g in zip(of_segments, groupings, strict=True)]
     for band in distances.bands(np.append(starts, n), extremes):
         rows = slice(band.start, band.stop)
         for fold, of_rows, result in zip(folds, groups, results, strict=True):
@@ -80,6 +79,7 @@ def cosine_group_distances(backend: Backend, units: Array, grouping: Grouping) -
 
     Their distance is half a squared one, and the squared distances from a point to a group add up
     to the group's size times that to its mean, plus the group's own scatter. Nothing cancels.
+    A sparse zero row is measured at 1 from itself, which the caller takes out of `own`.
     """
     xp, k = backend.xp, len(grouping.sizes)
     result = _zeros(backend, len(units), extremes=False)
@@ -96,8 +96,6 @@ def cosine_group_distances(backend: Backend, units: Array, grouping: Grouping) -
         sums = (backend.distances.reduced(centers, points[start:stop], 2.0) + scatter) * (sizes / 2)
         part = groups[start:stop]
         _store(backend, result, rows[start:stop], part, _from_sums(backend, sums, sizes, part))
-    if isinstance(units, SparseRows):  # a zero row is at 1 from every row but itself
-        result.own[...] -= units.empty_rows() & (grouping.groups >= 0)
     return result
 
 
@@ -122,14 +120,14 @@ def group_means(
 
 
 class _Fold:
-    """Turns a band of distances to runs into the fields of `GroupDistances` for one grouping."""
+    """Turns a band of distances to segments into one grouping's `GroupDistances`."""
 
-    def __init__(self, backend: Backend, of_runs: np.ndarray, sizes: np.ndarray) -> None:
+    def __init__(self, backend: Backend, of_segments: np.ndarray, sizes: np.ndarray) -> None:
         self._backend = backend
         self.sizes = backend.asarray(sizes, np.float64)[:, None]
-        self._of_runs = backend.asarray(of_runs)[:, None]
-        self._members = np.argsort(of_runs, kind="stable")[np.count_nonzero(of_runs < 0) :]
-        self._bounds = of_runs[self._members].searchsorted(np.arange(len(sizes) + 1))
+        self._of_segments = backend.asarray(of_segments)[:, None]
+        self._members = np.argsort(of_segments, kind="stable")[np.count_nonzero(of_segments < 0) :]
+        self._bounds = of_segments[self._members].searchsorted(np.arange(len(sizes) + 1))
 
     def __call__(self, band: Band, of_rows: Array) -> GroupDistances:
         backend, xp = self._backend, self._backend.xp
@@ -137,10 +135,10 @@ class _Fold:
         found = _from_sums(backend, sums, self.sizes, of_rows)
         if band.most is None:
             return found
-        own = self._of_runs == of_rows
+        own = self._of_segments == of_rows
         return found._replace(
             farthest_own=xp.where(own, band.most, 0.0).max(axis=0),
-            nearest_foreign=xp.where(own | (self._of_runs < 0), np.inf, band.least).min(axis=0),
+            nearest_other=xp.where(own | (self._of_segments < 0), np.inf, band.least).min(axis=0),
         )
 
 
@@ -150,10 +148,10 @@ def _from_sums(backend: Backend, sums: Array, sizes: Array, of_rows: Array) -> G
     place = xp.maximum(of_rows, 0), xp.arange(len(of_rows))
     own = sums[place]
     sums[place] = 0.0
-    foreign = sums.sum(axis=0)
+    others = sums.sum(axis=0)
     sums /= sizes
     sums[place] = np.inf
-    return GroupDistances(own, foreign, sums.min(axis=0))
+    return GroupDistances(own, others, sums.min(axis=0))
 
 
 def _zeros(backend: Backend, n: int, extremes: bool) -> GroupDistances:

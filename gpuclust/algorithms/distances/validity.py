@@ -48,7 +48,7 @@ def silhouettes(backend: Backend, grouping: Grouping, found: GroupDistances) -> 
     """Return each point's silhouette (Rousseeuw 1987): 0 if it is alone, NaN if it is left out."""
     require_clusters(grouping.sizes)
     xp = backend.xp
-    finite(float((found.own + found.foreign).max()))
+    finite(float((found.own + found.others).max()))
     others = backend.asarray(grouping.sizes - 1)[xp.maximum(grouping.groups, 0)]
     inner = found.own / xp.maximum(others, 1)
     larger = xp.maximum(inner, found.nearest_mean)
@@ -74,7 +74,7 @@ def beta_cv(
     if not counts @ (sizes - 1):
         raise UndefinedScoreError("every sampled row is alone in its cluster")
     within = finite(backend.arrays.total(found.own, None)) / (counts @ (sizes - 1))
-    between = finite(backend.arrays.total(found.foreign, None)) / (counts @ (sizes.sum() - sizes))
+    between = finite(backend.arrays.total(found.others, None)) / (counts @ (sizes.sum() - sizes))
     if between == 0:
         raise UndefinedScoreError("all rows are at one place")
     return float(within / between)
@@ -89,13 +89,13 @@ def normalized_cut(
     """
     sample = sample or grouping
     require_clusters(grouping.sizes)
-    both = backend.xp.stack([found.own, found.foreign], axis=1)
+    both = backend.xp.stack([found.own, found.others], axis=1)
     finite(float(both.max()))
     means = group_means(backend, *without_left_out(both, sample), len(grouping.sizes))
-    own, foreign = backend.to_host(means)[sample.sizes > 0].T
-    if not (own + foreign).all():
+    own, others = backend.to_host(means)[sample.sizes > 0].T
+    if not (own + others).all():
         raise UndefinedScoreError("all rows are at one place")
-    return float((foreign / (own + foreign)).sum() + (sample.sizes == 0).sum())
+    return float((others / (own + others)).sum() + (sample.sizes == 0).sum())
 
 
 def dunn(
@@ -103,11 +103,11 @@ def dunn(
 ) -> float:
     """Return the least distance between clusters over the greatest within one."""
     require_clusters(grouping.sizes)
-    assert found.farthest_own is not None and found.nearest_foreign is not None
+    assert found.farthest_own is not None and found.nearest_other is not None
     diameter = finite(float(found.farthest_own.max()))
     if diameter == 0:
         raise UndefinedScoreError("no cluster has two rows that differ")
-    return float(found.nearest_foreign[(sample or grouping).groups >= 0].min()) / diameter
+    return float(found.nearest_other[(sample or grouping).groups >= 0].min()) / diameter
 
 
 def scatter(backend: Backend, X: Array, grouping: Grouping) -> Scatter:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gpuclust import progress
-from gpuclust.deep.network import BLOCK_ROWS, Layers, log_assignments
+from gpuclust.deep._network import BLOCK_ROWS, Layers, log_assignments
 
 _REFINEMENT_RATE, _MOMENTUM = 0.01, 0.9
 """The paper's."""
