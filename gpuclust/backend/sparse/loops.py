@@ -95,7 +95,7 @@ class SparseLoops(Protocol):
         """Rank the centres of such a matrix by their `squares` less twice their products."""
 
     def center_squares(self, by_column: Array) -> Array:
-        """Return the squared lengths of the centres in such a matrix, summed in any order."""
+        """Return the squared norms of the centres in such a matrix, summed in any order."""
 
     def running_means(self, *batch: Any) -> tuple[Array, Array]:
         """See `KMeansPrimitives.running_means`, whose arguments these are."""

@@ -20,8 +20,8 @@ MAX_LISTED = 1024
 class CpuNeighborhoods:
     """See `gpuclust.backend.interface.density.Neighborhoods`."""
 
-    def __init__(self, traversal: Traversal, limit: float) -> None:
-        self._traversal, self._limit = traversal, float(limit)
+    def __init__(self, index: Traversal, limit: float) -> None:
+        self._traversal, self._limit = index, float(limit)
         self._counted: CountAndLink | None = None
 
     def core_points(self, weights: np.ndarray | None, enough: int) -> np.ndarray:
