@@ -1,6 +1,5 @@
 """`gpuclust cluster --scheduler`: the job on a Dask cluster, over a folder of Parquet files."""
 
-from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,6 @@ from gpuclust.cli.options import flag
 
 if TYPE_CHECKING:
     from gpuclust.cli.cluster import Options
-    from gpuclust.files.preparation import Preparation, Prepared
 
 _CONNECT_SECONDS = 15
 _UNDERSTOOD = ("scheduler", "file", "output", "device", "columns", "scale", "lat", "lon")
@@ -33,7 +31,7 @@ def run(options: "Options") -> None:
         except TimeoutError:
             raise RuntimeError(f"{options.scheduler} has no workers. Start some.") from None
         folder = ParquetFolder(client, options.input.file)
-        prepared = _read(folder, preparation)
+        prepared = folder.read(preparation)
         summary.print_field("rows", f"{len(prepared.X)} in {len(folder.names)} file(s)")
         summary.print_columns(prepared)
         summary.print_field("algorithm", describe(parameters.algorithm, estimator, parameters))
@@ -44,26 +42,6 @@ def run(options: "Options") -> None:
             folder.write(output, labels)
         summary.print_fit(estimator, labels, seconds)
     summary.print_field("output", output or "none; -o saves the labels")
-
-
-def _read(folder: Any, preparation: "Preparation") -> "Prepared":
-    """Return the points. All files decide whether to scale, since the first may be untypical."""
-    if preparation.scale != "auto":
-        return folder.read(preparation)
-    import dask
-    import numpy as np
-
-    from gpuclust.files.scaling import fit_scaling
-
-    def moments(X: Any) -> tuple[np.ndarray, np.ndarray]:
-        X = X.astype(np.float64)
-        mean, deviation, varies = dask.compute(X.mean(0), X.std(0), X.min(0) < X.max(0))
-        return mean, np.where(varies, deviation, 1.0)
-
-    prepared = folder.read(replace(preparation, scale=None))
-    if (scaling := fit_scaling(prepared.X, prepared.used, "auto", moments)) is None:
-        return prepared
-    return prepared._replace(X=(prepared.X - scaling.shift) / scaling.divisor, scaling=scaling)
 
 
 def _estimator(options: "Options") -> Any:

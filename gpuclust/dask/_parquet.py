@@ -12,6 +12,7 @@ from distributed import Client
 from gpuclust.files import database, formats, writers
 from gpuclust.files.atomic import atomically
 from gpuclust.files.preparation import Preparation, Prepared
+from gpuclust.files.scaling import fit_scaling
 from gpuclust.inputs.parameters import InputError
 
 
@@ -44,7 +45,7 @@ class ParquetFolder:
         client, paths = self._client, [self._root / name for name in self.names]
         chosen = client.submit(_choose, paths[0], replace(preparation, scale=None)).result()
         chunks = client.map(_points, paths, preparation=chosen.preparation, pure=False)
-        shapes, dtypes = zip(*client.gather(client.map(_layout, chunks)), strict=True)
+        shapes, dtypes = zip(*client.gather(client.map(_shape_and_dtype, chunks)), strict=True)
         for path, shape in zip(paths, shapes, strict=True):
             if shape[1] != shapes[0][1]:
                 raise InputError(
@@ -52,7 +53,13 @@ class ParquetFolder:
                 )
         self._sizes = tuple(shape[0] for shape in shapes)
         X = da.concatenate(list(map(da.from_delayed, chunks, shapes, dtypes)))
-        return chosen._replace(X=_scaled(X, preparation.scale) if preparation.scale else X)
+        if preparation.scale != "auto":
+            return chosen._replace(X=_scaled(X, preparation.scale) if preparation.scale else X)
+        # All files decide whether to scale, since the first may be untypical.
+        scaling = fit_scaling(X, chosen.used, "auto", _shift_and_divisor)
+        if scaling is None:
+            return chosen._replace(X=X)
+        return chosen._replace(X=(X - scaling.shift) / scaling.divisor, scaling=scaling)
 
     def write(self, output: Path, labels: da.Array) -> None:
         """Write the labels of `read`'s rows alone to .npy, or else every file anew beside them."""
@@ -96,16 +103,21 @@ def _points(path: Path, preparation: Preparation) -> np.ndarray:
         raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
 
 
-def _layout(points: np.ndarray) -> tuple[tuple[int, ...], np.dtype]:
+def _shape_and_dtype(points: np.ndarray) -> tuple[tuple[int, ...], np.dtype]:
     return points.shape, points.dtype
 
 
 def _scaled(X: da.Array, scale: str) -> da.Array:
+    shift, divisor = _shift_and_divisor(X, scale)
+    return (X.astype(np.float64) - shift) / divisor
+
+
+def _shift_and_divisor(X: Any, scale: str = "standard") -> tuple[np.ndarray, np.ndarray]:
     X = X.astype(np.float64)
     least, most = X.min(axis=0), X.max(axis=0)
     both: Any = (X.mean(axis=0), X.std(axis=0)) if scale == "standard" else (least, most - least)
     (shift, divisor), varies = dask.compute(both, least < most)
-    return (X - shift) / np.where(varies, divisor, 1.0)
+    return shift, np.where(varies, divisor, 1.0)
 
 
 def _write(source: Path, target: Path, labels: np.ndarray) -> None:
