@@ -26,7 +26,7 @@ _SHARES_PER_BATCH = 1 << 22
 
 
 class Fitted(NamedTuple):
-    """A copy of the fitted rows, on their own device, and on the host what was found about them."""
+    """The fitted rows, on their own device, and their hierarchy and clusters on the host."""
 
     search: Search
     data: Array

@@ -17,7 +17,7 @@ from gpuclust.inputs.parameters import InputError
 
 
 class Search(NamedTuple):
-    """What decided the hierarchy. Parameters set after the fit cannot change it."""
+    """The parameters with which the hierarchy was built, safe from a later `set_params`."""
 
     metric: Metric
     min_samples: int

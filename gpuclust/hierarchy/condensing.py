@@ -76,7 +76,7 @@ def condense(
 
 
 def _end_above_copies(tree: CondensedTree, weights: np.ndarray, min_size: float) -> None:
-    """Let a cluster that ends in a pile of copies end at the densest of its other rows.
+    """End a cluster of infinitely dense duplicates at the density of its densest other row.
 
     Beside the infinite density of copies, every other row would be a complete outlier. That is
     right only where those rows are too few to be a cluster themselves.
@@ -136,7 +136,7 @@ def _descend(linkage: np.ndarray, nodes: _Nodes, min_size: float, tree: Condense
 
 @inlined
 def _persist(tree: CondensedTree, cluster: int, size: float, upper: float, lower: float) -> None:
-    """Credit a cluster for keeping its size between two heights. No order of rows shows in it."""
+    """Add to a cluster's stability between two heights, independently of the rows' order."""
     tree.deaths[cluster] = lower
     if 1 / lower > 1 / upper:
         tree.stabilities[cluster] += size * (1 / lower - 1 / upper)

@@ -49,7 +49,7 @@ def memberships(
 def _parting_heights(
     tree: CondensedTree, homes: np.ndarray, wanted: np.ndarray, heights: np.ndarray, out: np.ndarray
 ) -> None:
-    """Write the height at which each wanted cluster branches off the path to each home, or 0."""
+    """Write the height at which each wanted cluster merges with each cluster of `homes`, or 0."""
     for row in range(len(homes)):
         heights[:] = -1.0
         cluster = homes[row]

@@ -23,7 +23,7 @@ def is_noise(labels: Array) -> Array:
 
 
 class Kept(NamedTuple):
-    """On the host: the rows that take part, and the label of every row should it not."""
+    """The rows that are clustered, and the label that each row gets if it is left out."""
 
     rows: np.ndarray
     fallback: np.ndarray

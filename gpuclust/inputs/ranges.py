@@ -23,7 +23,7 @@ _SMALLEST, _LARGEST = sys.float_info.min, sys.float_info.max
 
 
 class Powers(NamedTuple):
-    """Sums of differences to the power `p`. If they only meet one `limit`, that is given."""
+    """The range of sums of |difference|**p. `limit` is set if they are only compared with it."""
 
     p: float
     limit: float | None = None

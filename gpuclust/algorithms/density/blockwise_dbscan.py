@@ -87,7 +87,7 @@ class _Halos:
         marks: dict[int, Handle] | None,
         once: bool = False,
     ) -> dict[int, Handle]:
-        """Take each part's state through a `step` for each halo that it is near.
+        """Update each part's state by `step`, once for the halo of each nearby part.
 
         With `marks`, a halo has only the rows whose mark is not negative, and those as values.
         `once` visits each pair from one of its sides only.
@@ -206,7 +206,7 @@ def _link(
 
 
 def _forest(backend: Backend, *links: np.ndarray) -> np.ndarray:
-    """Reduce links, of shape (2, count), to one from each name, ascending, to its lowest."""
+    """Union the links, of shape (2, count), and link each row they name to its root."""
     edges = np.concatenate(links, axis=1)
     names, ends = np.unique(edges[:, edges[0] != edges[1]].ravel(), return_inverse=True)
     if len(names) == 0:

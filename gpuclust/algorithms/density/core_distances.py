@@ -18,7 +18,7 @@ _MOST_NEIGHBORS = 2**23
 
 
 class CoreDistances(NamedTuple):
-    """Reduced core distances, infinite if all weight is too little, and some nearest points."""
+    """Reduced core distances, infinite if the points weigh too little, and neighbour lists."""
 
     reduced: Array
     neighbors: Neighbors

@@ -16,7 +16,7 @@ Stretch = Callable[[Array], Array]
 
 
 class Reachability(NamedTuple):
-    """Reduced core distances, and the spanning tree under the stretched ones."""
+    """Reduced core distances, those times alpha, and the mutual reachability spanning tree."""
 
     core: Array
     stretched: Array

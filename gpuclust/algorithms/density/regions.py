@@ -9,7 +9,7 @@ from gpuclust.backend import norms
 
 
 class Cut(NamedTuple):
-    """A k-d tree whose leaves are numbers. Rows go `low` if (coordinate, row) < (value, row).
+    """A k-d tree over numbered regions. Rows go `low` if (coordinate, row) < (value, row).
 
     The row number splits a pile of duplicates, which would otherwise all go to one place.
     """

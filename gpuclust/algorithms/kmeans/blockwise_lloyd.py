@@ -66,7 +66,7 @@ class BlockLloyd(LloydLoop):
         self._blocks, self._n_features = blocks, offsets.shape[1]
 
     def _assign(self, centers: Array) -> Labels:
-        """Name the labels. The blocks search for them when they are first used."""
+        """Return lazy labels, which each block computes when it first needs them."""
         return Labels(self._backend.to_host(centers))
 
     def _sums(self, n_groups: int) -> GroupSums:
@@ -98,7 +98,7 @@ class BlockLloyd(LloydLoop):
 
 
 class _BlockSums:
-    """`GroupSums` of all blocks: `means` is one pass, whose limbs replace those of a stand-in.
+    """`GroupSums` of all blocks. `means` adds up the blocks' exact sums in one pass.
 
     A summary's `changed` is 0 only if no row has moved, but need not be their number.
     """

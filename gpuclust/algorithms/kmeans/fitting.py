@@ -37,10 +37,9 @@ class Init(NamedTuple):
             choose = seeding.random_rows if method == "random" else seeding.greedy_kmeans_plusplus
             return choose(blocks, k, rng)
         if method == "random":
-            return scalable_seeding.random_rows(blocks, k, rng)
-        return scalable_seeding.scalable_seeds(
-            blocks, k, rng, refine=self.refine, spherical=self.spherical
-        )
+            return blocks.backend.asarray(scalable_seeding.random_rows(blocks, k, rng))
+        options = {"refine": self.refine, "spherical": self.spherical}
+        return blocks.backend.asarray(scalable_seeding.scalable_seeds(blocks, k, rng, **options))
 
 
 def fit_kmeans(

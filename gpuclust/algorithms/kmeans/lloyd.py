@@ -81,7 +81,7 @@ def scatter_of_weighted(backend: Backend, X: Array, weights: Array, spread: Spre
 
 
 class Farthest(NamedTuple):
-    """On the host: rows by falling distance from their centres, and whether the first is on it."""
+    """The rows farthest from their centres, on the host. `on_center`: even the first is at 0."""
 
     rows: np.ndarray
     reduced: np.ndarray

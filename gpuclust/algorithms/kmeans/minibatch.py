@@ -18,13 +18,15 @@ _ROWS_PER_CENTER_BETWEEN_REASSIGNMENTS = 10
 
 
 class State(NamedTuple):
-    """float64 centres; on the host, the weight each has seen; rows since the last reassignment."""
+    """The model between two steps."""
 
     centers: Array
     counts: np.ndarray
+    """The weight that each centre has seen so far."""
     waited: int = 0
+    """The rows seen since the last reassignment."""
     search: CenterSearch | None = None
-    """That of the last batch, which the next one is like."""
+    """The last batch's search, whose preparation the next batch can reuse."""
 
 
 class Stepper(NamedTuple):
