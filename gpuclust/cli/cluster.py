@@ -46,14 +46,17 @@ class Options(Group):
 def run(options: Options) -> None:
     """Read the file, fit the estimator, write the labels and print a summary."""
     source, conditions, typed = options.input, options.conditions, options.parameters
+    device = options.machine.device
     if typed.eps == AUTO and (typed.algorithm != "dbscan" or conditions.time is not None):
         raise ValueError("--eps auto applies to dbscan without --time. Give a radius.")
     if options.scheduler is not None:
-        return on_dask.run(options)
+        estimator = on_dask.build_estimator(typed, options.given(), source.has_places, device)
+        output, preparation = options.output.output, options.preparation()
+        return on_dask.run(options.scheduler, source.file, output, preparation, estimator, typed)
     options.output.check(source.file)
-    steps = source.representation(typed.metric, typed.random_state, options.machine.device)
+    steps = source.representation(typed.metric, typed.random_state, device)
     parameters = _parameters(options, represented=steps is not None)
-    keywords = parameters.keywords(source.has_places) | {"device": options.machine.device}
+    keywords = parameters.keywords(source.has_places) | {"device": device}
     estimator_class = getattr(gpuclust, ALGORITHMS[parameters.algorithm].estimator)
     if options.save is not None:
         _check_save(options.save, source.file, estimator_class)

@@ -1,9 +1,7 @@
 """The pictures of a report."""
 
-from __future__ import annotations
-
 import io
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,11 +10,9 @@ from scipy import sparse
 
 from gpuclust import plot
 from gpuclust.reduction import Reduction
+from gpuclust.study._findings import Findings, Run, View
 from gpuclust.tuning import EpsSuggestion, KChoice
 from gpuclust.tuning._silhouettes import sample_rows
-
-if TYPE_CHECKING:
-    from gpuclust.study._results import Run, Study, View
 
 _MAPPED_ROWS = 3000
 _PANEL_INCHES, _DOTS_PER_INCH = (6.2, 4.2), 110
@@ -31,7 +27,7 @@ class Projection(NamedTuple):
     caption: str
 
 
-def project(study: Study, view: View) -> Projection:
+def project(study: Findings, view: View) -> Projection:
     """Return the rows as they are if they have one or two columns, and else t-SNE of a sample."""
     X, rows = view.points.X, np.flatnonzero(view.points.kept)
     if X.shape[1] <= 2 and not sparse.issparse(X):
@@ -46,7 +42,7 @@ def project(study: Study, view: View) -> Projection:
     return Projection(places, rows[sample], "euclidean", caption)
 
 
-def maps(study: Study, projection: Projection, runs: list[Run]) -> bytes:
+def maps(study: Findings, projection: Projection, runs: list[Run]) -> bytes:
     """Draw the rows by the clusters of each run, and by class."""
     panels = [(f"{run.method} on {run.representation}", run.labels) for run in runs]
     panels += [] if study.truth is None else [("Known classes", study.truth)]

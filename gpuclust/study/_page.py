@@ -1,20 +1,15 @@
 """The report as one HTML page. All text passes through `_tag`, which escapes it."""
 
-from __future__ import annotations
-
 import base64
 import math
 from collections.abc import Iterable
 from html import escape
-from typing import TYPE_CHECKING
 
 from gpuclust import __version__, progress
 from gpuclust.inputs.extras import import_extra
+from gpuclust.study._findings import Findings, Run, View
 from gpuclust.study._profiles import MOST_CLUSTERS, Profiler
 from gpuclust.tuning import EpsSuggestion
-
-if TYPE_CHECKING:
-    from gpuclust.study._results import Run, Study, View
 
 import_extra("matplotlib", "study", "A study's report")
 import_extra("openTSNE", "study", "A study's report")
@@ -51,7 +46,7 @@ class _Html(str):
     """Markup that is not to be escaped again."""
 
 
-def page(study: Study, title: str) -> str:
+def page(study: Findings, title: str) -> str:
     """Return the whole document."""
     projections = [
         _figures.project(study, study.views[i])
@@ -79,14 +74,14 @@ def page(study: Study, title: str) -> str:
     )
 
 
-def _scores(study: Study) -> _Html:
+def _scores(study: Findings) -> _Html:
     headings, *cells = study.cells()
     kinds = ["best" if study.is_best(r) else "degenerate" * r.is_degenerate for r in study.runs]
     return _table(headings, zip(cells, kinds, strict=True), "scores")
 
 
 def _section(
-    study: Study, profiler: Profiler, view: View, projection: _figures.Projection
+    study: Findings, profiler: Profiler, view: View, projection: _figures.Projection
 ) -> list[_Html]:
     n, width = view.points.X.shape
     facts = f"{n:,} rows in {width:,} dimensions, under the {view.metric} metric."
@@ -118,7 +113,7 @@ def _section(
     ]
 
 
-def _clusters(study: Study, profiler: Profiler, view: View, run: Run) -> _Html:
+def _clusters(study: Findings, profiler: Profiler, view: View, run: Run) -> _Html:
     classes = slice(0 if study.truth is None else 1)
     traits = "Stands out by" if study.texts is None else "Top terms"
     headings = ["Cluster", "Rows", *["Commonest class"][classes], traits, "Typical rows"]

@@ -1,8 +1,6 @@
 """What each cluster is about: its terms or columns, its commonest class, and typical rows."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,11 +8,9 @@ from scipy import sparse
 from gpuclust.estimators._distances import nearest_neighbors
 from gpuclust.files.preparation import in_space
 from gpuclust.inputs.parameters import InputError
+from gpuclust.study._findings import Findings, Run, View
 from gpuclust.text import TfidfEmbedder
 from gpuclust.text._tokens import lacks_spaces
-
-if TYPE_CHECKING:
-    from gpuclust.study._results import Run, Study, View
 
 MOST_CLUSTERS = 30
 _TERMS, _COLUMNS, _EXAMPLES, _LONGEST_EXAMPLE = 8, 4, 3, 200
@@ -33,7 +29,7 @@ class Profile(NamedTuple):
 class Profiler:
     """Describes the clusters of any run of one study by the same terms or columns."""
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Findings) -> None:
         self._study = study
         self._features, self._names = _features(study)
         self._mean = _mean(self._features)
@@ -81,7 +77,7 @@ class Profiler:
         return f"{classes[counts.argmax()]} ({counts.max() / len(rows):.0%})"
 
 
-def _features(study: Study) -> tuple[Any, list[str]]:
+def _features(study: Findings) -> tuple[Any, list[str]]:
     if study.texts is not None:
         try:
             tfidf = TfidfEmbedder().fit(study.texts)

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from gpuclust.files.scaling import METRICS_WITH_UNITS, Scaling, fit_scaling, scaled
+from gpuclust.study._findings import Run
 from gpuclust.study._methods import SCORED_ROWS
-from gpuclust.study._results import Run
 from gpuclust.study._verdict import WELL_SEPARATED
 from gpuclust.tuning._silhouettes import silhouettes
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from gpuclust.study._findings import Run, View
 from gpuclust.study._methods import SCORED_ROWS
-from gpuclust.study._results import Run, View
 
 WELL_SEPARATED = 0.5
 """The least silhouette at which the verdict calls clusters well separated."""
