@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
+from numba.core import cgutils, codegen, config
 from numba.core.caching import FunctionCache
 
 from gpuclust import forks
@@ -90,6 +91,16 @@ def _digest_of_shared_sources() -> str:
 
 def _digest(files: list[Path], salt: str = "") -> str:
     return hashlib.sha256(b"".join([salt.encode(), *map(Path.read_bytes, files)])).hexdigest()[:8]
+
+
+def processor_features() -> list[str]:
+    """Return the features that Numba compiles for, such as "+avx2"."""
+    chosen = config.CPU_FEATURES
+    return (codegen.get_host_cpu_features() if chosen is None else chosen).split(",")
+
+
+counted_loop, variable = cgutils.for_range, cgutils.alloca_once_value
+"""Emit a loop with an `index`, and a local variable with its first value."""
 
 
 def element_pointer(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:

@@ -37,6 +37,12 @@ _I32 = ir.IntType(32)
 _LANES = ir.VectorType(_I32, WIDTH)
 
 
+def aligned_zeros(n_rows: int, n_columns: int, dtype: type) -> np.ndarray:
+    """Return a matrix of 4-byte values that starts a cache line, so that no vector spans two."""
+    memory: np.ndarray = np.zeros(n_rows * n_columns + WIDTH, dtype)
+    return memory[-memory.ctypes.data % 64 // 4 :][: n_rows * n_columns].reshape(n_rows, n_columns)
+
+
 def _emitting(emit: Callable[..., Any]) -> Callable[..., Any]:
     """Adapt `emit(builder, *arguments)` to Numba's signature for code generators."""
     return lambda context, builder, signature, arguments: emit(builder, *arguments)
@@ -162,6 +168,20 @@ def totals(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
         return sums
 
     return _INTEGERS(*[_INTEGERS] * 4), _emitting(emit)
+
+
+@instruction
+def butterflies(_: Any, vector: Any) -> Any:
+    """Return the Walsh-Hadamard transform of the lanes, without its factor."""
+
+    def emit(builder: Any, values: Any) -> Any:
+        for step in (1, 2, 4, 8):
+            others = _shuffle(builder, values, [lane ^ step for lane in range(WIDTH)])
+            signs = values.type([-1.0 if lane & step else 1.0 for lane in range(WIDTH)])
+            values = builder.fadd(builder.fmul(values, signs), others)
+        return values
+
+    return _FLOATS(_FLOATS), _emitting(emit)
 
 
 @instruction

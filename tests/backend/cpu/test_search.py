@@ -12,6 +12,7 @@ from gpuclust.backend.cpu.density import within
 from gpuclust.backend.cpu.distances.frames import fit_frame
 from gpuclust.backend.cpu.search import product, tiles, tree
 from gpuclust.backend.cpu.search.rounding import round_points
+from gpuclust.jit import byte_products
 from tests import oracles
 from tests.backend import hard_points
 from tests.backend.hard_points import KINDS, blobs, points
@@ -75,7 +76,8 @@ def test_product_bound_holds_for_every_pair(dtype, columns, kind):
     [
         (uniform, 3000, 3, 2, "tree"),
         (uniform, 3000, 3, 1, "tree"),
-        (uniform, 3000, 30, 2, "product"),
+        (uniform, 3000, 30, 2, "int8" if byte_products.IS_FAST else "product"),
+        (uniform, 1000, 30, 2, "product"),
         (uniform, 3000, 30, 1, "difference"),
         (on_a_plane, 30_000, 30, 2, "tree"),
         (hard_points.large_offset, 500, 100, 2, "product"),
@@ -180,7 +182,7 @@ def test_tree_work_is_far_from_quadratic(monkeypatch, kind, limit):
         assert len(walks) * nodes_per_call < 150 * n
 
 
-@pytest.mark.parametrize("traversal", ["tree", "product", "difference"])
+@pytest.mark.parametrize("traversal", ["tree", "product", "int8", "difference"])
 def test_memory_does_not_grow_with_pairs(monkeypatch, traversal):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
 
@@ -195,7 +197,7 @@ def test_memory_does_not_grow_with_pairs(monkeypatch, traversal):
     assert peak < 12e6
 
 
-@pytest.mark.parametrize("traversal", ["tree", "product", "difference"])
+@pytest.mark.parametrize("traversal", ["tree", "product", "int8", "difference"])
 def test_searches_report_progress(traversal):
     index = cpu.search.build_index(points(uniform, 2000, 3, "float32"), 2, traversal)
     shares = []

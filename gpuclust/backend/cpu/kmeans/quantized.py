@@ -14,7 +14,16 @@ from gpuclust.backend.cpu.distances.estimates import UNDERFLOW
 from gpuclust.backend.cpu.distances.frames import Frame
 from gpuclust.jit.compiler import compiled, inlined, read_only, reordered
 from gpuclust.jit.threads import run_slices, slice_size
-from gpuclust.jit.vectors import WIDTH, load, pair_products, splat, store, to_floats, totals
+from gpuclust.jit.vectors import (
+    WIDTH,
+    aligned_zeros,
+    load,
+    pair_products,
+    splat,
+    store,
+    to_floats,
+    totals,
+)
 
 TILE_ROWS = 8
 """Rows in one call of `tile_products`: enough sums to hide the latency of a multiply-add."""
@@ -34,12 +43,6 @@ class Quantized(NamedTuple):
     lows: np.ndarray  # a point's share in a lower bound: its squared norm, or a little less
     margins: np.ndarray  # and in the width of an interval
     error: np.float32  # bounds that of a product, in the rows' units
-
-
-def aligned_zeros(n_rows: int, n_columns: int, dtype: type) -> np.ndarray:
-    """Return a matrix of 4-byte values that starts a cache line, so that no vector spans two."""
-    memory: np.ndarray = np.zeros(n_rows * n_columns + WIDTH, dtype)
-    return memory[-memory.ctypes.data % 64 // 4 :][: n_rows * n_columns].reshape(n_rows, n_columns)
 
 
 def quantize(frame: Frame, X: np.ndarray) -> Quantized:

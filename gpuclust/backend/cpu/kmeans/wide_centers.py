@@ -20,7 +20,6 @@ from gpuclust.backend.cpu.kmeans.inertia import own_distances
 from gpuclust.backend.cpu.kmeans.quantized import (
     TILE_ROWS,
     Quantized,
-    aligned_zeros,
     as_panels,
     listed_products,
     lower_bound,
@@ -34,6 +33,7 @@ from gpuclust.jit.formulas import squared_distance
 from gpuclust.jit.threads import run_slices, slice_size
 from gpuclust.jit.vectors import (
     WIDTH,
+    aligned_zeros,
     greater,
     load,
     not_above,

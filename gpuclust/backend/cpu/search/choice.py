@@ -3,21 +3,25 @@
 import numpy as np
 
 from gpuclust.backend.cpu.arrays import sample_rows
+from gpuclust.backend.cpu.search.byte_product import ByteProduct
 from gpuclust.backend.cpu.search.counting import Weigh
 from gpuclust.backend.cpu.search.neighbors import empty_heaps
 from gpuclust.backend.cpu.search.product import Product
+from gpuclust.backend.cpu.search.quantization import MAX_COLUMNS
 from gpuclust.backend.cpu.search.tiles import CustomTiles, Differences, Matrix
 from gpuclust.backend.cpu.search.traversal import Traversal
 from gpuclust.backend.cpu.search.tree import Tree
 from gpuclust.backend.norms import Custom, Grouped, Norm
+from gpuclust.jit import byte_products
 
 TREE_COLUMNS = 6
 """Up to this width a tree wins even on uniform data."""
 MAX_TRIAL_COLUMNS = 64
 """Beyond this width a tree is not worth building on the chance that it beats a product."""
 MIN_PRODUCT_ROWS = 128
+MIN_BYTE_ROWS, MIN_BYTE_COLUMNS = 2048, 24
 MIN_TRIAL_ROWS = 2048
-BREAK_EVEN = {"product": 0.06, "difference": 0.3}
+BREAK_EVEN = {"int8": 0.03, "product": 0.06, "difference": 0.3}
 """The share of a tree that each query may meet before tiles are faster."""
 
 
@@ -33,9 +37,11 @@ def build_index(X: np.ndarray, norm: Norm | Custom, traversal: str | None = None
         return Differences(X, norm)
     if traversal == "product" and norm == 2:
         return Product(X)
+    if traversal == "int8" and norm == 2:
+        return ByteProduct(X)
     raise ValueError(
         f"traversal={traversal!r} is not available for p={norm}. "
-        "Use 'tree', 'difference', None, or 'product' with p=2."
+        "Use 'tree', 'difference', None, or 'product' or 'int8' with p=2."
     )
 
 
@@ -59,12 +65,19 @@ def _fastest(X: np.ndarray, p: float) -> Traversal:
     n, columns = X.shape
     if columns <= TREE_COLUMNS:
         return Tree(X, p)
-    tiles = Differences(X, p)
-    if p == 2 and n >= MIN_PRODUCT_ROWS and (product := Product(X)).prunes_well():
-        tiles = product
-    if n < MIN_TRIAL_ROWS or (tiles.name == "product" and columns > MAX_TRIAL_COLUMNS):
+    tiles = (_product(X) if p == 2 else None) or Differences(X, p)
+    if n < MIN_TRIAL_ROWS or (isinstance(tiles, Product) and columns > MAX_TRIAL_COLUMNS):
         return tiles
     # Wide data often has few dimensions of its own, which only a trial shows.
     tree, queries = Tree(X, p), sample_rows(X, 32)
     trial = empty_heaps(tree, len(queries), k=10)
     return tree if tree.answers_within(trial, queries, BREAK_EVEN[tiles.name]) else tiles
+
+
+def _product(X: np.ndarray) -> Product | None:
+    """Return the product in the lowest precision that tells near points from the others."""
+    n, columns = X.shape
+    in_bytes = byte_products.IS_FAST and n >= MIN_BYTE_ROWS
+    kinds = [ByteProduct] if in_bytes and MIN_BYTE_COLUMNS <= columns <= MAX_COLUMNS else []
+    products = (kind(X) for kind in [*kinds, Product] if n >= MIN_PRODUCT_ROWS)
+    return next((product for product in products if product.prunes_well()), None)

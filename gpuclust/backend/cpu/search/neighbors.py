@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuclust.backend.cpu.search.shortlists import shortlists
 from gpuclust.backend.cpu.search.traversal import ABSENT, DONE, Node, Screening, Traversal, by_row
 from gpuclust.backend.interface.search import Neighbors
 from gpuclust.jit.compiler import compiled, inlined
@@ -57,7 +58,7 @@ def nearest(index: Traversal, queries: np.ndarray | None, k: int) -> Neighbors:
     """See `SearchPrimitives.nearest`."""
     k = int(k)
     heaps = empty_heaps(index, len(index.order if queries is None else queries), k)
-    if isinstance(index, Screening) and index.columns >= SHORTLIST_COLUMNS:
+    if isinstance(index, Screening) and (index.is_loose or index.columns >= SHORTLIST_COLUMNS):
         _answer_from_shortlists(index, queries, heaps)
     if (heaps.radii != DONE).any():
         index.search(STAGE, heaps, queries)
@@ -73,11 +74,9 @@ def _answer_from_shortlists(product: Screening, queries: np.ndarray | None, heap
     A query is done if every other point's bound exceeds its k-th distance. Otherwise it keeps that
     distance as the radius of an ordinary search.
     """
-    n_queries, k = heaps.rows.shape
-    shortlists = empty_heaps(product, n_queries, min(k + 2 + k // 16, len(product.order)))
-    product.search_lower_bounds(STAGE, shortlists, queries)
-    product.search_listed(heaps, queries, shortlists.rows)
-    done = heaps.radii < shortlists.radii
+    lists = shortlists(STAGE, product, queries, heaps.rows.shape[1])
+    product.search_listed(heaps, queries, lists.points, lists.counts)
+    done = heaps.radii <= lists.radii
     heaps.radii[done] = DONE
     heaps.reduced[~done], heaps.rows[~done] = heaps.radii[~done, None], ABSENT
 

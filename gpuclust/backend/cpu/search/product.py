@@ -3,9 +3,12 @@
 `rounding` bounds each pair's distance. Pairs that it does not decide are computed from differences.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from gpuclust.backend.cpu.arrays import sample_rows
+from gpuclust.backend.cpu.distances.exact import four_from, four_squared_distances
 from gpuclust.backend.cpu.distances.frames import fit_frame
 from gpuclust.backend.cpu.search.rounding import Rounded, round_points
 from gpuclust.backend.cpu.search.tiles import Differences, TileScan, offer
@@ -14,6 +17,7 @@ from gpuclust.jit.compiler import compiled, inlined, read_only
 from gpuclust.jit.formulas import squared_distance
 from gpuclust.jit.masks import MASK_LANES, pop_lane
 from gpuclust.jit.threads import claim_cores, run_slices, slice_size
+from gpuclust.jit.vectors import prefetch_row
 
 RECHECK_COST = 5
 """A pair computed alone costs about as much as this many in a tile of differences."""
@@ -28,7 +32,10 @@ class Product(Differences, Screening):
         super().__init__(X, 2)
         self.columns = X.shape[1]
         self._frame = fit_frame(X)
-        self._rounded = round_points(X, self._frame)
+
+    @cached_property
+    def _rounded(self) -> Rounded:
+        return round_points(self._X, self._frame)
 
     def prunes_well(self) -> bool:
         """Tell from a sample whether the bound separates near neighbours from the rest."""
@@ -48,14 +55,14 @@ class Product(Differences, Screening):
         self._search(stage, reducer, True, self._scanner(None, labels=labels))
 
     def search_listed(
-        self, reducer: Reducer, queries: np.ndarray | None, listed: np.ndarray
+        self, reducer: Reducer, queries: np.ndarray | None, listed: np.ndarray, counts: np.ndarray
     ) -> None:
         exact = self._exact(queries)
 
         def recheck(start: int, stop: int) -> None:
-            _recheck_listed(*exact, listed, reducer, start, stop)
+            _recheck_listed(*exact, listed, counts, reducer, start, stop)
 
-        step = slice_size(len(listed), RECHECK_COST * self.columns * listed.shape[1])
+        step = slice_size(len(listed), RECHECK_COST * self.columns * int(counts.max()))
         run_slices(None, len(listed), step, recheck)
 
     def _exact(self, queries: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -97,14 +104,21 @@ def _recheck_listed(
     queries: np.ndarray,
     points: np.ndarray,
     listed: np.ndarray,
+    counts: np.ndarray,
     reducer: Reducer,
     start: int,
     stop: int,
 ) -> None:
     for i in range(start, stop):
-        for slot in range(listed.shape[1]):
-            j = listed[i, slot]
-            offer(reducer, i, j, squared_distance(queries, i, points, j), False)
+        own, count = listed[i], counts[i]
+        for slot in range(0, count, 4):
+            for ahead in range(slot + 4, min(slot + 8, count)):
+                prefetch_row(points, own[ahead])
+            a, b, c, d = four_from(slot, count)
+            four = own[a], own[b], own[c], own[d]
+            found = four_squared_distances(queries, (i, i, i, i), points, four)
+            for place in range(min(4, count - slot)):
+                offer(reducer, i, four[place], found[place], False)
 
 
 @compiled

@@ -31,6 +31,8 @@ class Tiles(Traversal):
     """Schedules tiles. Subclasses say how to scan one."""
 
     mirrors = True
+    unit = LANES
+    """Tiles begin at multiples of this."""
 
     def __init__(self, n: int, cost_of_pair: int, max_side: int | None = None) -> None:
         self.order = np.arange(n, dtype=np.int32)
@@ -57,10 +59,10 @@ class Tiles(Traversal):
             else:
                 height = max(MIN_TILE_PAIRS // min(n, MAX_SIDE), len(live) // (2 * threads))
                 rows = [live[run] for run in self._runs(len(live), height)]
-                _search_all(stage, scan, rows, self._runs(n, n + LANES))
+                _search_all(stage, scan, rows, self._runs(n, n + self.unit))
 
     def _runs(self, n: int, length: int) -> list[slice]:
-        length = max(1, min(length, self._max_side) // LANES) * LANES
+        length = max(1, min(length, self._max_side) // self.unit) * self.unit
         return [slice(start, min(start + length, n)) for start in range(0, n, length)]
 
 

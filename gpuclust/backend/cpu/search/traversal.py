@@ -75,6 +75,12 @@ class Screening(Traversal):
 
     columns: int
     """The work of one exact distance, in columns."""
+    is_loose = False
+    """Whether bounds lie noticeably below distances. If so, `gaps` tells how far."""
+
+    def gaps(self, queries: np.ndarray | None) -> np.ndarray:
+        """Estimate for each query by how much its near points are farther than their bounds say."""
+        return np.zeros(len(self.order if queries is None else queries))
 
     @abstractmethod
     def search_lower_bounds(self, stage: str, reducer: Reducer, queries: np.ndarray | None) -> None:
@@ -86,9 +92,9 @@ class Screening(Traversal):
 
     @abstractmethod
     def search_listed(
-        self, reducer: Reducer, queries: np.ndarray | None, listed: np.ndarray
+        self, reducer: Reducer, queries: np.ndarray | None, listed: np.ndarray, counts: np.ndarray
     ) -> None:
-        """Search only among the points in each query's row of `listed`."""
+        """Search only among the first `counts` points in each query's row of `listed`."""
 
 
 def by_row(traversal: Traversal, by_position: np.ndarray) -> np.ndarray:

@@ -98,11 +98,13 @@ class SparseProduct(Tiles, Screening):
     def search_lower_bounds(self, stage: str, reducer: Reducer, queries: Array | None) -> None:
         self._search(stage, reducer, queries is None, self._scanner(queries, bounds_only=True))
 
-    def search_listed(self, reducer: Reducer, queries: Array | None, listed: np.ndarray) -> None:
+    def search_listed(
+        self, reducer: Reducer, queries: Array | None, listed: np.ndarray, counts: np.ndarray
+    ) -> None:
         # Never asked of angular rows, whose `columns` is 0.
-        merge = partial(_merge_listed, _sides(self._inverted, queries, True), listed, reducer)
-        step = slice_size(len(listed), 4 * self.columns * listed.shape[1])
-        run_slices(None, len(listed), step, merge)
+        sides = _sides(self._inverted, queries, True)
+        step = slice_size(len(listed), 4 * self.columns * int(counts.max()))
+        run_slices(None, len(listed), step, partial(_merge_listed, sides, listed, counts, reducer))
 
 
 index = SparseProduct
@@ -223,10 +225,10 @@ def _merge(
 
 @compiled
 def _merge_listed(
-    sides: Sides, listed: np.ndarray, reducer: Reducer, start: int, stop: int
+    sides: Sides, listed: np.ndarray, counts: np.ndarray, reducer: Reducer, start: int, stop: int
 ) -> None:
     for i in range(start, stop):
-        for j in listed[i]:
+        for j in listed[i, : counts[i]]:
             offer(reducer, i, j, _exact(sides, i, j, 0.0, math.inf), False)
 
 

@@ -1,0 +1,289 @@
+"""The Euclidean traversal on processors that multiply bytes, four times as fast as float32.
+
+`quantization` bounds each pair's distance, and pairs that it does not decide are computed from
+differences. Within a tight radius, the first few columns are enough to rule nearly all pairs out.
+"""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust.backend.cpu.arrays import sample_rows
+from gpuclust.backend.cpu.search.product import Product
+from gpuclust.backend.cpu.search.quantization import ROUNDING, Quantized, as_panels, quantize
+from gpuclust.backend.cpu.search.tiles import TileScan, offer
+from gpuclust.backend.cpu.search.traversal import DONE, Reducer
+from gpuclust.backend.host_memory import tile_side
+from gpuclust.jit.byte_products import PANEL, TILE_ROWS, tile_products
+from gpuclust.jit.compiler import compiled, inlined
+from gpuclust.jit.formulas import squared_distance
+from gpuclust.jit.masks import pop_lane
+from gpuclust.jit.threads import claim_cores
+from gpuclust.jit.vectors import WIDTH, greater, load, not_above, splat, to_floats
+
+RECHECK_COST = 400
+"""A pair computed alone costs about as much as this many in a tile of bytes."""
+MOST_RECHECKS = 3 / RECHECK_COST
+"""The share of pairs left undecided at which float32 products become faster."""
+MIN_PREFIX_PAIRS = 1 << 24
+"""In a smaller search, choosing a prefix would take longer than it saves."""
+
+_COST_OF_BOUND = 24
+"""Of testing a pair's bound, in columns of its product."""
+_TILE_TERMS = 1 << 29
+_GRACE = 512
+"""A tile may take the rechecks of this many more points, since radii start wide."""
+_PREFIX_STEP = 16
+_SAMPLED_QUERIES, _SAMPLED_POINTS = 32, 1024
+_NO_LABELS = np.empty(0, np.int32)
+
+
+class _Sides(NamedTuple):
+    """Queries and points, rounded and exact. Products take the first `steps` words."""
+
+    a: Quantized
+    b: Quantized
+    panels: np.ndarray
+    steps: int
+    scale: float
+    queries: np.ndarray
+    points: np.ndarray
+    labels: np.ndarray
+    """If not empty, pairs with one label are passed over."""
+    bounds_only: bool
+
+
+class ByteProduct(Product):
+    """Rules pairs in or out by int8 products. A tile in which that fails is left to float32."""
+
+    name = "int8"
+    unit = 64
+    is_loose = True
+
+    def __init__(self, X: np.ndarray) -> None:
+        super().__init__(X)
+        self._quantized = quantize(X, self._frame)
+        self._max_side = tile_side(min(math.isqrt(_TILE_TERMS // self.columns), 2048))
+
+    @cached_property
+    def _panels(self) -> np.ndarray:
+        return as_panels(self._quantized)
+
+    def gaps(self, queries: np.ndarray | None) -> np.ndarray:
+        # Rounding errors nearly cancel, so a distance lies about both residuals above its bound.
+        own = self._quantized if queries is None else quantize(queries, self._frame)
+        residuals = own.residuals[: len(own.words)].astype(np.float64)
+        return (1.15 * residuals + np.maximum(residuals, self._large_residual)) / self._frame.scale
+
+    @cached_property
+    def _large_residual(self) -> float:
+        sample = np.sort(sample_rows(self._quantized.residuals[: len(self.order)], 256))
+        return float(sample[len(sample) * 7 // 8])
+
+    def prunes_well(self) -> bool:
+        sample = sample_rows(self.order, _SAMPLED_POINTS)
+        points, residuals = self._quantized.coordinates(sample), self._quantized.residuals[sample]
+        with claim_cores():
+            apart = np.sqrt(_squared_distances(points[:_SAMPLED_QUERIES], points))
+        # The nearest is the point itself, and the next would be measured by any traversal.
+        reach = np.partition(apart, 1, axis=1)[:, 1:2] + residuals[:_SAMPLED_QUERIES, None]
+        undecided = np.count_nonzero(apart <= reach + residuals) - 2 * len(apart)
+        return bool(undecided < MOST_RECHECKS * apart.size)
+
+    def search(self, stage: str, reducer: Reducer, queries: np.ndarray | None = None) -> None:
+        self._search(stage, reducer, queries is None, self._scanner(queries, radii=reducer.radii))
+
+    def _scanner(
+        self,
+        queries: np.ndarray | None,
+        bounds_only: bool = False,
+        labels: np.ndarray | None = None,
+        radii: np.ndarray | None = None,
+    ) -> TileScan:
+        b, scale = self._quantized, self._frame.scale
+        a = b if queries is None else quantize(queries, self._frame)
+        steps = b.words.shape[1]
+        if radii is not None and (columns := self._prefix(a, radii)) < 4 * steps:
+            b, steps = b.prefix(columns), columns // 4
+            a = b if queries is None else a.prefix(columns)
+        hidden = _NO_LABELS if labels is None else labels
+        sides = _Sides(a, b, self._panels, steps, scale, *self._exact(queries), hidden, bounds_only)
+        in_float32: list[TileScan] = []
+
+        def scan(reducer: Reducer, rows: np.ndarray, columns: slice, mirror: bool) -> None:
+            scratch = _Scratch.of(len(rows))
+            left = _scan(sides, reducer, rows, columns.start, columns.stop, mirror, scratch)
+            if left < columns.stop:
+                if not in_float32:  # two threads may both prepare it, to the same effect
+                    in_float32.append(Product._scanner(self, queries, bounds_only, labels))
+                in_float32[0](reducer, rows, slice(left, columns.stop), mirror)
+
+        return scan
+
+    def _prefix(self, queries: Quantized, radii: np.ndarray) -> int:
+        """Return the number of columns for which a sample's products and rechecks cost least."""
+        points, live = self._quantized, np.flatnonzero(radii != DONE)
+        width = 4 * points.words.shape[1]
+        if len(live) * len(self.order) < MIN_PREFIX_PAIRS or radii.max() == math.inf:
+            return width
+        # Other rows than the queries' own, which are at 0.
+        some, others = sample_rows(live, 8 * _SAMPLED_QUERIES), sample_rows(self.order, 512)
+        others = np.setdiff1d(others, some) if queries is points else others
+        x, y = queries.coordinates(some), points.coordinates(others)
+        reach = np.sqrt(radii[some]) * self._frame.scale + queries.residuals[some]
+        reach = np.square((reach[:, None] + points.residuals[others]).clip(max=1e18), dtype="f4")
+        best, least, apart = width, float(width), np.zeros(reach.shape, np.float32)
+        with claim_cores():
+            for stop in range(_PREFIX_STEP, width * 2 // 3, _PREFIX_STEP):
+                if stop >= least:
+                    break
+                part = slice(stop - _PREFIX_STEP, stop)
+                apart += _squared_distances(x[:, part], y[:, part])
+                passed = (np.count_nonzero(apart <= reach) + 1) / (reach.size + 1)
+                cost = stop + passed * RECHECK_COST * (width + _COST_OF_BOUND)
+                best, least = (stop, cost) if cost < least else (best, least)
+        return best
+
+
+def _squared_distances(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.maximum(np.vecdot(x, x)[:, None] + np.vecdot(y, y) - 2 * (x @ y.T), 0)
+
+
+class _Scratch(NamedTuple):
+    """What the inner loops read of a tile's queries, side by side. The last repeats as padding."""
+
+    offsets: np.ndarray
+    terms: np.ndarray
+    """For each query: twice its unit, its square, its residual and its reach."""
+    reaches: np.ndarray
+    """For each point of one panel. A reach is a radius, as a scaled length, plus a residual."""
+    products: np.ndarray
+    hits: np.ndarray
+
+    @classmethod
+    def of(cls, n_rows: int) -> "_Scratch":
+        padded = n_rows + -n_rows % TILE_ROWS
+        floats = np.empty((padded, 4), np.float32), np.empty(PANEL, np.float32)
+        results = np.empty((TILE_ROWS, PANEL), np.int32), np.empty(padded, np.int64)
+        return cls(np.empty(padded, np.int64), *floats, *results)
+
+
+@compiled
+def _scan(
+    sides: _Sides,
+    reducer: Reducer,
+    rows: np.ndarray,
+    left: int,
+    right: int,
+    mirror: bool,
+    scratch: _Scratch,
+) -> int:
+    """Serve panels until float32 would be cheaper, and return the first point not served."""
+    a, b, radii, terms, rechecks = sides.a, sides.b, reducer.radii, scratch.terms, 0
+    for row in range(len(terms)):
+        i = rows[min(row, len(rows) - 1)]
+        scratch.offsets[row] = i * a.words.shape[1]
+        terms[row, 0], terms[row, 1], terms[row, 2] = 2 * a.units[i], a.squares[i], a.residuals[i]
+        terms[row, 3] = _reach(sides, radii[i], a.residuals[i])
+    for first in range(left, right, PANEL):
+        if rechecks > (first - left + _GRACE) * MOST_RECHECKS * max(len(rows), 64):
+            return first
+        count = min(PANEL, right - first)
+        for lane in range(PANEL):
+            radius = radii[first + lane] if mirror and lane < count else DONE
+            scratch.reaches[lane] = _reach(sides, radius, b.residuals[first + lane])
+        for top in range(0, len(rows), TILE_ROWS):
+            if not _mark_candidates(sides, first, top, scratch):
+                continue
+            for row in range(top, min(top + TILE_ROWS, len(rows))):
+                hits = scratch.hits[row]
+                if hits:
+                    i, products = rows[row], scratch.products[row - top]
+                    hits, before = hits & _wanted(sides.labels, i, first, count), radii[i]
+                    rechecks += _offer_hits(
+                        sides, reducer, i, first, hits, products, mirror, scratch.reaches
+                    )
+                    if radii[i] != before:
+                        terms[row, 3] = _reach(sides, radii[i], a.residuals[i])
+    return right
+
+
+@inlined
+def _reach(sides: _Sides, radius: float, residual: float) -> np.float32:
+    """Return a radius as a scaled length, rounded up, plus a residual. `DONE` reaches nothing."""
+    length = math.sqrt(radius) * sides.scale if radius >= 0 else -1e30
+    return np.float32((length + residual) * (1 + ROUNDING))
+
+
+@inlined
+def _mark_candidates(sides: _Sides, first: int, top: int, scratch: _Scratch) -> int:
+    """Multiply the queries from `top` by a panel, and tell whether there are any `hits`.
+
+    Those are the lanes whose lower bound is within the radius of either end.
+    """
+    b, (offsets, terms, reaches, products, hits), found = sides.b, scratch, 0
+    panel = sides.panels[np.uint64(first) // np.uint64(PANEL)]
+    tile_products(sides.a.words, offsets[top:], panel, sides.steps, b.starts[first:], products)
+    for row in range(TILE_ROWS):
+        own, mask = terms[np.uint64(top + row)], 0
+        factor, square, residual, reach = splat(own[0]), splat(own[1]), splat(own[2]), splat(own[3])
+        for lane in range(0, PANEL, WIDTH):
+            units = factor * load(b.units, first + lane)
+            twice = to_floats(load(products, row * PANEL + lane)) * units
+            least = square + load(b.squares, first + lane) - twice
+            ours, theirs = reach + load(b.residuals, first + lane), load(reaches, lane) + residual
+            limit = greater(greater(ours, theirs), splat(0.0))
+            mask |= not_above(least, limit * limit) << lane
+        hits[np.uint64(top + row)] = mask
+        found |= mask
+    return found
+
+
+@inlined
+def _wanted(labels: np.ndarray, i: int, first: int, count: int) -> int:
+    """Return the first `count` lanes, less those with the query's label."""
+    mask = -1 if count == 64 else (1 << count) - 1
+    if len(labels):
+        others = labels[first:]
+        for lane in range(count):
+            mask ^= (others[lane] == labels[i]) << lane
+    return mask
+
+
+@inlined
+def _offer_hits(
+    sides: _Sides,
+    reducer: Reducer,
+    i: int,
+    first: int,
+    hits: int,
+    products: np.ndarray,
+    mirror: bool,
+    reaches: np.ndarray,
+) -> int:
+    """Offer a query's candidates in one panel, and return how many had to be measured."""
+    a, b, radii, rechecks = sides.a, sides.b, reducer.radii, 0
+    unit, is_whole = 1 / sides.scale, sides.steps == b.words.shape[1]
+    while hits:
+        lane, hits = pop_lane(hits)
+        j = first + lane
+        theirs = radii[j] if mirror else DONE
+        squares = np.float64(a.squares[i]) + b.squares[j]
+        least = squares - 2.0 * a.units[i] * b.units[j] * products[lane]
+        moved = np.float64(a.residuals[i]) + b.residuals[j]
+        reduced = (max(math.sqrt(max(least, 0.0)) - moved, 0.0) * unit) ** 2
+        if reduced > max(radii[i], theirs):
+            continue
+        if not sides.bounds_only:
+            most = (math.sqrt(least + 4 * ROUNDING * squares) + moved) * unit
+            if is_whole and most * most < reducer.sure:
+                reduced = 0.0
+            else:
+                reduced = squared_distance(sides.queries, i, sides.points, j)
+                rechecks += 1
+        offer(reducer, i, j, reduced, mirror)
+        if mirror and radii[j] != theirs:
+            reaches[lane] = _reach(sides, radii[j], b.residuals[j])
+    return rechecks

@@ -1,0 +1,129 @@
+"""The int8 traversal: its bound, its prefix, its fall-backs, and the searches through it."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from gpuclust.backend.cpu.backend import CpuBackend
+from gpuclust.backend.cpu.distances.frames import fit_frame
+from gpuclust.backend.cpu.search import byte_product, choice, product, quantization
+from gpuclust.backend.reference.backend import ReferenceBackend
+from gpuclust.jit import byte_products
+from tests import oracles
+from tests.backend.hard_points import KINDS, blobs, points
+from tests.backend.index_checks import check_every_search
+
+cpu, reference = CpuBackend(), ReferenceBackend()
+
+
+def gaussian(rng, shape, dtype):
+    return rng.normal(size=shape)
+
+
+def dominant_columns(rng, shape, dtype):
+    X = rng.normal(size=shape)
+    X[:, :2] = X[:, :2] * math.sqrt(shape[1]) / 2 + 100
+    return X
+
+
+def tight_groups(rng, shape, dtype):
+    """Too tight for int8, but not for float32."""
+    return rng.normal(size=(3, shape[1]))[rng.integers(3, size=shape[0])] + 0.02 * rng.normal(
+        size=shape
+    )
+
+
+def count_calls(monkeypatch, module, name):
+    calls, function = [], getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *args: calls.append(args) or function(*args))
+    return calls
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("columns", [1, 33, 700])
+@pytest.mark.parametrize("kind", [*KINDS, dominant_columns])
+def test_the_bounds_hold_for_every_pair(kind, columns, dtype):
+    X = points(kind, 64, columns, dtype)
+    frame = fit_frame(X)
+    whole = quantization.quantize(X, frame)
+    with np.errstate(over="ignore"):
+        truth = np.sqrt(oracles.reduced_distances(X)) * frame.scale
+    moved = np.add.outer(whole.residuals, whole.residuals, dtype=np.float64)
+    for used in (4 * whole.words.shape[1], 16):
+        part = whole.prefix(used)
+        q = part.words.view(np.uint8)[:, :used].astype(np.int64) - 128
+        assert_array_equal(part.starts, -128 * q.sum(axis=1))
+        squares = part.squares[:, None] + part.squares
+        least = squares - (q @ q.T).astype(np.float32) * (2 * part.units[:, None] * part.units)
+        assert (np.sqrt(np.maximum(least, 0)) - moved <= truth).all()
+        if used > 16:
+            assert (np.sqrt(least + 4 * quantization.ROUNDING * squares) + moved >= truth).all()
+
+
+def test_dominant_columns_do_not_coarsen_the_others():
+    shares = []
+    for kind in (gaussian, dominant_columns):
+        X = points(kind, 64, 384, "float32")
+        rounded = quantization.quantize(X, fit_frame(X))
+        shares.append(np.median(rounded.residuals / np.sqrt(rounded.squares)))
+    assert shares[1] < 1.3 * shares[0] < 0.012
+
+
+@pytest.mark.parametrize(("columns", "dtype"), [(5, "float64"), (100, "float32")])
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_search_in_many_tiles_with_a_prefix(monkeypatch, kind, columns, dtype):
+    monkeypatch.setattr(byte_product, "_TILE_TERMS", 128**2 * columns)
+    monkeypatch.setattr(byte_product.ByteProduct, "_prefix", lambda *_: 16 + columns // 64 * 48)
+    X = points(kind, 400, columns, dtype, seed=3)
+    check_every_search(cpu, X[:331], X[329:], 2, "int8")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_search_without_the_help_of_float32(monkeypatch, kind):
+    X = points(kind, 150, 40, "float64", seed=4)
+    fallbacks = count_calls(monkeypatch, product, "_scan")
+    check_every_search(cpu, X[:63], X[60:], 2, "int8")
+    assert not fallbacks
+
+
+@pytest.mark.parametrize("k", [1, 15, 200])
+def test_neighbours_from_trimmed_shortlists(k):
+    X = points(blobs, 1500, 48, "float32")
+    X = np.vstack([X, X[:1].repeat(90, axis=0)])  # ties that overfill a list
+    for queries in (None, X[::7] + np.float32(0.01)):
+        found = cpu.search.nearest(cpu.search.build_index(X, 2, "int8"), queries, k)
+        expected = reference.search.nearest(reference.search.build_index(X, 2), queries, k)
+        assert_array_equal(found.rows, expected.rows)
+        assert_array_equal(found.reduced, expected.reduced)
+
+
+@pytest.mark.parametrize(("share", "most"), [(0.1, 128), (0.9, None)])
+def test_only_a_tight_radius_takes_a_prefix(monkeypatch, share, most):
+    monkeypatch.setattr(byte_product, "MIN_PREFIX_PAIRS", 1)
+    X = points(gaussian, 1000, 384, "float32")
+    scans = count_calls(monkeypatch, byte_product, "_scan")
+    index = cpu.search.build_index(X, 2, "int8")
+    cpu.density.neighborhoods(index, share * 2 * 384).core_points(None, 2)
+    columns = {4 * sides.steps for sides, *_ in scans}
+    assert max(columns) <= most if most else columns == {384}
+
+
+@pytest.mark.parametrize(("kind", "defeated"), [(gaussian, False), (tight_groups, True)])
+def test_float32_takes_over_where_bytes_are_too_coarse(monkeypatch, kind, defeated):
+    X = points(kind, 2100, 128, "float32")
+    limit = np.quantile(oracles.reduced_distances(X[:20], X), 0.003)
+    fallbacks = count_calls(monkeypatch, product, "_scan")
+    found = [
+        cpu.density.neighborhoods(cpu.search.build_index(X, 2, name), limit).core_points(None, 7)
+        for name in ("difference", "int8")
+    ]
+    assert_array_equal(*found)
+    assert 0 < found[0].sum() < len(X) and bool(fallbacks) == defeated
+    assert byte_product.ByteProduct(X).prunes_well() != defeated
+
+
+def test_a_processor_without_the_instruction_keeps_float32(monkeypatch):
+    monkeypatch.setattr(byte_products, "IS_FAST", False)
+    assert choice.build_index(points(gaussian, 2100, 128, "float32"), 2).name == "product"
