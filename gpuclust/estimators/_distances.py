@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.algorithms.blocks import Block
-from gpuclust.algorithms.search import nearest
+from gpuclust.algorithms.search.nearest import nearest
 from gpuclust.backend.batches import values_per_row
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.execution import effort

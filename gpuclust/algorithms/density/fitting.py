@@ -5,7 +5,7 @@ import numpy as np
 from gpuclust.algorithms.blocks import Block, InMemory, LocalBlocks
 from gpuclust.algorithms.density import blockwise_dbscan
 from gpuclust.algorithms.density.dbscan import dbscan
-from gpuclust.algorithms.search import SearchMetric
+from gpuclust.algorithms.search.nearest import SearchMetric
 from gpuclust.backend.interface import Array, Backend
 
 

@@ -1,0 +1,1 @@
+"""Nearest neighbours, pairs within a radius, and the neighbour graph."""
