@@ -20,7 +20,7 @@ from gpuclust.backend.interface import Array
 from gpuclust.execution.datasets import BlockJob, Dataset, running_on
 from gpuclust.execution.footprint import Footprint
 from gpuclust.execution.job import Job
-from gpuclust.inputs.arrays import is_cudf, read_array, read_matrix, to_host
+from gpuclust.inputs.arrays import column_names, is_cudf, read_array, read_matrix, to_host
 from gpuclust.inputs.parameters import InputError
 from gpuclust.inputs.sparse import is_sparse
 
@@ -49,7 +49,7 @@ class Estimator(BaseEstimator):
                 "make wide data narrow and dense with sklearn.decomposition.TruncatedSVD."
             )
         matrix = read_matrix(X, sparse=True)
-        named = hasattr(X, "columns") and not sparse
+        named = column_names(X) is not None
         # scikit-learn's check is a noticeable part of a fit on a GPU, so plain arrays skip it.
         plain = not named and not hasattr(self, "feature_names_in_")
         if plain and fitting:

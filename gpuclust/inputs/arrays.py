@@ -9,6 +9,7 @@ import numpy as np
 from gpuclust.backend.cuda import interchange
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import SparseRows
+from gpuclust.inputs.list_columns import is_list, list_column, list_rows
 from gpuclust.inputs.parameters import InputError
 from gpuclust.inputs.ranges import EXACT_INTEGERS, check_integers
 from gpuclust.inputs.sparse import as_matrix, is_sparse, read_sparse
@@ -42,7 +43,8 @@ def read_matrix(X: Any, name: str = "X", *, sparse: bool = False) -> Array:
 
 def read_array(values: Any, name: str) -> Array:
     """Return `values` as an array of real numbers: CuPy's if they are on a GPU, else NumPy's."""
-    array = values if type(values) is np.ndarray else _unwrap(values, name)
+    is_plain = type(values) is np.ndarray and values.dtype.kind != "O"
+    array = values if is_plain else _unwrap(values, name)
     kind = array.dtype.kind
     if kind in "fiub" or np.can_cast(array.dtype, np.float32):
         return array
@@ -51,6 +53,20 @@ def read_array(values: Any, name: str) -> Array:
     if kind == "c":
         raise InputError(f"Complex data not supported: give the parts of {name} a column each.")
     raise InputError(f"{name} has the dtype {array.dtype}. Convert it to plain numbers.")
+
+
+def unlisted(X: Any, name: str = "X") -> Any:
+    """Return a list column as a matrix, and anything else as it is."""
+    return X if list_column(X) is None else read_array(X, name)
+
+
+def column_names(X: Any) -> list[Any] | None:
+    """Return the names of a frame's columns. A frame of one list column is a matrix without any."""
+    if not hasattr(X, "columns") or is_sparse(X):
+        return None
+    if list_column(X.head(1).to_pandas() if is_cudf(X) else X) is not None:
+        return None
+    return list(X.column_names if hasattr(type(X), "column_names") else X.columns)
 
 
 def gpu_of(array: Array) -> int | None:
@@ -86,6 +102,8 @@ def is_cudf(values: Any) -> bool:
 def _unwrap(values: Any, name: str) -> Array:
     if is_cudf(values):
         return _from_cudf(values, name)
+    if (column := list_column(values)) is not None:
+        values = list_rows(column, name)
     torch = sys.modules.get("torch")
     is_tensor = torch is not None and isinstance(values, torch.Tensor)
     if is_sparse(values):
@@ -130,14 +148,14 @@ def _from_cudf(values: Any, name: str) -> Array:
 
 def _check_promoted(values: Any, array: Array, name: str) -> None:
     """Refuse integers that were rounded because a list or a frame holds floats as well."""
-    is_list = isinstance(values, list | tuple)
+    is_sequence = isinstance(values, list | tuple)
     is_mixed_frame = hasattr(values, "columns") and len(set(getattr(values, "dtypes", ()))) > 1
-    if not (is_list or is_mixed_frame) or array.dtype != np.float64:
+    if not (is_sequence or is_mixed_frame) or array.dtype != np.float64:
         return
     large = abs(array) >= EXACT_INTEGERS
     if not large.any():
         return
-    if is_list:
+    if is_sequence:
         check_integers(np.array(values, object), name)
         return
     for column, has_large in zip(values.columns, large.any(axis=0).tolist(), strict=True):
@@ -171,10 +189,10 @@ def _parse_cells(array: np.ndarray, name: str) -> np.ndarray:
             except (TypeError, ValueError, OverflowError) as error:
                 axes = zip(("row", "column"), place, strict=False)
                 where = ", ".join(f"{axis} {number}" for axis, number in axes) or "its only cell"
-                raise InputError(
-                    f"{name} has no number in {where}: {error}. Fill the cell in, or drop its row "
-                    "or column."
-                ) from None
+                remedy = "Fill the cell in, or drop its row or column."
+                if is_list(cell):
+                    remedy = "A column of lists of numbers is a matrix: pass it alone."
+                raise InputError(f"{name} has no number in {where}: {error}. {remedy}") from None
         raise
     check_integers(array[np.abs(numbers) >= EXACT_INTEGERS], name)
     return numbers

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import SparseRows, dense
-from gpuclust.inputs.arrays import is_cudf, read_array, read_matrix, to_host
+from gpuclust.inputs.arrays import column_names, is_cudf, read_array, read_matrix, to_host, unlisted
 from gpuclust.inputs.parameters import InputError, RowError
 from gpuclust.inputs.ranges import EXACT_INTEGERS, check_integers
 
@@ -25,7 +25,8 @@ class Columns:
     """The caller's `X`. A data frame, or an array of objects or times, is read column by column."""
 
     def __init__(self, X: Any) -> None:
-        self.names = list(X.columns) if hasattr(X, "columns") else None
+        X = unlisted(X)
+        self.names = column_names(X)
         mixed = self.names or (isinstance(X, np.ndarray) and X.dtype.kind in "OUSMm")
         self._mixed = bool(mixed) and len(X.shape) == 2 and 0 not in X.shape
         self.data = X if self._mixed else read_matrix(X, sparse=True)
@@ -52,8 +53,8 @@ class Columns:
             whole = positions == list(range(self.width))
             return self.data if whole else self._take(positions)
         names = [f"Column {i if self.names is None else self.names[i]!r} of X" for i in positions]
-        columns = [
-            read_matrix(self.column(i)[:, None], name)
+        columns = [  # a column of lists gives several
+            read_matrix(self.column(i).reshape(self.n_rows, -1), name)
             for i, name in zip(positions, names, strict=True)
         ]
         matrix = np.hstack(columns)

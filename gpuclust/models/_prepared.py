@@ -11,7 +11,7 @@ from scipy import sparse
 
 from gpuclust.files.columns import listing, position
 from gpuclust.files.preparation import Preparation, Prepared
-from gpuclust.inputs.arrays import read_matrix, to_host
+from gpuclust.inputs.arrays import column_names, read_matrix, to_host
 from gpuclust.inputs.incomplete import NOISE, is_noise
 from gpuclust.inputs.parameters import InputError
 from gpuclust.models._estimators import check_predicts
@@ -75,8 +75,7 @@ class PreparedModel:
         from gpuclust.files.matrices import MatrixTable
 
         preparation, names = self.preparation, self.preparation.sources
-        if names is not None and hasattr(rows, "columns"):
-            own = list(rows.columns)
+        if names is not None and (own := column_names(rows)) is not None:
             rows = rows[[own[position(name, [*map(str, own)], "rows")] for name in names]]
             preparation = replace(preparation, n_columns=None)
         if preparation.text is not None and preparation.representation is not None:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from scipy.ndimage import maximum_filter
 
-from gpuclust.inputs.arrays import read_matrix
+from gpuclust.inputs.arrays import column_names, read_matrix
 from gpuclust.inputs.parameters import check_choice
 from gpuclust.inputs.sparse import is_sparse
 from gpuclust.plot._style import Groups, axes, read_groups
@@ -69,7 +69,7 @@ def _in_the_plane(
             return np.degrees(points[:, ::-1]), ("longitude", "latitude")
         if points.shape[1] == 1:
             return np.column_stack([points, np.arange(len(points))]), ("value", "row")
-        first, second = (str(name).replace("$", r"\$") for name in getattr(X, "columns", ["", ""]))
+        first, second = (str(name).replace("$", r"\$") for name in column_names(X) or ["", ""])
         return points, (first, second)
     method = check_choice("method", method or "pca", METHODS)
     most = None if method == "pca" else _MOST_LAID_OUT

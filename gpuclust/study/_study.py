@@ -10,6 +10,7 @@ from scipy import sparse
 
 from gpuclust import metrics, text
 from gpuclust.files.scaling import SCALES
+from gpuclust.inputs.arrays import column_names
 from gpuclust.inputs.parameters import InputError, check_choice, check_flag, check_integer
 from gpuclust.metrics._labels import named_labels
 from gpuclust.reduction import METHODS, host_rows
@@ -90,7 +91,7 @@ def study(
     _check_enough(n)
     if truth is not None:
         truth = named_labels(truth, "truth", n)
-    named = getattr(X, "columns", None) if columns is None else columns
+    named = column_names(X) if columns is None else columns
     names = None if named is None else [str(name) for name in named]
     units = _units.Units(rows) if embedders else _units.rescale(rows, names, scale, metric)
 

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from gpuclust.inputs.arrays import unlisted
 from gpuclust.inputs.parameters import InputError, check_integer
 from gpuclust.reduction import Reduction
 from gpuclust.text._embedder import has_direction
@@ -21,7 +22,7 @@ def anisotropy(X: Any) -> float:
     It is near 0 if rows point every way, and near 1 if they fill a narrow cone, in which all
     distances look small. Zero rows are left out; fewer than two others give NaN.
     """
-    units = normalize(check_array(X, accept_sparse="csr", dtype=np.float64))
+    units = normalize(check_array(unlisted(X), accept_sparse="csr", dtype=np.float64))
     n, total = int(has_direction(units).sum()), np.asarray(units.sum(axis=0)).ravel()
     return float((total @ total - n) / (n * (n - 1))) if n > 1 else float("nan")
 
@@ -72,4 +73,4 @@ class CommonDirectionRemover(TransformerMixin, BaseEstimator):
                 "Centring would make sparse rows such as TF-IDF dense. Leave it out, or use the "
                 "reduction 'pca', which centres."
             )
-        return validate_data(self, X, dtype=_FLOATS, reset=reset)
+        return validate_data(self, unlisted(X), dtype=_FLOATS, reset=reset)

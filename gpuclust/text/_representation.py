@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclust.inputs.arrays import to_host
+from gpuclust.inputs.arrays import to_host, unlisted
 from gpuclust.inputs.incomplete import NOISE
 from gpuclust.inputs.parameters import InputError, check_choice, check_flag, check_integer
 from gpuclust.metrics._labels import read_labels
@@ -154,6 +154,7 @@ class Representation(BaseEstimator):
 
     def _embedded(self, X: Any) -> Points:
         if self.embedder_ is None:
+            X = unlisted(X)
             return Points(X, np.ones(np.shape(X)[0], bool))
         vectors = self.embedder_.embed(read_texts(X))
         if not (kept := has_direction(vectors)).any():
