@@ -4,8 +4,10 @@ from itertools import product
 
 from gpuclust.backend.cuda import sources
 from gpuclust.backend.cuda.distances.segments import streaming_shape
+from gpuclust.backend.cuda.layout import COLUMNS
 from gpuclust.backend.cuda.search import tree
 from gpuclust.backend.cuda.search.product import choose_shape
+from gpuclust.backend.interface.layout import EDGES_PER_EPOCH, GROUP
 from tests.emulator.card import MODELS
 
 CARDS = {model.capability: model for model in MODELS.values()}
@@ -106,6 +108,7 @@ def choices(capability):
         "DiagonalDensities": [REALS],
         "FullMoments": [SPANS, [1, 2]],
         **dict.fromkeys(["SharedAnchorMoments", "DiagonalMoments"], (SPANS,)),
+        "Epoch": [COLUMNS, [EDGES_PER_EPOCH], [GROUP]],
         "MoveRows": [REALS, [2, 3, 4]],
         **dict.fromkeys(["Quantize", "CopyMarked"], (REALS,)),
         "MeasureSpread": [REALS, ["true", "false"]],

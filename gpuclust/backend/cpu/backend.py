@@ -7,6 +7,7 @@ from gpuclust.backend.cpu import (
     density,
     distances,
     kmeans,
+    layout,
     linkage,
     mixture,
     search,
@@ -30,6 +31,7 @@ class CpuBackend(HostMemory):
     linkage: Any = linkage
     kmeans: Any = kmeans
     mixture: Any = mixture
+    layout: Any = layout
 
     def with_sparse_rows(self) -> Backend:
         return SparseBackend(self, sparse)

@@ -12,6 +12,7 @@ from gpuclust.backend.cuda import (
     density,
     distances,
     kmeans,
+    layout,
     linkage,
     mixture,
     search,
@@ -40,6 +41,7 @@ class CudaBackend:
         self.linkage: Any = _OnDevice(linkage, device)
         self.kmeans: Any = _OnDevice(kmeans, device)
         self.mixture: Any = _OnDevice(mixture, device)
+        self.layout: Any = _OnDevice(layout, device)
 
     def with_sparse_rows(self) -> Backend:
         return SparseBackend(self, CudaSparseLoops(self.device))

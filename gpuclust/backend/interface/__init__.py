@@ -23,6 +23,7 @@ from gpuclust.backend.interface.device import Array as Array
 from gpuclust.backend.interface.device import Memory
 from gpuclust.backend.interface.distances import DistancePrimitives
 from gpuclust.backend.interface.kmeans import KMeansPrimitives
+from gpuclust.backend.interface.layout import LayoutPrimitives
 from gpuclust.backend.interface.linkage import LinkagePrimitives
 from gpuclust.backend.interface.mixture import MixturePrimitives
 from gpuclust.backend.interface.search import SearchPrimitives
@@ -42,6 +43,7 @@ class Backend(Memory, Protocol):
     linkage: LinkagePrimitives
     kmeans: KMeansPrimitives
     mixture: MixturePrimitives
+    layout: LayoutPrimitives
 
     def with_sparse_rows(self) -> "Backend":
         """Return a back end on this device that also takes `SparseRows` for points."""

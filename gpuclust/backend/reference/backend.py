@@ -9,6 +9,7 @@ from gpuclust.backend.reference import (
     density,
     distances,
     kmeans,
+    layout,
     linkage,
     mixture,
     search,
@@ -28,6 +29,7 @@ class ReferenceBackend(HostMemory):
     linkage: Any = linkage
     kmeans: Any = kmeans
     mixture: Any = mixture
+    layout: Any = layout
 
     def reader(self, X: Any, dtype: Any, bounds: Any, spare: int) -> HostReader:
         arrays.require_small(len(X), len(X))  # or small blocks would let any input through
