@@ -5,6 +5,7 @@ that they need come from our exact search, on any device.
 """
 
 import warnings
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +20,13 @@ from gpuclust.estimators._distances import nearest_neighbors
 from gpuclust.execution.job import running
 from gpuclust.inputs.arrays import read_matrix, to_host
 from gpuclust.inputs.extras import import_extra
-from gpuclust.inputs.parameters import InputError, check_choice, check_integer, check_real
+from gpuclust.inputs.parameters import (
+    InputError,
+    check_choice,
+    check_integer,
+    check_real,
+    stores_parameters,
+)
 from gpuclust.inputs.points import checked_points
 from gpuclust.inputs.sparse import is_sparse
 
@@ -30,6 +37,7 @@ _THREADED_ROWS = 20_000
 _PLACED_AT_ONCE = 1 << 18
 
 
+@stores_parameters
 class Reduction(TransformerMixin, BaseEstimator):
     """Reduce dense or sparse rows to `n_components` columns. Results are NumPy arrays.
 
@@ -62,26 +70,15 @@ class Reduction(TransformerMixin, BaseEstimator):
     n_features_in_ : int
     """
 
-    def __init__(
-        self,
-        method: str = "pca",
-        n_components: int = 2,
-        *,
-        metric: str = "euclidean",
-        n_neighbors: int | None = None,
-        min_dist: float = 0.1,
-        max_rows: int | None = None,
-        random_state: Any = 0,
-        device: str = "auto",
-    ) -> None:
-        self.method = method
-        self.n_components = n_components
-        self.metric = metric
-        self.n_neighbors = n_neighbors
-        self.min_dist = min_dist
-        self.max_rows = max_rows
-        self.random_state = random_state
-        self.device = device
+    method: str = "pca"
+    n_components: int = 2
+    _: KW_ONLY
+    metric: str = "euclidean"
+    n_neighbors: int | None = None
+    min_dist: float = 0.1
+    max_rows: int | None = None
+    random_state: Any = 0
+    device: str = "auto"
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the reduction."""

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import KW_ONLY, field
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -19,7 +20,13 @@ from gpuclust.execution.job import Job, running
 from gpuclust.execution.selection import requested_device, select_backend
 from gpuclust.inputs.arrays import gpu_of, read_array, result_dtype
 from gpuclust.inputs.extras import import_extra
-from gpuclust.inputs.parameters import InputError, check_enough_rows, check_integer, check_real
+from gpuclust.inputs.parameters import (
+    InputError,
+    check_enough_rows,
+    check_integer,
+    check_real,
+    stores_parameters,
+)
 from gpuclust.inputs.points import checked_points
 
 if TYPE_CHECKING:
@@ -29,6 +36,7 @@ _Finish = Callable[["Tensor", "Tensor"], "Tensor"]
 """Makes a result from a block of the embedding and the centres."""
 
 
+@stores_parameters
 class DEC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
     """Deep embedded clustering: learns an embedding and clusters in it together. Needs PyTorch.
 
@@ -96,44 +104,26 @@ class DEC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estim
     Xie, Girshick and Farhadi (2016). Unsupervised deep embedding for clustering analysis.
     """
 
-    labels_: Array
-    cluster_centers_: Array
-    mean_: Array
+    n_clusters: int = 8
+    _: KW_ONLY
+    n_components: int = 10
+    hidden_layer_sizes: Sequence[int] = (256, 256, 512)
+    pretrain_steps: int = 2000
+    corruption: float = 0.2
+    learning_rate: float = 1e-3
+    batch_size: int = 256
+    n_init: int = 20
+    alpha: float = 1.0
+    update_interval: int = 50
+    max_iter: int = 100
+    tol: float = 1e-3
+    verbose: int = 0
+    random_state: int | np.random.RandomState | None = None
+    device: str = "auto"
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        n_components: int = 10,
-        hidden_layer_sizes: Sequence[int] = (256, 256, 512),
-        pretrain_steps: int = 2000,
-        corruption: float = 0.2,
-        learning_rate: float = 1e-3,
-        batch_size: int = 256,
-        n_init: int = 20,
-        alpha: float = 1.0,
-        update_interval: int = 50,
-        max_iter: int = 100,
-        tol: float = 1e-3,
-        verbose: int = 0,
-        random_state: int | np.random.RandomState | None = None,
-        device: str = "auto",
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.n_components = n_components
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.pretrain_steps = pretrain_steps
-        self.corruption = corruption
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.n_init = n_init
-        self.alpha = alpha
-        self.update_interval = update_interval
-        self.max_iter = max_iter
-        self.tol = tol
-        self.verbose = verbose
-        self.random_state = random_state
-        self.device = device
+    labels_: Array = field(init=False)
+    cluster_centers_: Array = field(init=False)
+    mean_: Array = field(init=False)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the embedding and the centres from `X`, of shape (n_samples, n_features)."""

@@ -1,5 +1,6 @@
 """Bottom-up hierarchies."""
 
+from dataclasses import KW_ONLY, field
 from typing import Any, Self
 
 import numpy as np
@@ -33,6 +34,7 @@ from gpuclust.inputs.parameters import (
     check_flag,
     check_integer,
     check_real,
+    stores_parameters,
 )
 from gpuclust.inputs.sparse import is_sparse
 
@@ -175,6 +177,7 @@ def _connected_tree(
     return np.asarray(result[0], np.int64), result[4], result[1]
 
 
+@stores_parameters
 class AgglomerativeClustering(ClusterMixin, Estimator):
     """Exact agglomerative clustering, with scikit-learn's interface and numbering of clusters.
 
@@ -227,37 +230,23 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
     array([1, 1, 0, 0])
     """
 
-    labels_: Array
-    children_: Array
-    distances_: Array
-    _takes_sparse = _takes_distances = True
+    n_clusters: int | None = 2
+    _: KW_ONLY
+    metric: str = "euclidean"
+    memory: Any = None
+    connectivity: Any = None
+    compute_full_tree: str | bool = "auto"
+    linkage: str = "ward"
+    distance_threshold: float | None = None
+    compute_distances: bool = False
+    p: float | None = None
+    metric_params: dict[str, Any] | None = None
+    device: str = "auto"
 
-    def __init__(
-        self,
-        n_clusters: int | None = 2,
-        *,
-        metric: str = "euclidean",
-        memory: Any = None,
-        connectivity: Any = None,
-        compute_full_tree: str | bool = "auto",
-        linkage: str = "ward",
-        distance_threshold: float | None = None,
-        compute_distances: bool = False,
-        p: float | None = None,
-        metric_params: dict[str, Any] | None = None,
-        device: str = "auto",
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.metric = metric
-        self.memory = memory
-        self.connectivity = connectivity
-        self.compute_full_tree = compute_full_tree
-        self.linkage = linkage
-        self.distance_threshold = distance_threshold
-        self.compute_distances = compute_distances
-        self.p = p
-        self.metric_params = metric_params
-        self.device = device
+    labels_: Array = field(init=False)
+    children_: Array = field(init=False)
+    distances_: Array = field(init=False)
+    _takes_sparse = _takes_distances = True
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the tree of `X`, of shape (n_samples, n_features) or square, and cut it."""

@@ -1,5 +1,6 @@
 """Density-based clustering."""
 
+from dataclasses import KW_ONLY, field
 from typing import Any, Self
 
 import numpy as np
@@ -14,10 +15,16 @@ from gpuclust.execution.footprint import of_search
 from gpuclust.inputs.arrays import read_matrix
 from gpuclust.inputs.metric_names import read_metric
 from gpuclust.inputs.metrics import Metric
-from gpuclust.inputs.parameters import check_integer, check_real, check_search_hints
+from gpuclust.inputs.parameters import (
+    check_integer,
+    check_real,
+    check_search_hints,
+    stores_parameters,
+)
 from gpuclust.inputs.weights import signed_weights
 
 
+@stores_parameters
 class DBSCAN(ClusterMixin, Estimator):
     """Exact DBSCAN, with scikit-learn's interface and labels.
 
@@ -83,33 +90,21 @@ class DBSCAN(ClusterMixin, Estimator):
     array([ 0,  0,  1,  1, -1])
     """
 
-    labels_: Array
-    core_sample_indices_: Array
-    components_: Array
-    _takes_sparse = _takes_distances = True
+    eps: float = 0.5
+    _: KW_ONLY
+    min_samples: int = 5
+    metric: str = "euclidean"
+    metric_params: dict[str, Any] | None = None
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    p: float | None = None
+    n_jobs: int | None = None
+    device: str = "auto"
 
-    def __init__(
-        self,
-        eps: float = 0.5,
-        *,
-        min_samples: int = 5,
-        metric: str = "euclidean",
-        metric_params: dict[str, Any] | None = None,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float | None = None,
-        n_jobs: int | None = None,
-        device: str = "auto",
-    ) -> None:
-        self.eps = eps
-        self.min_samples = min_samples
-        self.metric = metric
-        self.metric_params = metric_params
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.n_jobs = n_jobs
-        self.device = device
+    labels_: Array = field(init=False)
+    core_sample_indices_: Array = field(init=False)
+    components_: Array = field(init=False)
+    _takes_sparse = _takes_distances = True
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster `X`.

@@ -1,5 +1,6 @@
 """Top-down hierarchies."""
 
+from dataclasses import KW_ONLY, field
 from typing import Any, Self
 
 from sklearn.base import ClusterMixin
@@ -13,9 +14,15 @@ from gpuclust.execution.job import running
 from gpuclust.hierarchy.merging import linkage_matrix
 from gpuclust.inputs.metric_names import read_metric
 from gpuclust.inputs.pairs import paired, warn_of_distances_as_points
-from gpuclust.inputs.parameters import check_enough_rows, check_flag, check_integer
+from gpuclust.inputs.parameters import (
+    check_enough_rows,
+    check_flag,
+    check_integer,
+    stores_parameters,
+)
 
 
+@stores_parameters
 class DIANA(ClusterMixin, Estimator):
     """Divisive analysis: split the widest cluster, again and again, by growing a splinter group.
 
@@ -66,28 +73,19 @@ class DIANA(ClusterMixin, Estimator):
     array([0, 0, 1, 1, 2])
     """
 
-    labels_: Array
-    diameters_: Array
-    linkage_: Array | None
-    divisive_coefficient_: float | None
-    _takes_sparse = _takes_distances = True
+    n_clusters: int | None = 2
+    _: KW_ONLY
+    metric: str = "euclidean"
+    compute_full_tree: bool = False
+    p: float | None = None
+    metric_params: dict[str, Any] | None = None
+    device: str = "auto"
 
-    def __init__(
-        self,
-        n_clusters: int | None = 2,
-        *,
-        metric: str = "euclidean",
-        compute_full_tree: bool = False,
-        p: float | None = None,
-        metric_params: dict[str, Any] | None = None,
-        device: str = "auto",
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.metric = metric
-        self.compute_full_tree = compute_full_tree
-        self.p = p
-        self.metric_params = metric_params
-        self.device = device
+    labels_: Array = field(init=False)
+    diameters_: Array = field(init=False)
+    linkage_: Array | None = field(init=False)
+    divisive_coefficient_: float | None = field(init=False)
+    _takes_sparse = _takes_distances = True
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Divide `X`, of shape (n_samples, n_features), or square if precomputed."""

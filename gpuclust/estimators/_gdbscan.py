@@ -1,6 +1,7 @@
 """DBSCAN over neighbourhoods and weights of the user's choice."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 from gpuclust.algorithms.density.dbscan import dbscan
@@ -19,12 +20,13 @@ from gpuclust.inputs.neighborhoods import (
     ball_of_radius,
     ball_of_times,
 )
-from gpuclust.inputs.parameters import InputError, check_real
+from gpuclust.inputs.parameters import InputError, check_real, stores_parameters
 from gpuclust.inputs.points import checked_points
 from gpuclust.inputs.sparse import is_sparse
 from gpuclust.inputs.weights import read_weights
 
 
+@stores_parameters
 class GDBSCAN(ColumnClusterer):
     """Generalised DBSCAN: the user says who is a neighbour, and what each row weighs.
 
@@ -73,18 +75,11 @@ class GDBSCAN(ColumnClusterer):
     array([ 0,  0,  1,  1, -1])
     """
 
-    def __init__(
-        self,
-        neighborhood: Any = None,
-        *,
-        min_weight: float = 5,
-        weight: Any = None,
-        device: str = "auto",
-    ) -> None:
-        self.neighborhood = neighborhood
-        self.min_weight = min_weight
-        self.weight = weight
-        self.device = device
+    neighborhood: Any = None
+    _: KW_ONLY
+    min_weight: float = 5
+    weight: Any = None
+    device: str = "auto"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster `X`.

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import KW_ONLY, field
 from functools import partial
 from typing import Any, Self
 
@@ -35,6 +36,7 @@ from gpuclust.inputs.parameters import (
     check_integer,
     check_real,
     check_search_hints,
+    stores_parameters,
 )
 from gpuclust.inputs.weights import read_weights
 
@@ -48,6 +50,7 @@ _RESELECTABLE = (
 )
 
 
+@stores_parameters
 class HDBSCAN(ClusterMixin, Estimator):
     """Exact HDBSCAN, with scikit-learn's interface, prediction, soft membership and GLOSH.
 
@@ -129,53 +132,33 @@ class HDBSCAN(ClusterMixin, Estimator):
     array([ 0,  0,  0,  1,  1,  1, -1])
     """
 
-    labels_: Array
-    probabilities_: Array
-    outlier_scores_: Array
-    core_distances_: Array
-    cluster_persistence_: Array
-    centroids_: Array
-    medoids_: Array
-    _takes_sparse = _takes_distances = True
+    min_cluster_size: int = 5
+    min_samples: int | None = None
+    cluster_selection_epsilon: float = 0.0
+    max_cluster_size: int | None = None
+    metric: str = "euclidean"
+    metric_params: dict[str, Any] | None = None
+    alpha: float = 1.0
+    algorithm: str = "auto"
+    leaf_size: int = 40
+    n_jobs: int | None = None
+    cluster_selection_method: str = "eom"
+    allow_single_cluster: bool = False
+    store_centers: str | None = None
+    copy: bool = False
+    _: KW_ONLY
+    prediction_data: bool = True
+    gen_min_span_tree: bool = True
+    device: str = "auto"
 
-    def __init__(
-        self,
-        min_cluster_size: int = 5,
-        min_samples: int | None = None,
-        cluster_selection_epsilon: float = 0.0,
-        max_cluster_size: int | None = None,
-        metric: str = "euclidean",
-        metric_params: dict[str, Any] | None = None,
-        alpha: float = 1.0,
-        algorithm: str = "auto",
-        leaf_size: int = 40,
-        n_jobs: int | None = None,
-        cluster_selection_method: str = "eom",
-        allow_single_cluster: bool = False,
-        store_centers: str | None = None,
-        copy: bool = False,
-        *,
-        prediction_data: bool = True,
-        gen_min_span_tree: bool = True,
-        device: str = "auto",
-    ) -> None:
-        self.min_cluster_size = min_cluster_size
-        self.min_samples = min_samples
-        self.cluster_selection_epsilon = cluster_selection_epsilon
-        self.max_cluster_size = max_cluster_size
-        self.metric = metric
-        self.metric_params = metric_params
-        self.alpha = alpha
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.n_jobs = n_jobs
-        self.cluster_selection_method = cluster_selection_method
-        self.allow_single_cluster = allow_single_cluster
-        self.store_centers = store_centers
-        self.copy = copy
-        self.prediction_data = prediction_data
-        self.gen_min_span_tree = gen_min_span_tree
-        self.device = device
+    labels_: Array = field(init=False)
+    probabilities_: Array = field(init=False)
+    outlier_scores_: Array = field(init=False)
+    core_distances_: Array = field(init=False)
+    cluster_persistence_: Array = field(init=False)
+    centroids_: Array = field(init=False)
+    medoids_: Array = field(init=False)
+    _takes_sparse = _takes_distances = True
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster `X`.

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import KW_ONLY, field
 from numbers import Integral
 from typing import Any, Self
 
@@ -37,6 +38,7 @@ from gpuclust.inputs.parameters import (
     check_flag,
     check_integer,
     check_real,
+    stores_parameters,
 )
 from gpuclust.inputs.points import checked_points
 from gpuclust.inputs.weights import point_weights
@@ -47,6 +49,7 @@ _OBJECTIVES = {"euclidean": 1.0, "cosine": 0.5}
 _TYPICAL_ITERATIONS = 30
 
 
+@stores_parameters
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
     """Exact k-means, with scikit-learn's interface.
 
@@ -115,37 +118,23 @@ default="k-means++"
            [ 0.5]])
     """
 
-    _RANDOM_STARTS = 10
-    cluster_centers_: Array
-    labels_: Array
-    _takes_sparse = True
+    n_clusters: int = 8
+    _: KW_ONLY
+    init: Any = "k-means++"
+    n_init: int | str = "auto"
+    max_iter: int = 300
+    tol: float = 1e-4
+    verbose: int = 0
+    random_state: int | np.random.RandomState | None = None
+    copy_x: bool = True
+    algorithm: str = "lloyd"
+    metric: str = "euclidean"
+    device: str = "auto"
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        init: Any = "k-means++",
-        n_init: int | str = "auto",
-        max_iter: int = 300,
-        tol: float = 1e-4,
-        verbose: int = 0,
-        random_state: int | np.random.RandomState | None = None,
-        copy_x: bool = True,
-        algorithm: str = "lloyd",
-        metric: str = "euclidean",
-        device: str = "auto",
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.verbose = verbose
-        self.random_state = random_state
-        self.copy_x = copy_x
-        self.algorithm = algorithm
-        self.metric = metric
-        self.device = device
+    _RANDOM_STARTS = 10
+    cluster_centers_: Array = field(init=False)
+    labels_: Array = field(init=False)
+    _takes_sparse = True
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres.

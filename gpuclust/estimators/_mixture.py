@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import KW_ONLY, field
 from typing import Any, Self
 
 import numpy as np
@@ -40,12 +41,14 @@ from gpuclust.inputs.parameters import (
     check_flag,
     check_integer,
     check_real,
+    stores_parameters,
 )
 from gpuclust.inputs.weights import point_weights
 
 _TYPICAL_ITERATIONS = 20
 
 
+@stores_parameters
 class GaussianMixture(DensityMixin, Estimator):
     """A mixture of Gaussians fitted by EM in float64, with scikit-learn's interface.
 
@@ -114,47 +117,29 @@ class GaussianMixture(DensityMixin, Estimator):
            [ 0.5]])
     """
 
-    weights_: Array
-    means_: Array
-    covariances_: Array
-    precisions_: Array
-    precisions_cholesky_: Array
-    lower_bound_: float
+    n_components: int = 1
+    _: KW_ONLY
+    covariance_type: str = "full"
+    tol: float = 1e-3
+    reg_covar: float = 1e-6
+    max_iter: int = 100
+    n_init: int = 1
+    init_params: str = "kmeans"
+    weights_init: Any = None
+    means_init: Any = None
+    precisions_init: Any = None
+    random_state: int | np.random.RandomState | None = None
+    warm_start: bool = False
+    verbose: int = 0
+    verbose_interval: int = 10
+    device: str = "auto"
 
-    def __init__(
-        self,
-        n_components: int = 1,
-        *,
-        covariance_type: str = "full",
-        tol: float = 1e-3,
-        reg_covar: float = 1e-6,
-        max_iter: int = 100,
-        n_init: int = 1,
-        init_params: str = "kmeans",
-        weights_init: Any = None,
-        means_init: Any = None,
-        precisions_init: Any = None,
-        random_state: int | np.random.RandomState | None = None,
-        warm_start: bool = False,
-        verbose: int = 0,
-        verbose_interval: int = 10,
-        device: str = "auto",
-    ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.tol = tol
-        self.reg_covar = reg_covar
-        self.max_iter = max_iter
-        self.n_init = n_init
-        self.init_params = init_params
-        self.weights_init = weights_init
-        self.means_init = means_init
-        self.precisions_init = precisions_init
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.verbose_interval = verbose_interval
-        self.device = device
+    weights_: Array = field(init=False)
+    means_: Array = field(init=False)
+    covariances_: Array = field(init=False)
+    precisions_: Array = field(init=False)
+    precisions_cholesky_: Array = field(init=False)
+    lower_bound_: float = field(init=False)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Estimate the parameters.

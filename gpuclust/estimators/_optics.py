@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import KW_ONLY, field
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -23,9 +24,11 @@ from gpuclust.inputs.parameters import (
     check_flag,
     check_real,
     check_search_hints,
+    stores_parameters,
 )
 
 
+@stores_parameters
 class OPTICS(ClusterMixin, Estimator):
     """Exact OPTICS, with scikit-learn's interface.
 
@@ -96,48 +99,30 @@ class OPTICS(ClusterMixin, Estimator):
     array([0, 0, 0, 1, 1, 1])
     """
 
-    labels_: Array
-    ordering_: Array
-    reachability_: Array
-    core_distances_: Array
-    predecessor_: Array
-    cluster_hierarchy_: Array
-    _takes_sparse = _takes_distances = True
+    _: KW_ONLY
+    min_samples: float = 5
+    max_eps: float = np.inf
+    metric: str = "minkowski"
+    p: float = 2
+    metric_params: dict[str, Any] | None = None
+    cluster_method: str = "xi"
+    eps: float | None = None
+    xi: float = 0.05
+    predecessor_correction: bool = True
+    min_cluster_size: float | None = None
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    memory: Any = None
+    n_jobs: int | None = None
+    device: str = "auto"
 
-    def __init__(
-        self,
-        *,
-        min_samples: float = 5,
-        max_eps: float = np.inf,
-        metric: str = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        cluster_method: str = "xi",
-        eps: float | None = None,
-        xi: float = 0.05,
-        predecessor_correction: bool = True,
-        min_cluster_size: float | None = None,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        memory: Any = None,
-        n_jobs: int | None = None,
-        device: str = "auto",
-    ) -> None:
-        self.min_samples = min_samples
-        self.max_eps = max_eps
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.cluster_method = cluster_method
-        self.eps = eps
-        self.xi = xi
-        self.predecessor_correction = predecessor_correction
-        self.min_cluster_size = min_cluster_size
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.memory = memory
-        self.n_jobs = n_jobs
-        self.device = device
+    labels_: Array = field(init=False)
+    ordering_: Array = field(init=False)
+    reachability_: Array = field(init=False)
+    core_distances_: Array = field(init=False)
+    predecessor_: Array = field(init=False)
+    cluster_hierarchy_: Array = field(init=False)
+    _takes_sparse = _takes_distances = True
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Order the rows of `X`, and extract clusters.

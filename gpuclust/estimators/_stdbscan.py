@@ -1,5 +1,6 @@
 """DBSCAN in space and time."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -14,11 +15,12 @@ from gpuclust.inputs.arrays import read_matrix
 from gpuclust.inputs.columns import Columns, as_vector
 from gpuclust.inputs.metric_names import read_metric
 from gpuclust.inputs.neighborhoods import Ball, ball_of_radius, ball_of_times, side_by_side
-from gpuclust.inputs.parameters import InputError, check_integer, check_real
+from gpuclust.inputs.parameters import InputError, check_integer, check_real, stores_parameters
 from gpuclust.inputs.points import checked_points
 from gpuclust.inputs.weights import read_weights
 
 
+@stores_parameters
 class STDBSCAN(ColumnClusterer):
     """Exact ST-DBSCAN: neighbours lie within `eps` in space and within `eps_time` in time.
 
@@ -80,30 +82,17 @@ class STDBSCAN(ColumnClusterer):
     array([ 0,  0, -1])
     """
 
-    def __init__(
-        self,
-        eps: float = 0.5,
-        eps_time: Any = 1.0,
-        *,
-        min_samples: int = 5,
-        metric: str = "euclidean",
-        metric_params: dict[str, Any] | None = None,
-        p: float | None = None,
-        time_column: int | str = -1,
-        eps_value: float | None = None,
-        value_column: int | str | None = None,
-        device: str = "auto",
-    ) -> None:
-        self.eps = eps
-        self.eps_time = eps_time
-        self.min_samples = min_samples
-        self.metric = metric
-        self.metric_params = metric_params
-        self.p = p
-        self.time_column = time_column
-        self.eps_value = eps_value
-        self.value_column = value_column
-        self.device = device
+    eps: float = 0.5
+    eps_time: Any = 1.0
+    _: KW_ONLY
+    min_samples: int = 5
+    metric: str = "euclidean"
+    metric_params: dict[str, Any] | None = None
+    p: float | None = None
+    time_column: int | str = -1
+    eps_value: float | None = None
+    value_column: int | str | None = None
+    device: str = "auto"
 
     def fit(
         self,

@@ -1,11 +1,14 @@
-"""Checks of scalar arguments. Each error names the argument and the value received."""
+"""Estimators' parameters and checks of scalar arguments. Errors name the argument and its value."""
 
 import math
 from collections.abc import Collection
+from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any, SupportsInt
+from typing import Any, SupportsInt, TypeVar, dataclass_transform
 
 import numpy as np
+
+_Class = TypeVar("_Class", bound=type)
 
 
 class InputError(ValueError, TypeError):
@@ -25,6 +28,15 @@ class RowError(InputError):
 
     def __reduce__(self) -> tuple[type, tuple[str, int]]:
         return RowError, (self.template, self.row)
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
+def stores_parameters(cls: _Class) -> _Class:
+    """Give an estimator the `__init__` of a dataclass with its fields, and nothing else of one."""
+    dataclass(cls, eq=False, repr=False, match_args=False)
+    # Dask rebuilds a dataclass from its fields, which would lose what `fit` has learnt.
+    delattr(cls, "__dataclass_fields__")
+    return cls
 
 
 def check_integer(name: str, value: Any, minimum: int) -> int:

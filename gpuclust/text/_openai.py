@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from gpuclust.inputs.extras import import_extra
-from gpuclust.inputs.parameters import InputError, check_integer
+from gpuclust.inputs.parameters import InputError, check_integer, stores_parameters
 from gpuclust.text._cache import Batches, Cache, cached_vectors
 from gpuclust.text._embedder import Embedder
 
@@ -18,6 +19,7 @@ SMALL_MODEL = "text-embedding-3-small"
 _BYTES_PER_INPUT, _BYTES_PER_REQUEST, _INPUTS_PER_REQUEST = 8191, 300_000, 2048
 
 
+@stores_parameters
 class OpenAIEmbedder(Embedder):
     """OpenAI's embeddings. **The texts are sent to OpenAI, which charges for them.**
 
@@ -37,18 +39,11 @@ class OpenAIEmbedder(Embedder):
         As in `SentenceEmbedder`. Cached texts need no key.
     """
 
-    def __init__(
-        self,
-        model: str = SMALL_MODEL,
-        *,
-        dimensions: int | None = None,
-        max_retries: int = 8,
-        cache: Cache = True,
-    ) -> None:
-        self.model = model
-        self.dimensions = dimensions
-        self.max_retries = max_retries
-        self.cache = cache
+    model: str = SMALL_MODEL
+    _: KW_ONLY
+    dimensions: int | None = None
+    max_retries: int = 8
+    cache: Cache = True
 
     def _vectors(self, texts: list[str]) -> np.ndarray:
         split = [list(_pieces(text)) for text in texts]

@@ -1,5 +1,6 @@
 """From texts or numbers to the points that are clustered, and from their labels back to rows."""
 
+from dataclasses import KW_ONLY
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.inputs.arrays import to_host, unlisted
 from gpuclust.inputs.incomplete import NOISE
-from gpuclust.inputs.parameters import InputError, check_choice, check_flag, check_integer
+from gpuclust.inputs.parameters import (
+    InputError,
+    check_choice,
+    check_flag,
+    check_integer,
+    stores_parameters,
+)
 from gpuclust.metrics._labels import read_labels
 from gpuclust.reduction import METHODS, Reduction
 from gpuclust.text._anisotropy import CommonDirectionRemover
@@ -34,6 +41,7 @@ class Points(NamedTuple):
         return spread
 
 
+@stores_parameters
 class Representation(BaseEstimator):
     """Embed texts, leave out the empty ones, remove common directions, and reduce. All optional.
 
@@ -65,28 +73,16 @@ class Representation(BaseEstimator):
     ((2, 3), array([ 0, -1,  0]))
     """
 
-    def __init__(
-        self,
-        embed: str | Embedder | None = None,
-        *,
-        center: bool = False,
-        remove_components: int = 0,
-        reduce: str | None = None,
-        n_components: int | None = None,
-        metric: str | None = None,
-        cache: Cache = True,
-        random_state: int = 0,
-        device: str = "auto",
-    ) -> None:
-        self.embed = embed
-        self.center = center
-        self.remove_components = remove_components
-        self.reduce = reduce
-        self.n_components = n_components
-        self.metric = metric
-        self.cache = cache
-        self.random_state = random_state
-        self.device = device
+    embed: str | Embedder | None = None
+    _: KW_ONLY
+    center: bool = False
+    remove_components: int = 0
+    reduce: str | None = None
+    n_components: int | None = None
+    metric: str | None = None
+    cache: Cache = True
+    random_state: int = 0
+    device: str = "auto"
 
     @property
     def suited_metric(self) -> str | None:

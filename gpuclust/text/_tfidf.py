@@ -1,18 +1,20 @@
 """Texts as sparse rows of weighted word counts."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclust.inputs.parameters import InputError
+from gpuclust.inputs.parameters import InputError, stores_parameters
 from gpuclust.text import _tokens
 from gpuclust.text._embedder import Embedder
 
 _MANY_TEXTS = 1000
 
 
+@stores_parameters
 class TfidfEmbedder(Embedder):
     """TF-IDF of lower-case words with logarithmic counts, as a CSR matrix.
 
@@ -39,20 +41,12 @@ class TfidfEmbedder(Embedder):
     stop_words_ : list of str
     """
 
-    def __init__(
-        self,
-        *,
-        stop_words: str | list[str] | None = "english",
-        min_df: float | None = None,
-        max_df: float = 1.0,
-        max_features: int | None = None,
-        ngrams: int = 1,
-    ) -> None:
-        self.stop_words = stop_words
-        self.min_df = min_df
-        self.max_df = max_df
-        self.max_features = max_features
-        self.ngrams = ngrams
+    _: KW_ONLY
+    stop_words: str | list[str] | None = "english"
+    min_df: float | None = None
+    max_df: float = 1.0
+    max_features: int | None = None
+    ngrams: int = 1
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the term of each column."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import KW_ONLY
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuclust import progress
 from gpuclust.inputs.extras import import_extra
-from gpuclust.inputs.parameters import InputError, check_integer
+from gpuclust.inputs.parameters import InputError, check_integer, stores_parameters
 from gpuclust.text import _tokens
 from gpuclust.text._embedder import Embedder
 
@@ -26,6 +27,7 @@ NAMED_SETS = (
 _TRAINING_WORDS, _FEWEST_EPOCHS, _MOST_EPOCHS = 2_000_000, 5, 30
 
 
+@stores_parameters
 class WordVectorEmbedder(Embedder):
     """The mean of word2vec or GloVe vectors, through gensim. Unknown words are passed over.
 
@@ -51,20 +53,12 @@ class WordVectorEmbedder(Embedder):
         Both only if trained here.
     """
 
-    def __init__(
-        self,
-        vectors: str | os.PathLike[str] | None = None,
-        *,
-        n_components: int = 100,
-        min_count: int = 2,
-        epochs: int | None = None,
-        random_state: int = 0,
-    ) -> None:
-        self.vectors = vectors
-        self.n_components = n_components
-        self.min_count = min_count
-        self.epochs = epochs
-        self.random_state = random_state
+    vectors: str | os.PathLike[str] | None = None
+    _: KW_ONLY
+    n_components: int = 100
+    min_count: int = 2
+    epochs: int | None = None
+    random_state: int = 0
 
     def __sklearn_is_fitted__(self) -> bool:
         return self.vectors is not None or hasattr(self, "vectors_")
