@@ -29,7 +29,7 @@ def methods(protocol):
 def implementations(back_end):
     """Yield each primitive's family, name, declaration and function."""
     for family, protocol in FAMILIES.items():
-        if back_end == "sparse" and family in ("layout", "linkage", "mixture"):
+        if back_end == "sparse" and family in ("community", "layout", "linkage", "mixture"):
             continue
         module = import_module(f"gpuclust.backend.{back_end}.{family}")
         for name, declared in methods(protocol).items():

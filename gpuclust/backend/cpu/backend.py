@@ -4,6 +4,7 @@ from typing import Any
 
 from gpuclust.backend.cpu import (
     arrays,
+    community,
     density,
     distances,
     kmeans,
@@ -32,6 +33,7 @@ class CpuBackend(HostMemory):
     kmeans: Any = kmeans
     mixture: Any = mixture
     layout: Any = layout
+    community: Any = community
 
     def with_sparse_rows(self) -> Backend:
         return SparseBackend(self, sparse)

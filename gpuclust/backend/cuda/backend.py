@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuclust.backend.cuda import (
     arrays,
+    community,
     density,
     distances,
     kmeans,
@@ -42,6 +43,7 @@ class CudaBackend:
         self.kmeans: Any = _OnDevice(kmeans, device)
         self.mixture: Any = _OnDevice(mixture, device)
         self.layout: Any = _OnDevice(layout, device)
+        self.community: Any = _OnDevice(community, device)
 
     def with_sparse_rows(self) -> Backend:
         return SparseBackend(self, CudaSparseLoops(self.device))

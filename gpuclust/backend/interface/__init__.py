@@ -18,6 +18,7 @@ Rows
 from typing import Protocol
 
 from gpuclust.backend.interface.arrays import ArrayPrimitives
+from gpuclust.backend.interface.community import CommunityPrimitives
 from gpuclust.backend.interface.density import DensityPrimitives
 from gpuclust.backend.interface.device import Array as Array
 from gpuclust.backend.interface.device import Memory
@@ -44,6 +45,7 @@ class Backend(Memory, Protocol):
     kmeans: KMeansPrimitives
     mixture: MixturePrimitives
     layout: LayoutPrimitives
+    community: CommunityPrimitives
 
     def with_sparse_rows(self) -> "Backend":
         """Return a back end on this device that also takes `SparseRows` for points."""

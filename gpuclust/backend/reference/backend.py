@@ -6,6 +6,7 @@ from gpuclust.backend.host_memory import HostMemory, HostReader
 from gpuclust.backend.interface import Backend
 from gpuclust.backend.reference import (
     arrays,
+    community,
     density,
     distances,
     kmeans,
@@ -30,6 +31,7 @@ class ReferenceBackend(HostMemory):
     kmeans: Any = kmeans
     mixture: Any = mixture
     layout: Any = layout
+    community: Any = community
 
     def reader(self, X: Any, dtype: Any, bounds: Any, spare: int) -> HostReader:
         arrays.require_small(len(X), len(X))  # or small blocks would let any input through

@@ -1,0 +1,1 @@
+"""Clusters of a weighted graph: the Leiden method, labels for new rows, and spectral clustering."""
