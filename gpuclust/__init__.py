@@ -9,7 +9,11 @@ if TYPE_CHECKING:
     from gpuclust.estimators._agglomerative import AgglomerativeClustering, linkage
     from gpuclust.estimators._dbscan import DBSCAN
     from gpuclust.estimators._diana import DIANA
-    from gpuclust.estimators._distances import nearest_neighbors, pairwise_distances
+    from gpuclust.estimators._distances import (
+        nearest_neighbors,
+        pairwise_distances,
+        partitioned_neighbors,
+    )
     from gpuclust.estimators._gdbscan import GDBSCAN
     from gpuclust.estimators._hdbscan import HDBSCAN
     from gpuclust.estimators._kmeans import KMeans
@@ -40,6 +44,7 @@ __all__ = [
     "memory_budget",
     "nearest_neighbors",
     "pairwise_distances",
+    "partitioned_neighbors",
     "save",
 ]
 
@@ -62,6 +67,7 @@ _MODULES = {
     "memory_budget": "backend.budget",
     "nearest_neighbors": "estimators._distances",
     "pairwise_distances": "estimators._distances",
+    "partitioned_neighbors": "estimators._distances",
     "load": "models",
     "save": "models",
 }

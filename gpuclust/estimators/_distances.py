@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from gpuclust.algorithms.blocks import Block
+from gpuclust.algorithms.search import partitioned
 from gpuclust.algorithms.search.nearest import nearest
 from gpuclust.backend.batches import values_per_row
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.execution import effort
 from gpuclust.execution.datasets import Dataset, running_on
 from gpuclust.execution.footprint import Footprint, of_search
+from gpuclust.execution.job import running
 from gpuclust.execution.results import require_host_room, result_matrix
 from gpuclust.inputs.arrays import read_matrix, result_dtype, to_host
 from gpuclust.inputs.graphs import require_neighbors
@@ -128,13 +130,11 @@ def nearest_neighbors(
     indices : int64 array of shape (n_queries, n_neighbors)
     """
     chosen = read_metric(metric, p, metric_params).unchecked(True)  # NaN is for "nan_euclidean"
-    k = check_integer("n_neighbors", n_neighbors, 1)
     asked = data = read_matrix(X, sparse=True)
+    k = _check_count(n_neighbors, data)
     if queries is not None:
         asked, data = chosen.comparable(read_matrix(queries, "queries", sparse=True), data)
     _check_width("queries", asked, data.shape[1], "X")
-    if k > len(data):
-        raise InputError(f"n_neighbors must be at most the {len(data)} rows of X, got {k}.")
 
     points = Dataset(data, chosen)
     asking = points if queries is None else Dataset(asked, chosen, name="queries")
@@ -146,6 +146,61 @@ def nearest_neighbors(
         if chosen.is_graph(data):
             require_neighbors(to_host((distances < np.inf).sum(axis=1)), k, "n_neighbors")
         return job.give(distances), job.give(rows)
+
+
+def partitioned_neighbors(
+    X: Any,
+    n_neighbors: int = 15,
+    *,
+    metric: str = "euclidean",
+    metric_params: dict[str, Any] | None = None,
+    device: str = "auto",
+) -> tuple[Array, Array, float]:
+    """Return nearly all of each row's nearest rows, for inputs too large for the exact search.
+
+    Rows are compared only with the members of the k-means cells near them, as many cells as a
+    sample needs for 95% of its neighbours, up to 64. The distances are exact, and the lists are the
+    same on every device. Time is O(n_samples ** 1.5 * n_features), and memory is linear.
+
+    Parameters
+    ----------
+    X : dense array-like of shape (n_samples, n_features)
+    n_neighbors : int, default=15
+        A row counts as its own neighbour.
+    metric : str, default="euclidean"
+        "euclidean", "sqeuclidean", "cosine" or "haversine".
+    metric_params, device
+        As in `DBSCAN`.
+
+    Returns
+    -------
+    distances, indices : arrays of shape (n_samples, n_neighbors)
+        As from `nearest_neighbors`.
+    recall : float
+        The share of their true neighbours that was found for a sample of 400 rows, other than
+        those that chose the number of cells.
+    """
+    chosen, data = read_metric(metric, None, metric_params), read_matrix(X, sparse=True)
+    k = _check_count(n_neighbors, data)
+    if not chosen.is_euclidean(data):
+        raise InputError(
+            "The cells of partitioned_neighbors need dense rows under a metric such as "
+            f"'euclidean' or 'cosine', got {type(X).__name__} under {metric!r}. "
+            "nearest_neighbors takes every input."
+        )
+    with running(device, effort.partitioned_search(data), data) as job:
+        require_host_room(job.home, len(data) * k * 16, "Ask for fewer neighbours.")
+        backend = job.backend
+        found, recall = partitioned.partitioned_neighbors(backend, chosen.checked(backend, data), k)
+        distances = chosen.from_reduced(backend, found.reduced)
+        return job.give(distances), job.give(found.rows.astype(np.int64)), recall
+
+
+def _check_count(n_neighbors: int, X: Array) -> int:
+    k = check_integer("n_neighbors", n_neighbors, 1)
+    if k > len(X):
+        raise InputError(f"n_neighbors must be at most the {len(X)} rows of X, got {k}.")
+    return k
 
 
 def _check_width(name: str, matrix: Array, width: int, other: str) -> None:

@@ -35,6 +35,11 @@ def metric_search(metric: Metric, n_queries: int, X: Array) -> float:
     return n_queries * X.shape[0] * (0.6 + 0.02 * values_per_row(X)) * _NANOSECOND
 
 
+def partitioned_search(X: Array) -> float:
+    """Search for each dense row's neighbours in the cells near it."""
+    return search(len(X), min(len(X), int(20 * len(X) ** 0.5)), X.shape[1])
+
+
 def row_pass(X: Array) -> float:
     """Read every row once. That is less than it takes, since a GPU would first be sent them."""
     return len(X) * values_per_row(X) * 0.5 * _NANOSECOND

@@ -93,6 +93,10 @@ class Metric:
         limited._limit = limit
         return limited
 
+    def is_euclidean(self, points: Array) -> bool:
+        """Tell whether the result of `points` is dense and lies under the Euclidean norm."""
+        return self.is_norm and self.p == 2 and not is_sparse(points)
+
     def unchecked(self, ensure_all_finite: bool | str) -> "Metric":
         """Return this metric under that option of `pairwise_distances`. Norms ignore it."""
         return self

@@ -89,6 +89,11 @@ def neighbors(rows: Searched, device: str) -> Results:
     return {"distances": found[0], "rows": found[1]}
 
 
+def partitioned(device: str) -> Results:
+    found = gpuclust.partitioned_neighbors(points(151, 37), 7, device=device)
+    return dict(zip(("distances", "rows", "recall"), found, strict=True))
+
+
 def hdbscan(rows: Searched, device: str) -> Results:
     model = gpuclust.HDBSCAN(9, metric=rows.metric, device=device).fit(rows.make(rows.n))
     return _fitted(model, "single_linkage_tree_ labels_")
@@ -169,7 +174,7 @@ _NARROW_KMEANS = partial(kmeans, partial(points, 2311, 3), 5)
 CASES: dict[str, dict[str, Case]] = {
     "dbscan": _over(dbscan, _ALL),
     "hdbscan": _over(hdbscan, _ALL),
-    "neighbors": _over(neighbors, _ALL),
+    "neighbors": _over(neighbors, _ALL) | {"partitioned": Case(partitioned)},
     "optics": _over(optics, "difference matrix sparse graph"),
     "gdbscan": {
         "tree": Case(partial(stdbscan, 4201)),

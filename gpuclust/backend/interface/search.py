@@ -44,3 +44,10 @@ class SearchPrimitives(Protocol):
         In a graph a list may run out. It then goes on at infinity: with the point itself, so that
         it is safe to follow, or for other queries with row -1.
         """
+
+    def nearest_in_cells(self, X: Array, probes: Array, k: int) -> Neighbors:
+        """Return each dense point's k nearest under the Euclidean norm, among those that it meets.
+
+        A row of the int32 `probes` holds distinct cells, and the point is a member of the first.
+        Two points meet if either probes the other's cell. A list may end in rows -1 at infinity.
+        """

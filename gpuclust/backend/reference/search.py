@@ -55,3 +55,9 @@ def nearest(index: FullMatrix, queries: Array | None, k: int) -> Neighbors:
     missing = np.isnan(reduced)
     rows = np.where(missing, np.arange(len(rows))[:, None] if queries is None else -1, rows)
     return Neighbors(rows.astype(np.int32), np.where(missing, np.inf, reduced))
+
+
+def nearest_in_cells(X: np.ndarray, probes: np.ndarray, k: int) -> Neighbors:
+    visits = np.array([np.isin(probes[:, 0], own) for own in probes])
+    met = np.where(visits | visits.T, measure(X, X, 2), np.nan)
+    return nearest(FullMatrix("graph", X, np.asarray), met, k)

@@ -8,7 +8,7 @@
 `traversal` says what the two expect of each other.
 """
 
+# ruff: noqa: F401
+from gpuclust.backend.cpu.search.cells import nearest_in_cells
 from gpuclust.backend.cpu.search.choice import build_index, matrix_index
 from gpuclust.backend.cpu.search.neighbors import nearest
-
-__all__ = ["build_index", "matrix_index", "nearest"]

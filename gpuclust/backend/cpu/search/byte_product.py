@@ -65,7 +65,7 @@ class ByteProduct(Product):
     def __init__(self, X: np.ndarray) -> None:
         super().__init__(X)
         self._quantized = quantize(X, self._frame)
-        self._max_side = tile_side(min(math.isqrt(_TILE_TERMS // self.columns), 2048))
+        self.max_side = tile_side(min(math.isqrt(_TILE_TERMS // self.columns), 2048))
 
     @cached_property
     def _panels(self) -> np.ndarray:
@@ -187,12 +187,12 @@ def _scan(
         scratch.offsets[row] = i * a.words.shape[1]
         terms[row, 0], terms[row, 1], terms[row, 2] = 2 * a.units[i], a.squares[i], a.residuals[i]
         terms[row, 3] = _reach(sides, radii[i], a.residuals[i])
-    for first in range(left, right, PANEL):
+    for first in range(left - left % PANEL, right, PANEL):
         if rechecks > (first - left + _GRACE) * MOST_RECHECKS * max(len(rows), 64):
             return first
-        count = min(PANEL, right - first)
+        skipped, count = max(left - first, 0), min(PANEL, right - first)
         for lane in range(PANEL):
-            radius = radii[first + lane] if mirror and lane < count else DONE
+            radius = radii[first + lane] if mirror and skipped <= lane < count else DONE
             scratch.reaches[lane] = _reach(sides, radius, b.residuals[first + lane])
         for top in range(0, len(rows), TILE_ROWS):
             if not _mark_candidates(sides, first, top, scratch):
@@ -201,7 +201,7 @@ def _scan(
                 hits = scratch.hits[row]
                 if hits:
                     i, products = rows[row], scratch.products[row - top]
-                    hits, before = hits & _wanted(sides.labels, i, first, count), radii[i]
+                    hits, before = hits & _wanted(sides.labels, i, first, skipped, count), radii[i]
                     rechecks += _offer_hits(
                         sides, reducer, i, first, hits, products, mirror, scratch.reaches
                     )
@@ -242,14 +242,14 @@ def _mark_candidates(sides: _Sides, first: int, top: int, scratch: _Scratch) -> 
 
 
 @inlined
-def _wanted(labels: np.ndarray, i: int, first: int, count: int) -> int:
-    """Return the first `count` lanes, less those with the query's label."""
+def _wanted(labels: np.ndarray, i: int, first: int, skipped: int, count: int) -> int:
+    """Return the lanes from `skipped` to `count`, less those with the query's label."""
     mask = -1 if count == 64 else (1 << count) - 1
     if len(labels):
         others = labels[first:]
         for lane in range(count):
             mask ^= (others[lane] == labels[i]) << lane
-    return mask
+    return mask >> skipped << skipped
 
 
 @inlined

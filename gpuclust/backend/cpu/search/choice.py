@@ -8,7 +8,7 @@ from gpuclust.backend.cpu.search.counting import Weigh
 from gpuclust.backend.cpu.search.neighbors import empty_heaps
 from gpuclust.backend.cpu.search.product import Product
 from gpuclust.backend.cpu.search.quantization import MAX_COLUMNS
-from gpuclust.backend.cpu.search.tiles import CustomTiles, Differences, Matrix
+from gpuclust.backend.cpu.search.tiles import CustomTiles, Differences, Matrix, Tiles
 from gpuclust.backend.cpu.search.traversal import Traversal
 from gpuclust.backend.cpu.search.tree import Tree
 from gpuclust.backend.norms import Custom, Grouped, Norm
@@ -19,7 +19,7 @@ TREE_COLUMNS = 6
 MAX_TRIAL_COLUMNS = 64
 """Beyond this width a tree is not worth building on the chance that it beats a product."""
 MIN_PRODUCT_ROWS = 128
-MIN_BYTE_ROWS, MIN_BYTE_COLUMNS = 2048, 24
+MIN_BYTE_ROWS, MIN_BYTE_COLUMNS = 256, 24
 MIN_TRIAL_ROWS = 2048
 BREAK_EVEN = {"int8": 0.03, "product": 0.06, "difference": 0.3}
 """The share of a tree that each query may meet before tiles are faster."""
@@ -65,7 +65,7 @@ def _fastest(X: np.ndarray, p: float) -> Traversal:
     n, columns = X.shape
     if columns <= TREE_COLUMNS:
         return Tree(X, p)
-    tiles = (_product(X) if p == 2 else None) or Differences(X, p)
+    tiles = fastest_tiles(X, p)
     if n < MIN_TRIAL_ROWS or (isinstance(tiles, Product) and columns > MAX_TRIAL_COLUMNS):
         return tiles
     # Wide data often has few dimensions of its own, which only a trial shows.
@@ -74,10 +74,12 @@ def _fastest(X: np.ndarray, p: float) -> Traversal:
     return tree if tree.answers_within(trial, queries, BREAK_EVEN[tiles.name]) else tiles
 
 
-def _product(X: np.ndarray) -> Product | None:
-    """Return the product in the lowest precision that tells near points from the others."""
-    n, columns = X.shape
-    in_bytes = byte_products.IS_FAST and n >= MIN_BYTE_ROWS
-    kinds = [ByteProduct] if in_bytes and MIN_BYTE_COLUMNS <= columns <= MAX_COLUMNS else []
-    products = (kind(X) for kind in [*kinds, Product] if n >= MIN_PRODUCT_ROWS)
-    return next((product for product in products if product.prunes_well()), None)
+def fastest_tiles(X: np.ndarray, p: float) -> Tiles:
+    """Return tiles in the lowest precision that tells near points from the others."""
+    (n, columns), products = X.shape, [Product] if p == 2 and len(X) >= MIN_PRODUCT_ROWS else []
+    if byte_products.IS_FAST and n >= MIN_BYTE_ROWS and MIN_BYTE_COLUMNS <= columns <= MAX_COLUMNS:
+        products = products and [ByteProduct, Product]
+    for kind in products:
+        if (product := kind(X)).prunes_well():
+            return product
+    return Differences(X, p)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.backend.cpu.search.shortlists import shortlists
+from gpuclust.backend.cpu.search.shortlists import is_listed, shortlists
 from gpuclust.backend.cpu.search.traversal import ABSENT, DONE, Node, Screening, Traversal, by_row
 from gpuclust.backend.interface.search import Neighbors
 from gpuclust.jit.compiler import compiled, inlined
@@ -23,6 +23,7 @@ class Nearest(NamedTuple):
 
     radii: np.ndarray
     sure: float
+    repeats: bool
     order: np.ndarray
     lowest_rows: np.ndarray
     reduced: np.ndarray
@@ -30,6 +31,8 @@ class Nearest(NamedTuple):
 
     def visit(self, i: int, j: int, reduced: float) -> None:
         if precedes(reduced, self.order[j], self.reduced[i, 0], self.rows[i, 0]):
+            if self.repeats and is_listed(self.rows[i], self.order[j]):
+                return
             _replace_top(self, i, self.rows.shape[1], reduced, self.order[j])
             self.radii[i] = self.reduced[i, 0]
 
@@ -47,6 +50,7 @@ def empty_heaps(traversal: Traversal, n_queries: int, k: int) -> Nearest:
     return Nearest(
         radii=np.full(n_queries, np.inf),
         sure=-np.inf,
+        repeats=traversal.repeats,
         order=traversal.order,
         lowest_rows=traversal.node_minima(traversal.order),
         reduced=np.full((n_queries, k), np.inf),

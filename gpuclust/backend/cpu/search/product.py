@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from gpuclust.backend.cpu.arrays import sample_rows
-from gpuclust.backend.cpu.distances.exact import four_from, four_squared_distances
 from gpuclust.backend.cpu.distances.frames import fit_frame
 from gpuclust.backend.cpu.search.rounding import Rounded, round_points
 from gpuclust.backend.cpu.search.tiles import Differences, TileScan, offer
@@ -21,6 +20,8 @@ from gpuclust.jit.vectors import prefetch_row
 
 RECHECK_COST = 5
 """A pair computed alone costs about as much as this many in a tile of differences."""
+_CHUNK = 384
+"""Columns whose squares for eight pairs stay in the first-level cache."""
 
 
 class Product(Differences, Screening):
@@ -60,7 +61,7 @@ class Product(Differences, Screening):
         exact = self._exact(queries)
 
         def recheck(start: int, stop: int) -> None:
-            _recheck_listed(*exact, listed, counts, reducer, start, stop)
+            _recheck_listed(*exact, listed, counts, reducer, start, stop, np.zeros((8, _CHUNK)))
 
         step = slice_size(len(listed), RECHECK_COST * self.columns * int(counts.max()))
         run_slices(None, len(listed), step, recheck)
@@ -108,17 +109,41 @@ def _recheck_listed(
     reducer: Reducer,
     start: int,
     stop: int,
+    squares: np.ndarray,
 ) -> None:
     for i in range(start, stop):
-        own, count = listed[i], counts[i]
-        for slot in range(0, count, 4):
-            for ahead in range(slot + 4, min(slot + 8, count)):
-                prefetch_row(points, own[ahead])
-            a, b, c, d = four_from(slot, count)
-            four = own[a], own[b], own[c], own[d]
-            found = four_squared_distances(queries, (i, i, i, i), points, four)
-            for place in range(min(4, count - slot)):
-                offer(reducer, i, four[place], found[place], False)
+        own, following = listed[i, : counts[i]], min(i + 1, stop - 1)
+        for first in range(0, len(own), 8):
+            some, ahead = own[first : first + 8], own[first + 8 :]
+            ahead = ahead if len(ahead) else listed[following, : counts[following]]
+            for slot in range(min(8, len(ahead))):
+                prefetch_row(points, ahead[slot])
+            found = _eight_distances(queries[i], points, some, squares)
+            for slot in range(len(some)):
+                offer(reducer, i, some[slot], found[slot], False)
+
+
+@inlined
+def _eight_distances(
+    query: np.ndarray, points: np.ndarray, some: np.ndarray, squares: np.ndarray
+) -> tuple[float, ...]:
+    """Return `squared_distance` to up to eight points.
+
+    The squares fill vectors. Only their sums must go one by one, and eight of those overlap.
+    """
+    a = b = c = d = e = f = g = h = 0.0
+    for left in range(0, len(query), _CHUNK):
+        x = query[left : left + _CHUNK]
+        for slot in range(len(some)):
+            y, out = points[some[slot]][left:], squares[slot]
+            for column in range(len(x)):
+                out[column] = (np.float64(x[column]) - np.float64(y[column])) ** 2
+        s0, s1, s2, s3 = squares[0], squares[1], squares[2], squares[3]
+        s4, s5, s6, s7 = squares[4], squares[5], squares[6], squares[7]
+        for at in range(len(x)):
+            a, b, c, d = a + s0[at], b + s1[at], c + s2[at], d + s3[at]
+            e, f, g, h = e + s4[at], f + s5[at], g + s6[at], h + s7[at]
+    return a, b, c, d, e, f, g, h
 
 
 @compiled

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -25,6 +25,8 @@ MAX_TILE_TERMS = 1 << 29
 
 TileScan = Callable[[Reducer, np.ndarray, slice, bool], None]
 """Gives a reducer the pairs of some queries and a run of points, and if told so their mirrors."""
+Schedule = Callable[[str, Callable[[np.ndarray, slice, bool], None], np.ndarray], None]
+"""Takes a stage, a `TileScan` bound to its reducer, and the radii, and scans the tiles it wants."""
 
 
 class Tiles(Traversal):
@@ -32,12 +34,14 @@ class Tiles(Traversal):
 
     mirrors = True
     unit = LANES
-    """Tiles begin at multiples of this."""
+    """Tiles are fastest if they begin at multiples of this."""
+    schedule: Schedule | None = None
+    """Takes the place of all pairs."""
 
     def __init__(self, n: int, cost_of_pair: int, max_side: int | None = None) -> None:
         self.order = np.arange(n, dtype=np.int32)
         affordable = math.isqrt(MAX_TILE_TERMS // cost_of_pair)
-        self._max_side = tile_side(min(max_side or MAX_SIDE, affordable))
+        self.max_side = tile_side(min(max_side or MAX_SIDE, affordable))
 
     @abstractmethod
     def _scanner(self, queries: np.ndarray | None) -> TileScan:
@@ -53,7 +57,9 @@ class Tiles(Traversal):
         n, live = len(self.order), np.flatnonzero(reducer.radii != DONE)
         scan = partial(_scan_unless_settled, scanner, reducer)
         with claim_cores() as threads:
-            if own and self.mirrors and 2 * len(live) > n:
+            if self.schedule:
+                self.schedule(stage, scan, reducer.radii)
+            elif own and self.mirrors and 2 * len(live) > n:
                 side = max(math.isqrt(MIN_TILE_PAIRS), n // (2 * threads))
                 _search_half(stage, scan, self._runs(n, side))
             else:
@@ -62,7 +68,7 @@ class Tiles(Traversal):
                 _search_all(stage, scan, rows, self._runs(n, n + self.unit))
 
     def _runs(self, n: int, length: int) -> list[slice]:
-        length = max(1, min(length, self._max_side) // self.unit) * self.unit
+        length = max(1, min(length, self.max_side) // self.unit) * self.unit
         return [slice(start, min(start + length, n)) for start in range(0, n, length)]
 
 
@@ -81,22 +87,26 @@ def _search_all(
 
 
 def _search_half(stage: str, scan: Callable[..., None], runs: list[slice]) -> None:
-    """Compute each pair once for both its ends.
-
-    As in a round-robin tournament, no run of points is in two tiles of one round, so threads never
-    share a query. The diagonal goes first, since sorted data has its near pairs there.
-    """
-    count = len(runs)
+    """Compute each pair once for both its ends."""
 
     def play(tiles: list[tuple[int, int]], number: int, _: int) -> None:
         a, b = tiles[number]
         scan(np.arange(runs[a].start, runs[a].stop), runs[b], a != b)
 
-    run_slices(None, count, 1, partial(play, [(a, a) for a in range(count)]))
-    for played, total in enumerate(_scrambled(count), 1):
-        tiles = [(a, b) for a in range(count) if a < (b := (total - a) % count)]
+    for played, tiles in enumerate(rounds_of_pairs(len(runs)), 1):
         run_slices(None, len(tiles), 1, partial(play, tiles))
-        progress.report(stage, played, count)
+        progress.report(stage, played, len(runs) + 1)
+
+
+def rounds_of_pairs(count: int) -> Iterator[list[tuple[int, int]]]:
+    """Yield all pairs a <= b of `count` runs of points, in `count + 1` rounds.
+
+    As in a round-robin tournament, no run is in two pairs of one round, so threads never share a
+    query. The diagonal goes first, since sorted data has its near pairs there.
+    """
+    yield [(a, a) for a in range(count)]
+    for total in _scrambled(count):
+        yield [(a, b) for a in range(count) if a < (b := (total - a) % count)]
 
 
 def _scan_unless_settled(

@@ -1,4 +1,5 @@
 """The traversals (`tree`, `product`, `tiles`), the `index` that picks one, and nearest rows."""
 
 # ruff: noqa: F401
+from gpuclust.backend.cuda.search.cells import nearest_in_cells
 from gpuclust.backend.cuda.search.index import build_index, matrix_index, nearest

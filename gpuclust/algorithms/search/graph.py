@@ -1,0 +1,32 @@
+"""The graph of each point's nearest neighbours, from which layouts and communities start."""
+
+from typing import Protocol
+
+from gpuclust.algorithms.search.nearest import SearchMetric
+from gpuclust.algorithms.search.partitioned import NeighborGraph, partitioned_neighbors
+from gpuclust.backend.interface import Array, Backend
+
+METHODS = ("auto", "exact", "partitioned")
+PARTITIONED_FROM_ROWS, PARTITIONED_FROM_COLUMNS = 100_000, 32
+"""With fewer rows the exact search takes seconds, and with fewer columns a tree cuts it short."""
+
+
+class GraphMetric(SearchMetric, Protocol):
+    """What `gpuclust.inputs.metrics.Metric` tells of a set of points."""
+
+    def is_euclidean(self, points: Array) -> bool: ...
+
+
+def neighbor_graph(
+    backend: Backend, metric: GraphMetric, points: Array, k: int, method: str = "auto"
+) -> NeighborGraph:
+    """Return the `k` nearest points of each, itself included, by one of `METHODS`.
+
+    "auto" is for heuristic methods only. It looks at the shape and never at the values or the
+    device. "partitioned" needs points that `metric.is_euclidean`.
+    """
+    n, width = points.shape
+    large = n >= PARTITIONED_FROM_ROWS and width >= PARTITIONED_FROM_COLUMNS
+    if method == "partitioned" or (method == "auto" and large and metric.is_euclidean(points)):
+        return partitioned_neighbors(backend, points, k)
+    return NeighborGraph(backend.search.nearest(metric.index(backend, points), None, k), 1.0)
