@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gpuclust.estimators._minibatch import MiniBatchKMeans
     from gpuclust.estimators._mixture import GaussianMixture
     from gpuclust.estimators._optics import OPTICS
+    from gpuclust.estimators._pairs import deduplicate, pairs_within, pairs_within_batches
     from gpuclust.estimators._stdbscan import STDBSCAN
     from gpuclust.inputs.neighborhoods import Equal, Within
     from gpuclust.models import load, save
@@ -39,10 +40,13 @@ __all__ = [
     "KMeans",
     "MiniBatchKMeans",
     "Within",
+    "deduplicate",
     "linkage",
     "load",
     "memory_budget",
     "nearest_neighbors",
+    "pairs_within",
+    "pairs_within_batches",
     "pairwise_distances",
     "partitioned_neighbors",
     "save",
@@ -66,6 +70,9 @@ _MODULES = {
     "linkage": "estimators._agglomerative",
     "memory_budget": "backend.budget",
     "nearest_neighbors": "estimators._distances",
+    "deduplicate": "estimators._pairs",
+    "pairs_within": "estimators._pairs",
+    "pairs_within_batches": "estimators._pairs",
     "pairwise_distances": "estimators._distances",
     "partitioned_neighbors": "estimators._distances",
     "load": "models",

@@ -19,7 +19,7 @@ from gpuclust.inputs.arrays import read_matrix, result_dtype, to_host
 from gpuclust.inputs.graphs import require_neighbors
 from gpuclust.inputs.metric_names import read_metric
 from gpuclust.inputs.metrics import Precomputed
-from gpuclust.inputs.parameters import InputError, check_integer
+from gpuclust.inputs.parameters import InputError, check_integer, check_width
 
 
 def pairwise_distances(
@@ -69,7 +69,7 @@ def pairwise_distances(
     is_matrix = isinstance(chosen, Precomputed)
     left = read_matrix(X, sparse=True)
     right = left if Y is None else read_matrix(Y, "Y", sparse=True)
-    _check_width("X", left, len(right) if is_matrix else right.shape[1], "Y")
+    check_width("X", left, len(right) if is_matrix else right.shape[1], "Y")
     shape, dtype = (len(left), len(right)), result_dtype(left, right)
     work = chosen.is_norm * effort.distance_matrix(math.prod(shape), values_per_row(left), chosen.p)
     # Rows of X stream past all of Y, which may have a float64 form beside it.
@@ -134,7 +134,7 @@ def nearest_neighbors(
     k = _check_count(n_neighbors, data)
     if queries is not None:
         asked, data = chosen.comparable(read_matrix(queries, "queries", sparse=True), data)
-    _check_width("queries", asked, data.shape[1], "X")
+    check_width("queries", asked, data.shape[1], "X")
 
     points = Dataset(data, chosen)
     asking = points if queries is None else Dataset(asked, chosen, name="queries")
@@ -201,10 +201,3 @@ def _check_count(n_neighbors: int, X: Array) -> int:
     if k > len(X):
         raise InputError(f"n_neighbors must be at most the {len(X)} rows of X, got {k}.")
     return k
-
-
-def _check_width(name: str, matrix: Array, width: int, other: str) -> None:
-    if matrix.shape[1] != width:
-        raise InputError(
-            f"{name} has {matrix.shape[1]} columns, but needs {width} to be compared with {other}."
-        )

@@ -1,10 +1,13 @@
 """Room for a result that may be far larger than the input: new, or the caller's `out`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from gpuclust.backend import host_memory
+from gpuclust.algorithms.search.pairs import RESULT_BYTES, TooManyPairsError
+from gpuclust.backend import budget, host_memory
 from gpuclust.backend.interface import Array
 from gpuclust.execution.job import Job
 from gpuclust.inputs.parameters import InputError
@@ -37,6 +40,22 @@ def require_host_room(home: int | None, needed: int, remedy: str) -> None:
             f"The result needs {needed / 1e9:,.1f} GB, but the host has {available / 1e9:,.1f} GB "
             f"free. {remedy}"
         )
+
+
+@contextmanager
+def room_for_pairs(job: Job, remedy: str) -> Iterator[int]:
+    """Yield the most pairs that a result can hold, and refuse a search that finds more."""
+    free = host_memory.free_bytes()
+    if job.home is not None:
+        free = min(free, job.backend.free_bytes())
+    try:
+        yield free // RESULT_BYTES
+    except TooManyPairsError as error:
+        raise MemoryError(
+            f"About {error.count:,} pairs lie within the radius. They need "
+            f"{budget.in_words(error.count * RESULT_BYTES)}, but {budget.in_words(free)} is free. "
+            f"{remedy}"
+        ) from None
 
 
 def _check_out(out: Any, shape: tuple[int, int], inputs: tuple[Array, ...]) -> None:

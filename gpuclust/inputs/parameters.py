@@ -78,6 +78,14 @@ def check_enough_rows(n_samples: int, n_clusters: int) -> None:
         )
 
 
+def check_width(name: str, matrix: Any, width: int, other: str) -> None:
+    """Refuse a matrix that lacks the `width` to be compared with the `other`."""
+    if matrix.shape[1] != width:
+        raise InputError(
+            f"{name} has {matrix.shape[1]} columns, but needs {width} to be compared with {other}."
+        )
+
+
 def check_search_hints(algorithm: Any, leaf_size: Any) -> None:
     """Check scikit-learn's hints for a search, which change nothing here."""
     check_choice("algorithm", algorithm, ("auto", "ball_tree", "kd_tree", "brute"))

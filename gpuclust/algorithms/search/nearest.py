@@ -24,6 +24,8 @@ class SearchMetric(Protocol):
 
     def from_reduced(self, backend: Backend, reduced: Array) -> Array: ...
 
+    def host_distances(self, reduced: Array) -> np.ndarray: ...
+
 
 def nearest(
     points: LocalBlocks, queries: LocalBlocks, metric: SearchMetric, k: int

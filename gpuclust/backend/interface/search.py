@@ -1,4 +1,4 @@
-"""Points arranged for search, and their nearest neighbours. Other families search an index too."""
+"""Points arranged for search, their nearest neighbours and their pairs within a limit."""
 
 from typing import NamedTuple, Protocol
 
@@ -18,6 +18,14 @@ class Neighbors(NamedTuple):
     """For each query, its nearest rows ordered by (reduced distance, row)."""
 
     rows: Array
+    reduced: Array
+
+
+class Pairs(NamedTuple):
+    """For each pair, the int32 rows of its two ends and their reduced distance."""
+
+    first: Array
+    second: Array
     reduced: Array
 
 
@@ -50,4 +58,13 @@ class SearchPrimitives(Protocol):
 
         A row of the int32 `probes` holds distinct cells, and the point is a member of the first.
         Two points meet if either probes the other's cell. A list may end in rows -1 at infinity.
+        """
+
+    def pairs_within(
+        self, index: Index, queries: Array | None, limit: float, capacity: int
+    ) -> Pairs | None:
+        """List each query and point within the reduced `limit`, in any order.
+
+        None asks for the pairs among the points, each once and with `first < second`. A matrix of
+        distances must then be symmetric. The result is None if there are more than `capacity`.
         """

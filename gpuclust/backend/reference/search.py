@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gpuclust.backend.interface import Array
-from gpuclust.backend.interface.search import Neighbors
+from gpuclust.backend.interface.search import Neighbors, Pairs
 from gpuclust.backend.norms import Custom, Norm
 from gpuclust.backend.reference.arrays import as_float64, require_small
 from gpuclust.backend.reference.distances import measure
@@ -61,3 +61,13 @@ def nearest_in_cells(X: np.ndarray, probes: np.ndarray, k: int) -> Neighbors:
     visits = np.array([np.isin(probes[:, 0], own) for own in probes])
     met = np.where(visits | visits.T, measure(X, X, 2), np.nan)
     return nearest(FullMatrix("graph", X, np.asarray), met, k)
+
+
+def pairs_within(
+    index: FullMatrix, queries: Array | None, limit: float, capacity: int
+) -> Pairs | None:
+    matrix = index.reduced if queries is None else index.reduced_from(queries)
+    first, second = np.nonzero(np.triu(matrix <= limit, 1) if queries is None else matrix <= limit)
+    if len(first) > capacity:
+        return None
+    return Pairs(first.astype(np.int32), second.astype(np.int32), matrix[first, second])

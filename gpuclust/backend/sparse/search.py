@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from gpuclust.backend.interface import Array
-from gpuclust.backend.interface.search import Index, Neighbors
+from gpuclust.backend.interface.search import Index, Neighbors, Pairs
 from gpuclust.backend.sparse.loops import SparseDevice
 from gpuclust.backend.sparse.rows import SparseRows
 
@@ -53,6 +53,15 @@ def nearest(device: SparseDevice, index: Graph, queries: SparseRows | None, k: i
         return found
     own = xp.arange(len(edges), dtype=np.int32)
     return found._replace(rows=xp.where(found.rows < 0, own[:, None], found.rows))
+
+
+def pairs_within(
+    device: SparseDevice, index: Graph, queries: SparseRows | None, limit: float, capacity: int
+) -> Pairs | None:
+    edges = index.edges if queries is None else queries
+    near = edges.values <= limit
+    edges = edges.where(near & (edges.owners() < edges.columns) if queries is None else near)
+    return Pairs(edges.owners(), edges.columns, edges.values) if edges.size <= capacity else None
 
 
 def edges_at(edges: SparseRows, places: Array) -> Neighbors:

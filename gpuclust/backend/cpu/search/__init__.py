@@ -12,3 +12,4 @@
 from gpuclust.backend.cpu.search.cells import nearest_in_cells
 from gpuclust.backend.cpu.search.choice import build_index, matrix_index
 from gpuclust.backend.cpu.search.neighbors import nearest
+from gpuclust.backend.cpu.search.pairs import pairs_within

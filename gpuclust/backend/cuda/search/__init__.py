@@ -1,5 +1,6 @@
-"""The traversals (`tree`, `product`, `tiles`), the `index` that picks one, and nearest rows."""
+"""The traversals (`tree`, `product`, `tiles`), an `index` that picks one, nearest rows and `pairs`."""
 
 # ruff: noqa: F401
 from gpuclust.backend.cuda.search.cells import nearest_in_cells
 from gpuclust.backend.cuda.search.index import build_index, matrix_index, nearest
+from gpuclust.backend.cuda.search.pairs import pairs_within
