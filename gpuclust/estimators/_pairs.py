@@ -15,17 +15,17 @@ from gpuclust.backend.interface import Array
 from gpuclust.execution import effort
 from gpuclust.execution.datasets import BlockJob, Dataset, running_on
 from gpuclust.execution.footprint import of_search
-from gpuclust.execution.results import room_for_pairs
+from gpuclust.execution.results import most_pairs, room_for_pairs
 from gpuclust.inputs.arrays import read_array, read_matrix, to_host
-from gpuclust.inputs.graphs import symmetric
 from gpuclust.inputs.metric_names import read_metric
-from gpuclust.inputs.metrics import Metric, Precomputed, require_square
+from gpuclust.inputs.metrics import Metric, Precomputed, Undirected
 from gpuclust.inputs.parameters import InputError, RowError, check_integer, check_real, check_width
 
 T = TypeVar("T")
 
-# Between batches the device is given up. So many pairs for each row repay setting it up again.
-_PAIRS_PER_ROW = 16
+# Between batches the device is given up. Setting it up again for a row, or for one of its values,
+# is repaid by so many pairs.
+_PAIRS_PER_ROW, _PAIRS_PER_VALUE = 16, 1 / 16
 
 
 def pairs_within(
@@ -119,14 +119,17 @@ def pairs_within_batches(
     sets = _Sets.read(X, Y, "Y", radius, read_metric(metric, p, metric_params), device)
     return (
         PairList(*(each[start : start + size] for each in found))
-        for found in _rounds(sets, max(size, _PAIRS_PER_ROW * len(sets.X.matrix)))
+        for found in _rounds(sets, size)
         for start in range(0, len(found.i), size)
     )
 
 
-def _rounds(sets: "_Sets", most: int) -> Iterator[PairList]:
-    """Yield about `most` pairs at a time, each from a job that has ended before the caller runs."""
+def _rounds(sets: "_Sets", size: int) -> Iterator[PairList]:
+    """Yield the pairs in rounds, each from a job that ends before the caller's code runs."""
+    X = sets.X.matrix
+    worthwhile = int(_PAIRS_PER_ROW * len(X) + _PAIRS_PER_VALUE * X.size)
     with sets.open() as job:
+        most = min(max(size, worthwhile), most_pairs(job) // 2)
         found = sets.search(job, PairSearch.in_one_pass, most)
         if found is None:
             counts = sets.search(job, PairSearch.counts)
@@ -168,7 +171,7 @@ def deduplicate(
     metric : str or callable, default="euclidean"
         As in `DBSCAN`.
     priority : array-like of shape (n_samples,), default=None
-        Numbers or times. Rows of higher priority go first, and among equals the earlier row.
+        Rows of higher priority go first, and among equals the earlier row.
     against : array-like or sparse matrix of shape (n_others, n_features), default=None
         A second set, such as test data. Rows within `radius` of it are dropped beforehand.
     p, metric_params, device
@@ -220,8 +223,8 @@ class _Sets:
         metric = plain.unchecked(True).within(limit)  # NaN is for "nan_euclidean"
         left = read_matrix(X, sparse=True)
         if Y is None:
-            given = isinstance(metric, Precomputed)
-            data = Dataset(symmetric(require_square(left)) if given else left, metric)
+            metric = Undirected() if isinstance(metric, Precomputed) else metric
+            data = Dataset(left, metric)
             return cls(data, data, metric, limit, device)
         left, right = metric.comparable(left, read_matrix(Y, name, sparse=True))
         check_width(name, right, left.shape[1], "X")

@@ -42,19 +42,23 @@ def require_host_room(home: int | None, needed: int, remedy: str) -> None:
         )
 
 
+def most_pairs(job: Job) -> int:
+    """Return how many pairs a result has room for, on the host and where the input lives."""
+    free = host_memory.free_bytes()
+    return (free if job.home is None else min(free, job.backend.free_bytes())) // RESULT_BYTES
+
+
 @contextmanager
 def room_for_pairs(job: Job, remedy: str) -> Iterator[int]:
-    """Yield the most pairs that a result can hold, and refuse a search that finds more."""
-    free = host_memory.free_bytes()
-    if job.home is not None:
-        free = min(free, job.backend.free_bytes())
+    """Yield `most_pairs`, and refuse a search that finds more with their count and the `remedy`."""
+    most = most_pairs(job)
     try:
-        yield free // RESULT_BYTES
+        yield most
     except TooManyPairsError as error:
+        needed, free = (budget.in_words(count * RESULT_BYTES) for count in (error.count, most))
         raise MemoryError(
-            f"About {error.count:,} pairs lie within the radius. They need "
-            f"{budget.in_words(error.count * RESULT_BYTES)}, but {budget.in_words(free)} is free. "
-            f"{remedy}"
+            f"About {error.count:,} pairs lie within the radius. They need {needed}, but only "
+            f"{free} is free. {remedy}"
         ) from None
 
 

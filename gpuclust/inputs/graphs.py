@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from gpuclust.backend.interface import Array, Backend
+from gpuclust.backend.interface import Backend
 from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.inputs.arrays import to_host
 from gpuclust.inputs.parameters import InputError, RowError
@@ -12,11 +12,15 @@ from gpuclust.inputs.points import to_device
 from gpuclust.inputs.sparse import read_sparse
 
 
-def spanning_graph(backend: Backend, D: SparseRows, min_samples: int) -> SparseRows:
-    """Return `D` with a zero diagonal and each pair in both its rows, at its lesser distance.
+def undirected_graph(backend: Backend, D: SparseRows) -> SparseRows:
+    """Return `D` with a zero diagonal and each pair in both its rows, at its lesser distance."""
+    stored = to_host(D).tocoo()
+    graph = _undirected(len(D), stored.row, stored.col, stored.data)
+    return to_device(backend, read_sparse(graph, "X"), D.dtype)
 
-    Every row must then have `min_samples` entries, and a path to every other.
-    """
+
+def spanning_graph(backend: Backend, D: SparseRows, min_samples: int) -> SparseRows:
+    """Return `undirected_graph`, if each row then has `min_samples` entries and a path to all."""
     stored = to_host(D).tocoo()
     graph = _undirected(len(D), stored.row, stored.col, stored.data)
     require_neighbors(np.diff(graph.indptr), min_samples, "min_samples")
@@ -48,14 +52,6 @@ def bridged_graph(backend: Backend, D: SparseRows, min_samples: int) -> SparseRo
     if counts.max() < min_samples or np.ptp(np.bincount(stored.row, minlength=len(D))) == 0:
         require_neighbors(counts, min_samples, "min_samples")
     return to_device(backend, read_sparse(graph, "X"), D.dtype)
-
-
-def symmetric(D: Array) -> Array:
-    """Return square distances, dense or sparse, with each pair at the lesser of its two entries."""
-    if not isinstance(D, SparseRows):
-        return D.clip(None, D.T)
-    stored = to_host(D).tocoo()
-    return read_sparse(_undirected(len(D), stored.row, stored.col, stored.data), "X")
 
 
 def _undirected(n: int, first: np.ndarray, second: np.ndarray, values: np.ndarray) -> csr_array:

@@ -20,7 +20,7 @@ from gpuclust.backend.interface.search import Index
 from gpuclust.backend.norms import Form, from_reduced
 from gpuclust.backend.sparse.rows import SparseRows, dense
 from gpuclust.inputs.arrays import read_array, to_host
-from gpuclust.inputs.graphs import spanning_graph
+from gpuclust.inputs.graphs import spanning_graph, undirected_graph
 from gpuclust.inputs.parameters import InputError, RowError
 from gpuclust.inputs.points import checked_points
 from gpuclust.inputs.ranges import Powers
@@ -326,6 +326,16 @@ class Precomputed(Metric):
 
     def against(self, X: Array, rows: Array) -> Array:
         return X.take(rows, axis=1)
+
+
+class Undirected(Precomputed):
+    """Square distances, in which a pair is at the lesser of its two entries."""
+
+    def points(self, backend: Backend, X: Array, name: str = "X") -> Array:
+        D = require_square(super().points(backend, X, name))
+        if isinstance(D, SparseRows):
+            return undirected_graph(backend, D)
+        return backend.asarray(backend.xp.minimum(D, D.T))
 
 
 def unit_vectors(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:

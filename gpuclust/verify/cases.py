@@ -94,6 +94,14 @@ def partitioned(device: str) -> Results:
     return dict(zip(("distances", "rows", "recall"), found, strict=True))
 
 
+def pairs(rows: Searched, device: str) -> Results:
+    X, options = rows.make(rows.n), {"metric": rows.metric, "device": device}
+    own = gpuclust.pairs_within(X, rows.eps, **options)
+    across = gpuclust.pairs_within(X[::3], rows.eps, X, **options)
+    kept = gpuclust.deduplicate(X, rows.eps, priority=np.arange(rows.n) % 4, **options)
+    return {"own": np.stack(own), "across": np.stack(across), "kept": kept.representative}
+
+
 def hdbscan(rows: Searched, device: str) -> Results:
     model = gpuclust.HDBSCAN(9, metric=rows.metric, device=device).fit(rows.make(rows.n))
     return _fitted(model, "single_linkage_tree_ labels_")
@@ -175,6 +183,7 @@ CASES: dict[str, dict[str, Case]] = {
     "dbscan": _over(dbscan, _ALL),
     "hdbscan": _over(hdbscan, _ALL),
     "neighbors": _over(neighbors, _ALL) | {"partitioned": Case(partitioned)},
+    "pairs": _over(pairs, _ALL),
     "optics": _over(optics, "difference matrix sparse graph"),
     "gdbscan": {
         "tree": Case(partial(stdbscan, 4201)),

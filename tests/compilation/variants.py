@@ -21,9 +21,9 @@ NORMS_AND_CONVERSIONS = [
 ]
 SIDES = [f"Sides<{norm}>" for norm in NORMS]
 REDUCERS = ["Count", "Link", "Lowest", "Nearest", "Outgoing"]
-TILE_INPUTS = [
-    *(f"{rows}, {rows}, {reducer}" for reducer in [*REDUCERS, "CountAndLink"] for rows in ROWS),
-]
+PAIR_LISTS = ["ListPairs<false>", "ListPairs<true>"]
+TILE_REDUCERS = [*REDUCERS, *PAIR_LISTS, "CountAndLink"]
+TILE_INPUTS = [f"{rows}, {rows}, {reducer}" for reducer in TILE_REDUCERS for rows in ROWS]
 CENTER_INPUTS = [f"{rows}, Rows<double>, NearestLabel" for rows in ROWS]
 DISSIMILARITIES = ["GivenDissimilarities", *(f"PointDissimilarities<{norm}>" for norm in NORMS)]
 OFFERS = [
@@ -81,18 +81,18 @@ def choices(capability):
         "DifferenceSegments": [NORMS_AND_CONVERSIONS, ROWS],
         "ProductSegments": [["SquareRoot", "Multiple"], ROWS, [streaming_arguments(capability)]],
         **dict.fromkeys(["MatrixSegments", "SplitPoints"], (ROWS,)),
-        "MatrixSearch": [ROWS, REDUCERS],
+        "MatrixSearch": [ROWS, [*REDUCERS, *PAIR_LISTS]],
         "ProductSearch": [TILE_INPUTS, shapes(capability)],
         "ProductSearch for centres": [CENTER_INPUTS, shapes(capability, (64, 128))],
         "ProductProbe": [["2, true" if capability == 90 else "1, false"]],
-        "TreeSearch": [NORMS, LEAVES, [*REDUCERS, "LinkGroup"]],
+        "TreeSearch": [NORMS, LEAVES, [*REDUCERS, *PAIR_LISTS, "LinkGroup"]],
         "TreeSearch for Ward": [["Euclidean"], LEAVES[1::2], ["WardPartners"]],
         "DifferenceSearch for Ward": [["Euclidean"], ROWS[1:], ROWS[1:], ["WardPartners"]],
         "ProductSearch for Ward": [ROWS[1:], ROWS[1:], ["WardPartners"], shapes(capability)],
         **dict.fromkeys(["FindPartners", "ChoosePairs", "UpdatePartners"], (COSTS,)),
         **dict.fromkeys(["DistanceRows", "MeasureWithinClusters"], (DISSIMILARITIES,)),
         **dict.fromkeys(["PlanMoves", "CheckMoves", "MakeMoves"], (DISSIMILARITIES,)),
-        "SparseSearch": [SIDES, [*REDUCERS, "CountAndLink"]],
+        "SparseSearch": [SIDES, TILE_REDUCERS],
         "SparseDistances": [SIDES],
         "SparsePowers": [NORMS],
         "ReachStep": [OFFERS],

@@ -110,6 +110,9 @@ FITS = {
     "knn/narrow": Fit(neighbors, groups, 20_000, 3),
     "knn/outlier": Fit(neighbors, with_outlier, 20_000, 3),
     "knn/wide": Fit(neighbors, groups, 2000, 64),
+    "pairs/narrow": Fit(partial(gpuclust.pairs_within, radius=0.03), groups, 20_000, 3),
+    "pairs/wide": Fit(partial(gpuclust.pairs_within, radius=4.3), groups, 2000, 64),
+    "deduplicate": Fit(partial(gpuclust.deduplicate, radius=6.0), groups, 2000, 64),
     "silhouette": Fit(silhouette, groups, 2000, 64),
 }
 

@@ -1,4 +1,4 @@
-"""The traversals (`tree`, `product`, `tiles`), an `index` that picks one, nearest rows and `pairs`."""
+"""The traversals (`tree`, `product`, `tiles`), the `index` that picks one, and their searches."""
 
 # ruff: noqa: F401
 from gpuclust.backend.cuda.search.cells import nearest_in_cells
