@@ -17,6 +17,12 @@ def tight_limits(reduced):
     return limit, float(np.nextafter(limit, 0))
 
 
+def ascending_pairs(pairs, *arguments):
+    """The `view` of `both` for a list of pairs, which may come in any order."""
+    order = np.lexsort([pairs.second, pairs.first])
+    return [each[order] for each in pairs], arguments
+
+
 def check_clusters(backend, index, reduced, limit, enough, weights=None):
     near = oracles.neighborhoods(reduced, limit)
     want = (near.sum(axis=1) if weights is None else near @ weights) >= enough
