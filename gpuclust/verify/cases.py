@@ -95,7 +95,8 @@ def partitioned(device: str) -> Results:
 
 
 def pairs(rows: Searched, device: str) -> Results:
-    X, options = rows.make(rows.n), {"metric": rows.metric, "device": device}
+    X = rows.make(rows.n)
+    options: dict[str, Any] = {"metric": rows.metric, "device": device}
     own = gpuclust.pairs_within(X, rows.eps, **options)
     across = gpuclust.pairs_within(X[::3], rows.eps, X, **options)
     kept = gpuclust.deduplicate(X, rows.eps, priority=np.arange(rows.n) % 4, **options)

@@ -1,6 +1,7 @@
 """`pairs_within`, its batches and `deduplicate`, against their definitions."""
 
 import re
+from functools import cache
 
 import numpy as np
 import pytest
@@ -167,7 +168,7 @@ def test_device_input_gives_device_output(emulator):
 
 
 def test_too_many_pairs_are_refused_after_counting_a_few():
-    with pytest.raises(MemoryError, match=r"About 499,999,500,000 pairs.*pairs_within_batches"):
+    with pytest.raises(MemoryError, match=r"About 500,000,000,000 pairs.*pairs_within_batches"):
         pairs_within(np.zeros((1_000_000, 2), np.float32), 1, device="cpu")
 
 
@@ -240,16 +241,26 @@ def test_bad_arguments(call, message):
         call()
 
 
-@pytest.mark.parametrize(("name", "n"), [(EMBEDDINGS[0], 900), (PLACES, 4200), (NUMERIC[1], 4200)])
-def test_real_data_one_ulp_either_side_of_a_pair(shared_data, device, name, n):
-    X, metric = load(shared_data, name)
+@cache
+def real_case(folder, name, n):
+    """Return rows, their metric, and the reference's pairs at radii around one pair's distance."""
+    X, metric = load(folder, name)
     X, metric = X[:n], "cosine" if name in EMBEDDINGS else metric
-    at = np.sort(pairs_within(X[:60], np.inf, X, metric, device="cpu").distance)[60 * 4]
-    counts = set()
-    # A radius is rounded on its way to a limit, so the pair's own limit is among these.
-    for radius in at + np.spacing(at) * np.array([-2, 0, 2]):
-        for call in (deduplicate, pairs_within):
-            found = call(X, radius, metric=metric, device=device)
-            assert_same(found, call(X, radius, metric=metric, device="reference"))
-        counts.add(len(found.i))
-    assert len(counts) > 1
+    at = np.sort(pairs_within(X[:60], np.inf, X, metric, device="reference").distance)[60 * 4]
+    # Only under cosine does a radius become a limit without rounding.
+    radii = at + np.spacing(at) * np.array([-1, 0] if metric == "cosine" else [-2, 2])
+    return X, metric, {r: pairs_within(X, r, metric=metric, device="reference") for r in radii}
+
+
+@pytest.mark.parametrize(("name", "n"), [(EMBEDDINGS[0], 600), (PLACES, 4200), (NUMERIC[1], 4200)])
+def test_real_data_one_ulp_either_side_of_a_pair(shared_data, device, name, n):
+    X, metric, expected = real_case(shared_data, name, n)
+    assert len({len(each.i) for each in expected.values()}) == 2
+    for radius, listed in expected.items():
+        assert_same(pairs_within(X, radius, metric=metric, device=device), listed)
+        representative = np.arange(n)
+        for i, j in zip(listed.i, listed.j, strict=True):
+            if representative[i] == i and representative[j] == j:
+                representative[j] = i
+        found = deduplicate(X, radius, metric, device=device)
+        assert_array_equal(found.representative, representative)

@@ -219,7 +219,8 @@ class PairSearch:
     def _joined(self, pieces: list[Pairs]) -> PairList:
         first, second, reduced = zip(*pieces, strict=True)
         distances = self.metric.host_distances(np.concatenate(reduced))
-        return PairList(*(np.concatenate(e, dtype=np.int64) for e in (first, second)), distances)
+        i, j = (np.concatenate(ends, dtype=np.int64) for ends in (first, second))
+        return PairList(i, j, distances)
 
 
 def runs_within(counts: np.ndarray, capacity: int) -> Iterator[slice]:
