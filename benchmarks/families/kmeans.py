@@ -19,6 +19,8 @@ def rows(device: str) -> list[Row]:
         inputs = [
             (Dataset(pixels, 546_560, 3), 64, 20),
             (Dataset(embeddings, 100_000, 384), 256, 20),
+            (Dataset(embeddings, 40_000, 384), 4096, 20),
+            (Dataset(embeddings, 40_000, 1536), 1024, 20),
         ]
         seeding = [ours, Contender("scikit-learn", "sklearn.cluster", _sklearn)]
         fastest = Contender("faiss", "faiss", _faiss)
@@ -32,10 +34,13 @@ def rows(device: str) -> list[Row]:
             "flashlib", "flashlib", _flashlib, "torch", compiles=True, finish=_flashlib_relabel
         )
     starts = [("given", [*seeding, fastest, torch]), ("seeded", seeding)]
+    if device == "cpu":  # SuperKMeans cannot be given a start
+        starts.append(("random", [ours, Contender("SuperKMeans", "superkmeans", _superkmeans)]))
     return [
         Row("kmeans", data, f"k{k}-{start}", partial(_pose, k=k, steps=steps, start=start), field)
         for data, k, steps in inputs
         for start, field in starts
+        if start != "random" or data.d >= 384
     ]
 
 
@@ -61,7 +66,7 @@ def check(space: Workspace, X: Array, answer: Answer) -> Record:
 
 def _pose(space: Workspace, data: Dataset, k: int, steps: int, start: str) -> Problem:
     X = load(space, data)
-    init: Array = "k-means++"
+    init: Array = "random" if start == "random" else "k-means++"
     if start == "given":
         # Equal centres would leave one empty, and each library refills it differently.
         sample = to_host(X[space.asarray(reference.sample_rows(data.n, 4 * k))])
@@ -101,6 +106,15 @@ def _faiss(X: Array, k: int, init: Array, steps: int) -> Answer:
     )
     model.train(X, init_centroids=init)
     return {"labels": model.assign(X)[1], "centers": model.centroids, "iterations": len(model.obj)}
+
+
+def _superkmeans(X: Array, k: int, init: Array, steps: int) -> Answer:
+    from superkmeans import SuperKMeans
+
+    whole = {"sampling_fraction": 1.0, "max_points_per_cluster": len(X), "hierarchical": False}
+    model = SuperKMeans(k, X.shape[1], iters=steps, early_termination=False, **whole)
+    centers = model.train(X)
+    return {"labels": model.assign(X, centers), "centers": centers, "iterations": steps}
 
 
 def _torch(X: Array, k: int, init: Array, steps: int) -> Answer:

@@ -62,7 +62,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     init : {"k-means++", "random"}, array of shape (n_clusters, n_features) or callable, \
 default="k-means++"
         Greedy k-means++, rows drawn by weight, the starting centres themselves, or a function
-        `init(X, n_clusters, random_state=...)` that returns them.
+        `init(X, n_clusters, random_state=...)` that returns them. Over 256 seeds of dense rows
+        are drawn in batches; "sequential-k-means++" keeps scikit-learn's draws for any number.
     n_init : "auto" or int, default="auto"
         The number of starts; the least inertia wins. "auto" is 10 for "random" or a callable, and
         otherwise 1.

@@ -12,7 +12,11 @@ from gpuclust.algorithms.kmeans.blockwise_lloyd import BlockLloyd, Labels
 from gpuclust.algorithms.kmeans.lloyd import Lloyd, LloydLoop, Partition, inertia
 from gpuclust.backend.interface import Array, Backend
 
-METHODS = ("k-means++", "random")
+METHODS = {
+    "k-means++": seeding.kmeans_plusplus,
+    "sequential-k-means++": seeding.greedy_kmeans_plusplus,
+    "random": seeding.random_rows,
+}
 
 
 class Init(NamedTuple):
@@ -28,14 +32,13 @@ class Init(NamedTuple):
     def centers(self, blocks: Blocks) -> Array:
         """Return the float64 centres of the next start, on the blocks' back end.
 
-        In this process the draws are scikit-learn's. On a cluster "k-means++" means k-means||.
+        On a cluster, both kinds of k-means++ mean k-means||.
         """
         method, k, rng = self.method, self.n_clusters, self.rng
         if callable(method):
             return method(blocks)
         if isinstance(blocks, LocalBlocks):
-            choose = seeding.random_rows if method == "random" else seeding.greedy_kmeans_plusplus
-            return choose(blocks, k, rng)
+            return METHODS[method](blocks, k, rng)
         if method == "random":
             return blocks.backend.asarray(scalable_seeding.random_rows(blocks, k, rng))
         options = {"refine": self.refine, "spherical": self.spherical}

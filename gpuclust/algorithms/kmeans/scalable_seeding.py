@@ -8,7 +8,7 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.algorithms.blocks import Block, Blocks, InMemory
 from gpuclust.algorithms.kmeans.lloyd import Lloyd, label_weights
-from gpuclust.algorithms.kmeans.seeding import greedy_kmeans_plusplus
+from gpuclust.algorithms.kmeans.seeding import kmeans_plusplus
 from gpuclust.backend.interface import Array, Backend
 
 # The paper's experiments gain little from more rounds, or from more rows in each.
@@ -65,7 +65,7 @@ def scalable_seeds(
     shares = blocks.total(operator.add, _weights, candidates)
     weights = backend.asarray(shares / shares.max())
     with progress.reporting(None):
-        seeds = greedy_kmeans_plusplus(InMemory(backend, points, weights), n_clusters, rng)
+        seeds = kmeans_plusplus(InMemory(backend, points, weights), n_clusters, rng)
         if refine:
             lloyd = Lloyd(backend, points, weights, max_iter=30, tol=1e-4, spherical=spherical)
             seeds = lloyd.run(seeds).centers

@@ -40,7 +40,7 @@ def initial_mixture(
 def _seeds(blocks: Blocks, method: str, k: int, rng: np.random.RandomState) -> Array:
     if method != "random_from_data":
         check_magnitude("X", max(blocks.map(_largest_value, method == "kmeans")))
-        return Init("k-means++", k, rng, refine=method == "kmeans").centers(blocks)
+        return Init("sequential-k-means++", k, rng, refine=method == "kmeans").centers(blocks)
     if isinstance(blocks, LocalBlocks) and blocks.weights is None:
         return blocks.points_at(rng.choice(blocks.n_rows, k, replace=False))
     return Init("random", k, rng).centers(blocks)
