@@ -1,6 +1,6 @@
 """Pairs within a radius, and deduplication, as plain functions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -191,20 +191,30 @@ def deduplicate(
     (array([ True, False,  True,  True]), array([0, 0, 2, 3]))
     """
     chosen = read_metric(metric, p, metric_params)
-    if against is not None and isinstance(chosen, Precomputed):
+    radius = check_real("radius", radius, zero=True, infinite=True)
+    return deduplicate_at(X, [radius], chosen, priority, against, device)[0][radius]
+
+
+def deduplicate_at(
+    X: Any, radii: Sequence[float], metric: Metric, priority: Any, against: Any, device: str
+) -> tuple[dict[float, Deduplication], str]:
+    """Return `deduplicate` for each radius, in little more time than for the largest, and where."""
+    if against is not None and isinstance(metric, Precomputed):
         raise InputError(
             "against needs rows of coordinates, but the metric is 'precomputed'. Pass the points "
             "with their metric, or first take the rows near the second set out of X."
         )
-    sets = _Sets.read(X, against, "against", radius, chosen, device)
-    order = _order_of_turns(priority, len(sets.X.matrix))
+    radii = sorted(radii, reverse=True)
+    sets = _Sets.read(X, against, "against", radii[-1], metric, device)
+    order, limits = _order_of_turns(priority, len(sets.X.matrix)), [*map(metric.limit, radii)]
 
-    def run(blocks: LocalBlocks, others: LocalBlocks) -> Deduplication:
+    def run(blocks: LocalBlocks, others: LocalBlocks) -> list[Deduplication]:
         second = None if sets.Y is sets.X else others
-        return deduplication.deduplicate(blocks, second, sets.metric, sets.limit, order)
+        return deduplication.deduplicate(blocks, second, sets.metric, limits, order)
 
     with sets.open(subsets=True) as job:
-        return Deduplication(*map(job.give, job.run(run)))
+        found = [Deduplication(*map(job.give, each)) for each in job.run(run)]
+        return dict(zip(radii, found, strict=True)), job.backend.name
 
 
 @dataclass

@@ -13,7 +13,9 @@ from gpuclust import deduplicate, memory_budget, pairs_within, pairs_within_batc
 from gpuclust.algorithms.search import pairs
 from gpuclust.backend import host_memory
 from gpuclust.backend.cpu import density, search
+from gpuclust.estimators._pairs import deduplicate_at
 from gpuclust.inputs.arrays import to_host
+from gpuclust.inputs.metrics import Metric
 from tests.peak_memory import traced
 from tests.sparse.data import documents
 from tests.test_real_data import EMBEDDINGS, NUMERIC, PLACES, load
@@ -189,6 +191,15 @@ def test_deduplication_follows_the_rule(device, radius):
     assert_same(deduplicate(X, radius, device=device), greedy(near))
     order = np.argsort(-priority.astype(int), kind="stable")
     assert_same(deduplicate(X, radius, priority=priority, device=device), greedy(near, order))
+
+
+def test_several_radii_give_what_each_gives_alone():
+    X, Y, priority = groups(500), groups(9, seed=1), np.arange(500) % 7
+    radii, order = [0.05, 0.2, 0, 0.1], np.argsort(-priority, kind="stable")
+    found, _ = deduplicate_at(X, radii, Metric(), priority, Y, "cpu")
+    for radius in radii:
+        banned = (cdist(X, Y) <= radius).any(axis=1)
+        assert_same(found[radius], greedy(cdist(X, X) <= radius, order, banned))
 
 
 def test_rows_do_not_chain():

@@ -6,6 +6,7 @@ the rows near the kept ones are dropped from the second half, and the rest of th
 Kept rows are far apart, so a crowd of copies meets one of them, and its pairs are never listed.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -39,21 +40,28 @@ def deduplicate(
     blocks: LocalBlocks,
     others: LocalBlocks | None,
     metric: SearchMetric,
-    limit: float,
+    limits: Sequence[float],
     order: np.ndarray,
-) -> Deduplication:
+) -> list[Deduplication]:
     """Let rows take their turns in this `order`, after dropping those near one of the `others`.
 
-    A dropped row's representative is the first kept row within the reduced `limit`.
+    There is a result for each of the falling reduced `limits`. A dropped row's representative is
+    the first kept row within the limit.
     """
-    turns = _Turns(blocks, metric, limit)
-    if others is not None:
-        others.check()
-        near = turns.first_near(others, np.arange(others.n_rows), order) >= 0
-        turns.representative[order[near]] = -1
-        order = order[~near]
-    turns.resolve(order)
-    return Deduplication(turns.representative == np.arange(blocks.n_rows), turns.representative)
+    results, turns = [], None
+    for limit in limits:
+        if turns is not None:  # a row that was alone is alone within a lesser limit too
+            order = turns.not_alone(order)
+        turns, left = _Turns(blocks, metric, limit), order
+        if others is not None:
+            others.check()
+            near = turns.first_near(others, np.arange(others.n_rows), order) >= 0
+            turns.representative[order[near]] = -1
+            left = order[~near]
+        turns.resolve(left)
+        keep = turns.representative == np.arange(blocks.n_rows)
+        results.append(Deduplication(keep, turns.representative))
+    return results
 
 
 class _Turns:
@@ -75,6 +83,12 @@ class _Turns:
             )
             self.representative[late] = np.where(winners < 0, late, winners)
             rows = late[winners < 0]
+
+    def not_alone(self, rows: np.ndarray) -> np.ndarray:
+        """Return those of the decided rows that are dropped, or near a dropped one."""
+        involved = self.representative[rows] != rows
+        involved[~involved] = self.first_near(self._blocks, rows[involved], rows[~involved]) >= 0
+        return rows[involved]
 
     def first_near(self, source: LocalBlocks, among: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return for each row the first of `source`'s rows `among` within the limit, or -1."""
