@@ -18,13 +18,12 @@ from gpuclust.files.columns import (
     reasons_to_leave_out,
     unused_name,
 )
-from gpuclust.files.table import LABEL_COLUMN, Features, Labels
+from gpuclust.files.table import Features, Labels
 from gpuclust.inputs.parameters import InputError
 
 _NUMERIC = r"(U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\))"
 _FORMULA = r"^(=.|[-+@].*[\pL(|])"
 _SAMPLE_ROWS = 20_000
-_BLANK = -2  # the label of a row that gets none
 
 
 class CellTable:
@@ -144,42 +143,55 @@ class CellTable:
     def locate(self, row: int, column: str) -> str:
         return f"{self._path}, {self._where(row)}, column {column!r}"
 
-    def write(self, path: Path, labels: np.ndarray) -> None:
-        name = unused_name(LABEL_COLUMN, self.names)
-        if name != LABEL_COLUMN:
-            self.notes.append(f"The column {LABEL_COLUMN} exists, so the labels are in {name}.")
-        padded = np.full(self._length, _BLANK)
-        padded[self._rows] = labels
+    def write(
+        self, path: Path, added: Mapping[str, np.ndarray], rows: np.ndarray | None = None
+    ) -> None:
+        names = [unused_name(name, self.names) for name in added]
+        for taken, name in zip(added, names, strict=True):
+            if name != taken:
+                self.notes.append(f"The column {taken} exists, so the labels are in {name}.")
+        padded = {f"a{i}": self._padded(values) for i, values in enumerate(added.values())}
+        nulled = "".join(f"CASE WHEN filled THEN {name} END AS {name}, " for name in padded)
+        wanted = np.ones(self._length, bool) if rows is None else self._padded(rows)
+        wanted[: int(self._header)] = True
+        padded |= {"filled": self._padded(np.ones(len(self), bool)), "wanted": wanted}
         with database.explained(f"Cannot write {path.name}"):
-            self._connection.register("padded", {"label": padded})
+            self._connection.register("padded", padded)
             self._connection.execute(
-                "CREATE OR REPLACE VIEW result AS "
-                f"SELECT nullif(label, {_BLANK}) AS label FROM padded"
+                f"CREATE OR REPLACE VIEW result AS SELECT {nulled}wanted FROM padded"
             )
             if writers.is_delimited(path):
                 self._note_formulas()
-                self._write_delimited(path, name)
+                self._write_delimited(path, names)
             else:
-                self._write_typed(path, name)
+                self._write_typed(path, names)
 
-    def _write_delimited(self, path: Path, name: str) -> None:
-        writers.write(self._labelled(name, lambda i: f"c{i}"), path)
+    def _padded(self, values: np.ndarray) -> np.ndarray:
+        """Return a value for each row of `cells`, with zeros for the header and blank rows."""
+        padded = np.zeros(self._length, values.dtype)
+        padded[self._rows] = values
+        return padded
 
-    def _write_typed(self, path: Path, name: str) -> None:
-        writers.write(self._labelled(name, self._typed), path)
+    def _write_delimited(self, path: Path, added: list[str]) -> None:
+        writers.write(self._extended(added, lambda i: f"c{i}"), path)
 
-    def _labelled(self, name: str, expression: Callable[[int], str]) -> duckdb.DuckDBPyRelation:
-        """Return the data with its labels, under names that differ from each other."""
+    def _write_typed(self, path: Path, added: list[str]) -> None:
+        writers.write(self._extended(added, self._typed), path)
+
+    def _extended(
+        self, added: list[str], expression: Callable[[int], str]
+    ) -> duckdb.DuckDBPyRelation:
+        """Return the wanted rows with the added columns, under names that all differ."""
         names: list[str] = []
-        for i, given in enumerate([*self.names, name]):
+        for i, given in enumerate([*self.names, *added]):
             names.append(unused_name(given or f"column{i}", names))
-        values = [*map(expression, range(len(self.names))), "label"]
+        values = [*map(expression, range(len(self.names))), *(f"a{i}" for i in range(len(added)))]
         select = ", ".join(
             f"{v} AS {database.quoted(n)}" for v, n in zip(values, names, strict=True)
         )
         return self._connection.sql(
             f"SELECT {select} FROM cells POSITIONAL JOIN result "
-            f"WHERE cells.rowid >= {int(self._header)}"
+            f"WHERE wanted AND cells.rowid >= {int(self._header)}"
         )
 
     def _typed(self, i: int) -> str:

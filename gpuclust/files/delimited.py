@@ -189,10 +189,13 @@ class CsvTable(CellTable):
         if found.skip:
             self.notes.insert(0, f"The {found.skip} line(s) above the table are left out.")
 
-    def _write_delimited(self, path: Path, name: str) -> None:
-        heading = f"CASE WHEN cells.rowid < {int(self._header)} THEN '{name}' END"
+    def _write_delimited(self, path: Path, added: list[str]) -> None:
+        columns = "".join(
+            f", CASE WHEN cells.rowid < {int(self._header)} THEN '{name}' ELSE a{i}::VARCHAR END"
+            for i, name in enumerate(added)
+        )
         rows = self._connection.sql(
-            f"SELECT cells.*, coalesce(label::VARCHAR, {heading}) FROM cells POSITIONAL JOIN result"
+            f"SELECT cells.*{columns} FROM cells POSITIONAL JOIN result WHERE wanted"
         )
         writers.write(rows, path, self._delimiter or ",", header=False)
 

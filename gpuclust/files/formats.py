@@ -1,7 +1,8 @@
 """Opens and writes files according to the ending of their names."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from gpuclust.files.atomic import as_private_as, atomically
 from gpuclust.files.delimited import read_delimited
 from gpuclust.files.matrices import read_npy, read_npz
 from gpuclust.files.records import read_json_lines, read_parquet
-from gpuclust.files.table import ReadOptions, Table
+from gpuclust.files.table import LABEL_COLUMN, ReadOptions, Table
 from gpuclust.files.workbook import read_workbook
 from gpuclust.inputs.parameters import InputError
 
@@ -70,12 +71,34 @@ def write_labels(path: str | Path, table: Table, labels: np.ndarray) -> None:
     if len(labels) != len(table):
         raise InputError(f"There are {len(labels):,} labels for a table of {len(table):,} rows.")
     labels = np.asarray(labels, np.int64)
-    sources = [] if table.status is None else [table.status]
-    with as_private_as(*sources), atomically(path) as draft:
+    with _draft(path, table) as draft:
         if path.suffix.lower() == ".npy":
             writers.write_npy(draft, len(labels), [labels])
         else:
-            table.write(draft, labels)
+            table.write(draft, {LABEL_COLUMN: labels})
+
+
+def check_subset(path: Path, source: Path) -> None:
+    """Refuse a format in which `write_subset` could not write rows of the file `source`."""
+    own = source.suffix.lower()
+    endings = (*writers.ENDINGS * (own != ".npz"), *[own] * (own in writers.MATRICES))
+    if not path.name.lower().endswith(endings):
+        raise InputError(
+            f"Cannot write rows of {source} to {path}: its name must end in {', '.join(endings)}."
+        )
+
+
+def write_subset(path: Path, table: Table, rows: np.ndarray) -> None:
+    """Write the rows of a mask as they were read: the whole file or nothing."""
+    with _draft(path, table) as draft:
+        table.write(draft, {}, rows)
+
+
+@contextmanager
+def _draft(path: Path, table: Table) -> Iterator[Path]:
+    sources = [] if table.status is None else [table.status]
+    with as_private_as(*sources), atomically(path) as draft:
+        yield draft
 
 
 def _check_ending(path: Path) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuclust.files import database, packing, times, writers
 from gpuclust.files.columns import label_position, listing, position
-from gpuclust.files.table import LABEL_COLUMN, Features, Labels, Numbered, ReadOptions
+from gpuclust.files.table import Features, Labels, Numbered, ReadOptions
 from gpuclust.inputs.arrays import read_matrix
 from gpuclust.inputs.parameters import InputError
 
@@ -113,7 +113,12 @@ class MatrixTable:
     def locate(self, row: int, column: str) -> str:
         return f"{self._path}, row {row} (counting from 0), column {column}"
 
-    def write(self, path: Path, labels: np.ndarray) -> None:
+    def write(
+        self, path: Path, added: Mapping[str, np.ndarray], rows: np.ndarray | None = None
+    ) -> None:
+        """With `rows` and nothing added, `path` may also name the matrix's own format."""
+        if rows is not None and path.suffix.lower() in writers.MATRICES:
+            return writers.write_matrix(path, self._matrix, np.flatnonzero(rows))
         columns = {}
         if isinstance(self._matrix, np.ndarray):
             dtype = self._matrix.dtype.newbyteorder("=")
@@ -123,7 +128,8 @@ class MatrixTable:
         else:
             self.notes.append("A sparse matrix is not made dense, so the output holds only labels.")
         with database.explained(f"Cannot write {path.name}"), database.connect() as connection:
-            connection.register("result", columns | {LABEL_COLUMN: labels})
+            wanted = slice(None) if rows is None else rows
+            connection.register("result", {k: v[wanted] for k, v in {**columns, **added}.items()})
             writers.write(connection.table("result"), path)
 
     def _position(self, name: str, flag: str = "--columns") -> int:

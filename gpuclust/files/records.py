@@ -71,24 +71,28 @@ class _ParquetTable(CellTable):
         super().__init__(path, connection, names, decimal=options.decimal)
         self._content = content
 
-    def _write_typed(self, path: Path, name: str) -> None:
+    def _write_typed(self, path: Path, added: list[str]) -> None:
         # Arrow would turn Parquet's own intervals and variants into bytes.
         if path.suffix.lower() != ".parquet" or {"INTERVAL", "VARIANT"} & {*self._types}:
-            return super()._write_typed(path, name)
-        from pyarrow import ArrowNotImplementedError, BufferReader, array, field, parquet
+            return super()._write_typed(path, added)
+        from pyarrow import ArrowNotImplementedError, BufferReader, Table, array, field, parquet
 
         content = BufferReader(self._content)
-        labels = array(self._connection.table("result").fetchnumpy()["label"])
+        *columns, wanted = map(array, self._connection.table("result").fetchnumpy().values())
         try:
             # In nanoseconds, Spark's times would overflow after the year 2262.
             source = parquet.ParquetFile(content, coerce_int96_timestamp_unit="us")
-            schema, done = source.schema_arrow.append(field(name, labels.type)), 0
+            schema, done = source.schema_arrow, 0
+            for name, column in zip(added, columns, strict=True):
+                schema = schema.append(field(name, column.type))
             # Measurements hardly repeat, so looking for a dictionary of them only takes time.
-            repeating = [c.path for c in source.schema if c.physical_type != "DOUBLE"] + [name]
+            repeating = [c.path for c in source.schema if c.physical_type != "DOUBLE"] + added
             with parquet.ParquetWriter(path, schema, use_dictionary=repeating) as writer:
                 for group in range(source.num_row_groups):
                     rows = source.read_row_group(group)
-                    writer.write_table(rows.append_column(name, labels[done : done + len(rows)]))
+                    *more, mask = (each[done : done + len(rows)] for each in (*columns, wanted))
+                    rows = Table.from_arrays([*rows.columns, *more], schema=schema)
+                    writer.write_table(rows.filter(mask) if mask.false_count else rows)
                     done += len(rows)
         except ArrowNotImplementedError:  # such as Polars' integers of 128 bits
-            super()._write_typed(path, name)
+            super()._write_typed(path, added)

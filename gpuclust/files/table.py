@@ -91,5 +91,10 @@ class Table(Protocol):
     def locate(self, row: int, column: str) -> str:
         """Say where a cell of the `row`-th row, counted from 0, is in the file."""
 
-    def write(self, path: Path, labels: np.ndarray) -> None:
-        """Write every row and column as read, then the labels, in the format that `path` names."""
+    def write(
+        self, path: Path, added: Mapping[str, np.ndarray], rows: np.ndarray | None = None
+    ) -> None:
+        """Write every column as read, then the `added` ones, in the format that `path` names.
+
+        Those have a number for each row. With the mask `rows`, only such rows are written.
+        """

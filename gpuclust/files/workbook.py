@@ -65,25 +65,26 @@ class _SheetTable(CsvTable):
         self._delimiter = None
         self._has_floats = any(isinstance(c, float) and c % 1 for row in self._data for c in row)
 
-    def _write_typed(self, path: Path, name: str) -> None:
+    def _write_typed(self, path: Path, added: list[str]) -> None:
         """Write a sheet's own cells to a sheet, and durations in a type that DuckDB lacks."""
-        labelled = self._labelled(name, self._typed)
+        extended = self._extended(added, self._typed)
         durations = [i for i, held in enumerate(self._held) if held == {timedelta}]
+        below_header = self._connection.table("result").fetchall()[self._header :]
+        result = zip(self._data, below_header, strict=True)
+        rows = [[*map(_or_none, row), *values] for row, (*values, wanted) in result if wanted]
         if path.suffix.lower() == ".xlsx":
-            labels = labelled.project(f"#{len(labelled.columns)}").fetchall()
-            rows = ([*map(_or_none, row), *n] for row, n in zip(self._data, labels, strict=True))
-            writers.write_workbook(chain([labelled.columns], rows), path)
+            writers.write_workbook(chain([extended.columns], rows), path)
         elif durations:
             import pyarrow
             from pyarrow import parquet
 
-            table = pyarrow.table(labelled)
+            table = pyarrow.table(extended)
             for i in durations:
-                column = pyarrow.array([_or_none(row[i]) for row in self._data])
-                table = table.set_column(i, labelled.columns[i], column)
+                column = pyarrow.array([row[i] for row in rows])
+                table = table.set_column(i, extended.columns[i], column)
             parquet.write_table(table, path)
         else:
-            writers.write(labelled, path)
+            writers.write(extended, path)
 
     def _typed(self, i: int) -> str:
         """Give a column back the type that all of its cells had."""

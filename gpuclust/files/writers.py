@@ -16,6 +16,8 @@ from gpuclust.inputs.parameters import InputError
 
 DELIMITED = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 ENDINGS = (*DELIMITED, ".parquet", ".xlsx")
+MATRICES = (".npy", ".npz")
+_BYTES_AT_ONCE = 1 << 26
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 2**20 - 1, 2**14, 2**15 - 1
 _TIME_FORMATS = {
     date: "yyyy-mm-dd",
@@ -54,12 +56,31 @@ def write(
 
 
 def write_npy(path: Path, length: int, chunks: Iterable[np.ndarray]) -> None:
-    """Write `length` labels as int64. `numpy.save` would miss a failure in its last bytes."""
+    """Write `length` labels as int64."""
+    _write_array(path, (int(length),), np.dtype("<i8"), chunks)
+
+
+def write_matrix(path: Path, matrix: Any, rows: np.ndarray) -> None:
+    """Write these rows of a sparse matrix as .npz, or of a dense one as .npy, a run at a time."""
+    if isinstance(matrix, np.ndarray):
+        runs = np.array_split(rows, 1 + matrix.nbytes // _BYTES_AT_ONCE)
+        _write_array(path, (len(rows), matrix.shape[1]), matrix.dtype, (matrix[r] for r in runs))
+    else:
+        from scipy import sparse
+
+        with path.open("wb") as file:  # or SciPy would add to a name that ends in .NPZ
+            sparse.save_npz(file, matrix[rows])
+
+
+def _write_array(
+    path: Path, shape: tuple[int, ...], dtype: np.dtype, chunks: Iterable[np.ndarray]
+) -> None:
+    """`numpy.save` would miss a failure in its last bytes."""
     with path.open("wb") as file:
-        header = {"descr": "<i8", "fortran_order": False, "shape": (int(length),)}
+        header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(file, header)
         for chunk in chunks:
-            file.write(np.ascontiguousarray(chunk, "<i8").data)
+            file.write(np.ascontiguousarray(chunk, dtype).data)
 
 
 def write_workbook(rows: Iterable[Sequence[Any]], path: Path) -> None:
