@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from gpuclust.estimators._stdbscan import STDBSCAN
     from gpuclust.inputs.neighborhoods import Equal, Within
     from gpuclust.models import load, save
+    from gpuclust.profiles import describe
 
 __version__ = "0.2.0"
 __all__ = [
@@ -41,6 +42,7 @@ __all__ = [
     "MiniBatchKMeans",
     "Within",
     "deduplicate",
+    "describe",
     "linkage",
     "load",
     "memory_budget",
@@ -67,6 +69,7 @@ _MODULES = {
     "OPTICS": "estimators._optics",
     "KMeans": "estimators._kmeans",
     "MiniBatchKMeans": "estimators._minibatch",
+    "describe": "profiles",
     "linkage": "estimators._agglomerative",
     "memory_budget": "backend.budget",
     "nearest_neighbors": "estimators._distances",
@@ -79,7 +82,17 @@ _MODULES = {
     "save": "models",
 }
 
-_SUBPACKAGES = ("dask", "metrics", "models", "plot", "reduction", "study", "text", "tuning")
+_SUBPACKAGES = (
+    "dask",
+    "metrics",
+    "models",
+    "plot",
+    "profiles",
+    "reduction",
+    "study",
+    "text",
+    "tuning",
+)
 
 if not TYPE_CHECKING:  # a type checker should still reject a misspelt name
 

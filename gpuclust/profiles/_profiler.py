@@ -1,0 +1,116 @@
+"""Describes any number of labellings of the same rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpuclust.profiles._description import Description
+from gpuclust.profiles._groups import SAMPLED_ROWS, Groups
+from gpuclust.profiles._summaries import Categories, Flags, Numbers, Places, Summary, Times
+from gpuclust.profiles._terms import Terms, term_weights
+from gpuclust.profiles._variables import Variable
+from gpuclust.text import Points
+
+_TYPICAL_ROWS = 3
+_CANDIDATES = 30  # more than are shown, as some may be the same text
+_BLOCK_ROWS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Profiler:
+    """What is known of each row of a table.
+
+    Attributes
+    ----------
+    variables : sequence of Variable
+        The `levels` of a matrix name its columns. Those of a sparse one are taken as terms.
+    places : pair of arrays, default=None
+        Latitudes and longitudes in degrees.
+    texts : sequence of str, default=None
+    """
+
+    variables: Sequence[Variable] = ()
+    places: tuple[np.ndarray, np.ndarray] | None = None
+    texts: Sequence[str] | np.ndarray | None = None
+
+    def describe(self, labels: np.ndarray, points: Points | None = None) -> Description:
+        """Describe the clusters. Typical rows lie nearest to their mean in `points`, if given."""
+        groups = Groups(labels)
+        rows = groups.sample(self._usable if points is None else points.kept)
+        summaries, terms = list(self._summaries(groups)), self._terms(groups, rows)
+        if points is not None:
+            positions = rows if points.kept.all() else np.cumsum(points.kept)[rows] - 1
+            deviations = _squared_distances(groups, rows, points.X[positions])
+        else:
+            deviations = sum((each.deviations(rows) for each in summaries), np.zeros(len(rows)))
+            if terms is not None:
+                deviations += _squared_distances(groups, rows, terms.weights)
+                deviations[np.diff(terms.weights.indptr) == 0] = np.inf  # empty, yet near any mean
+        typical = list(self._typical_rows(groups, rows, deviations))
+        return Description(groups, summaries, terms, typical, self.texts)
+
+    @cached_property
+    def _usable(self) -> np.ndarray | None:
+        if self.texts is None or self.variables or self.places:
+            return None
+        return np.fromiter(map(bool, self.texts), bool)
+
+    def _summaries(self, groups: Groups) -> Iterator[Summary]:
+        if self.places is not None:
+            yield Places(groups, *self.places)
+        for name, kind, values, unit, levels in self.variables:
+            if kind == "category":
+                yield Categories(groups, values, name, levels)
+            elif kind == "date":
+                yield Times(groups, values, name)
+            elif kind != "matrix":
+                summary = Flags if kind == "flag" else Numbers
+                yield summary(groups, values[:, None], [_heading(name)], unit)
+            elif not sparse.issparse(values):
+                yield Numbers(groups, values, [*map(_heading, levels)])
+
+    def _terms(self, groups: Groups, rows: np.ndarray) -> Terms | None:
+        if self.texts is None:
+            matrix = next((each for each in self.variables if sparse.issparse(each.values)), None)
+            return matrix and Terms(groups, rows, matrix.values[rows], matrix.levels)
+        if len(self.texts) > SAMPLED_ROWS:
+            return Terms(groups, rows, *term_weights([self.texts[row] for row in rows]))
+        weights, terms = self._all_term_weights
+        return Terms(groups, rows, weights[rows], terms)
+
+    @cached_property
+    def _all_term_weights(self) -> tuple[Any, Sequence[str]]:
+        return term_weights([] if self.texts is None else list(self.texts))
+
+    def _typical_rows(
+        self, groups: Groups, rows: np.ndarray, deviations: np.ndarray
+    ) -> Iterator[tuple[int, ...]]:
+        codes = groups.codes[rows]
+        ends = np.cumsum(np.bincount(codes, minlength=len(groups)))
+        for ranked in np.split(rows[np.lexsort((deviations, codes))], ends[:-1]):
+            distinct: dict[Any, int] = {}
+            for row in ranked[:_CANDIDATES].tolist():
+                distinct.setdefault(row if self.texts is None else self.texts[row].casefold(), row)
+            yield tuple(distinct.values())[:_TYPICAL_ROWS]
+
+
+def _heading(name: str) -> str:
+    return f"column {name}" if name.isdecimal() and len(name) < 4 else name  # but not a year
+
+
+def _squared_distances(groups: Groups, rows: np.ndarray, X: Any) -> np.ndarray:
+    """Return how far each row of `X` lies from its group's mean, but for a constant per group."""
+    codes = groups.codes[rows]
+    means = groups.sums(X, rows) / np.bincount(codes, minlength=len(groups)).clip(1)[:, None]
+    if sparse.issparse(X):
+        cells, found = sparse.coo_array(X), np.zeros(len(rows))
+        if cells.nnz:
+            own_means = sparse.csr_array(means)[codes[cells.row], cells.col]
+            np.add.at(found, cells.row, cells.data * (cells.data - 2 * own_means))
+        return found
+    blocks = (slice(start, start + _BLOCK_ROWS) for start in range(0, len(rows) + 1, _BLOCK_ROWS))
+    return np.concatenate([np.square(X[b] - means[codes[b]]).sum(axis=1) for b in blocks])
