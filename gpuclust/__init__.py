@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from gpuclust.estimators._optics import OPTICS
     from gpuclust.estimators._pairs import deduplicate, pairs_within, pairs_within_batches
     from gpuclust.estimators._stdbscan import STDBSCAN
+    from gpuclust.estimators._umap import UMAP
     from gpuclust.inputs.neighborhoods import Equal, Within
     from gpuclust.models import load, save
     from gpuclust.profiles import describe
@@ -35,6 +36,7 @@ __all__ = [
     "HDBSCAN",
     "OPTICS",
     "STDBSCAN",
+    "UMAP",
     "AgglomerativeClustering",
     "Equal",
     "GaussianMixture",
@@ -63,6 +65,7 @@ _MODULES = {
     "Equal": "inputs.neighborhoods",
     "GDBSCAN": "estimators._gdbscan",
     "STDBSCAN": "estimators._stdbscan",
+    "UMAP": "estimators._umap",
     "Within": "inputs.neighborhoods",
     "GaussianMixture": "estimators._mixture",
     "HDBSCAN": "estimators._hdbscan",

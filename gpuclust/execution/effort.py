@@ -79,6 +79,11 @@ def mixture_pass(X: Array, k: int, full: bool) -> float:
     return n * k * pair * _NANOSECOND
 
 
+def layout(n: int, width: int) -> float:
+    """Lay out a graph in so many columns with UMAP."""
+    return max(n, min(2.5 * n, 25_000)) * (10_000 + 3000 * width) * _NANOSECOND
+
+
 def network(n: int, weights: int) -> float:
     """Pass rows through a network in float32."""
     return n * weights * 0.02 * _NANOSECOND

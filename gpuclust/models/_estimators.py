@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, csr_matrix
 from scipy.sparse.csgraph import connected_components
 from sklearn.exceptions import NotFittedError
 
@@ -122,6 +122,16 @@ _DEC = _LABELLED | {
     "n_iter": Field("n_iter_", int),
     "converged": Field("converged_", bool),
 }
+# m counts the rows that were laid out, which with `unique` are fewer.
+_UMAP = _COMMON | {
+    "rows": Field("_data", "rows", "nd"),
+    "places": Field("embedding_", "floats", "nz"),
+    "graph": Field("graph_", "rows", "mm"),
+    "metric": Field("_metric", Metric),
+    "n_neighbors": Field("_k", int),
+    "unit": Field("_unit", float),
+    "recall": Field("recall_", float, optional=True),
+}
 
 
 def _finish_kmeans(model: Any) -> None:
@@ -146,6 +156,11 @@ def _finish_dec(model: Any) -> None:
     model._n_features_out = model.cluster_centers_.shape[1]
     chained = shapes == list(pairwise(widths)) and widths[-1] == model._n_features_out
     require(chained, "the layers do not fit each other")
+
+
+def _finish_umap(model: Any) -> None:
+    model._data, model.graph_ = read_matrix(model._data, sparse=True), csr_matrix(model.graph_)
+    require(1 <= model._k <= len(model._data), "n_neighbors is out of range")
 
 
 SCHEMAS = {
@@ -212,11 +227,20 @@ SCHEMAS = {
         _DEC,
         finish=_finish_dec,
     ),
+    "umap": Schema(
+        gpuclust.UMAP,
+        "n_neighbors n_components metric metric_kwds n_epochs learning_rate init min_dist spread "
+        "set_op_mix_ratio local_connectivity repulsion_strength negative_sample_rate a b "
+        "random_state target_weight verbose unique disconnection_distance precomputed_knn",
+        _UMAP,
+        finish=_finish_umap,
+    ),
 }
 _INSTEAD: dict[type, str] = {
     gpuclust.AgglomerativeClustering: "kmeans or gmm",
     gpuclust.DIANA: "kmeans or gmm",
     gpuclust.OPTICS: "hdbscan or dbscan",
+    gpuclust.UMAP: "its transform, which places them",
 }
 
 

@@ -168,6 +168,12 @@ def diana(device: str) -> Results:
     return {"labels": gpuclust.DIANA(6, device=device).fit_predict(points(413, 5))}
 
 
+def umap(rows: Searched, n: int, width: int, device: str) -> Results:
+    X = rows.make(n)
+    model = gpuclust.UMAP(9, width, rows.metric, n_epochs=11, random_state=0, device=device)
+    return {"places": model.fit_transform(X[:-20]), "new places": model.transform(X[-20:])}
+
+
 def within_budget(size: str, run: Callable[[str], Results], device: str) -> Results:
     with gpuclust.memory_budget(size):
         return run(device)
@@ -211,6 +217,11 @@ CASES: dict[str, dict[str, Case]] = {
         "ward": Case(partial(linkage, "ward", 4201, 3)),
         "no-matrix": Case(partial(within_budget, "100kB", partial(linkage, "average", 101, 5))),
         "diana": Case(diana),
+    },
+    "umap": {
+        "plane": Case(partial(umap, INPUTS["tree"], 1101, 2)),
+        "sparse": Case(partial(umap, INPUTS["sparse"], 131, 5)),
+        "wide": Case(partial(umap, INPUTS["cosine"], 131, 11)),
     },
     "scores": _over(scores, "product difference matrix sparse", 1e-5),
     "distances": _over(distances, "product difference sparse", 1e-6),

@@ -113,6 +113,7 @@ FITS = {
     "pairs/narrow": Fit(partial(gpuclust.pairs_within, radius=0.03), groups, 20_000, 3),
     "pairs/wide": Fit(partial(gpuclust.pairs_within, radius=4.3), groups, 2000, 64),
     "deduplicate": Fit(partial(gpuclust.deduplicate, radius=6.0), groups, 2000, 64),
+    "umap": Fit(fitting(gpuclust.UMAP, n_epochs=20, random_state=0), groups, 1500, 3),
     "silhouette": Fit(silhouette, groups, 2000, 64),
 }
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.counts.fits import FITS, count, kmeans
+import gpuclust
+from tests.counts.fits import FITS, count, fitting, kmeans
 
 pytestmark = pytest.mark.emulated
 
@@ -31,6 +32,13 @@ def test_seeds_cost_no_waits_and_under_two_launches_each():
     few, many = (count(fit._replace(call=kmeans(k, 1, given=False))) for k in (20, 64))
     assert many.synchronizations == few.synchronizations
     assert many.host_launches < 2 * 64
+
+
+def test_an_epoch_is_one_launch_and_no_wait():
+    fits = (fitting(gpuclust.UMAP, n_epochs=epochs, random_state=0) for epochs in (4, 24))
+    few, many = (count(FITS["umap"]._replace(call=call, n=200)) for call in fits)
+    assert (calls(many) - calls(few), many.synchronizations) == (20, few.synchronizations)
+    assert (many.bytes_to_host, many.bytes_to_device) == (few.bytes_to_host, few.bytes_to_device)
 
 
 def test_a_round_of_the_spanning_tree_waits_twice():

@@ -67,6 +67,7 @@ ESTIMATORS = {
     "diana": lambda: gpuclust.DIANA(3, compute_full_tree=True).fit(X),
     "gmm": lambda: gpuclust.GaussianMixture(3, random_state=0).fit(X),
     "dec": lambda: gpuclust.DEC(3, **SMALL_DEC, n_init=1, random_state=0).fit(X),
+    "umap": lambda: gpuclust.UMAP(random_state=0).fit(X),
 }
 
 

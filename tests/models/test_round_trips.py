@@ -22,6 +22,12 @@ from tests.models.cases import ESTIMATORS, NEW, SAVED, SPARSE, X, answers
 
 OF_THE_MACHINE = {"device", "n_jobs", "memory", "cache"}
 IGNORED = {"prediction_data", "gen_min_span_tree"}
+IGNORED |= {  # by UMAP, or refused
+    *("output_metric", "output_metric_kwds", "low_memory", "tqdm_kwds", "angular_rp_forest"),
+    *("transform_queue_size", "transform_seed", "transform_mode", "force_approximation_algorithm"),
+    *("target_n_neighbors", "target_metric", "target_metric_kwds", "compatibility_layout"),
+    *("densmap", "dens_lambda", "dens_frac", "dens_var_shift", "output_dens"),
+}
 
 
 @pytest.fixture
@@ -65,6 +71,7 @@ MORE = {
     "sparse rows": lambda: gpuclust.HDBSCAN(metric="cosine", alpha=1.5).fit(SPARSE),
     "distances": lambda: gpuclust.HDBSCAN(metric="precomputed").fit(DISTANCES),
     "changed after the fit": lambda: gpuclust.HDBSCAN().fit(X).set_params(metric="l1", alpha=2),
+    "sparse layout": lambda: gpuclust.UMAP(metric="cosine", unique=True, n_epochs=2).fit(SPARSE),
     "one row": lambda: gpuclust.AgglomerativeClustering(1).fit(X[:1]),
     "equal rows": lambda: gpuclust.DIANA(None).fit(np.ones((4, 2))),
     "part of a tree": lambda: gpuclust.DIANA(2).fit(X),
