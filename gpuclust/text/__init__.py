@@ -9,27 +9,17 @@ with the remedies for anisotropy and a reduction. Unlike a pipeline it can leave
 text has no place, and any place given to it would make a false cluster or bridge true ones.
 """
 
-from gpuclust.text._anisotropy import CommonDirectionRemover, anisotropy
-from gpuclust.text._embedder import Embedder, EmptyTextWarning
-from gpuclust.text._names import embedder
-from gpuclust.text._noise import assign_noise
-from gpuclust.text._openai import OpenAIEmbedder
-from gpuclust.text._representation import Points, Representation
-from gpuclust.text._sentences import SentenceEmbedder
-from gpuclust.text._tfidf import TfidfEmbedder
-from gpuclust.text._words import WordVectorEmbedder
+from gpuclust.text._anisotropy import CommonDirectionRemover as CommonDirectionRemover
+from gpuclust.text._anisotropy import anisotropy as anisotropy
+from gpuclust.text._embedder import Embedder as Embedder
+from gpuclust.text._embedder import EmptyTextWarning as EmptyTextWarning
+from gpuclust.text._names import embedder as embedder
+from gpuclust.text._noise import assign_noise as assign_noise
+from gpuclust.text._openai import OpenAIEmbedder as OpenAIEmbedder
+from gpuclust.text._representation import Points as Points
+from gpuclust.text._representation import Representation as Representation
+from gpuclust.text._sentences import SentenceEmbedder as SentenceEmbedder
+from gpuclust.text._tfidf import TfidfEmbedder as TfidfEmbedder
+from gpuclust.text._words import WordVectorEmbedder as WordVectorEmbedder
 
-__all__ = [
-    "CommonDirectionRemover",
-    "Embedder",
-    "EmptyTextWarning",
-    "OpenAIEmbedder",
-    "Points",
-    "Representation",
-    "SentenceEmbedder",
-    "TfidfEmbedder",
-    "WordVectorEmbedder",
-    "anisotropy",
-    "assign_noise",
-    "embedder",
-]
+__all__ = [name for name in dir() if not name.startswith("_")]  # for help()

@@ -17,24 +17,18 @@ sample_size : int
     with a fixed seed. Labels and all other columns still come from every row.
 """
 
-from gpuclust.tuning._clusters import KChoice, KTrial, choose_k
-from gpuclust.tuning._eps import EpsCandidate, EpsSuggestion, k_distances, suggest_eps
-from gpuclust.tuning._grid import DBSCANGrid, GridCell, dbscan_grid
-from gpuclust.tuning._min_samples import MinSamplesRules, suggest_min_samples
-from gpuclust.tuning._results import UnreliableSuggestionWarning
+from gpuclust.tuning._clusters import KChoice as KChoice
+from gpuclust.tuning._clusters import KTrial as KTrial
+from gpuclust.tuning._clusters import choose_k as choose_k
+from gpuclust.tuning._eps import EpsCandidate as EpsCandidate
+from gpuclust.tuning._eps import EpsSuggestion as EpsSuggestion
+from gpuclust.tuning._eps import k_distances as k_distances
+from gpuclust.tuning._eps import suggest_eps as suggest_eps
+from gpuclust.tuning._grid import DBSCANGrid as DBSCANGrid
+from gpuclust.tuning._grid import GridCell as GridCell
+from gpuclust.tuning._grid import dbscan_grid as dbscan_grid
+from gpuclust.tuning._min_samples import MinSamplesRules as MinSamplesRules
+from gpuclust.tuning._min_samples import suggest_min_samples as suggest_min_samples
+from gpuclust.tuning._results import UnreliableSuggestionWarning as UnreliableSuggestionWarning
 
-__all__ = [
-    "DBSCANGrid",
-    "EpsCandidate",
-    "EpsSuggestion",
-    "GridCell",
-    "KChoice",
-    "KTrial",
-    "MinSamplesRules",
-    "UnreliableSuggestionWarning",
-    "choose_k",
-    "dbscan_grid",
-    "k_distances",
-    "suggest_eps",
-    "suggest_min_samples",
-]
+__all__ = [name for name in dir() if not name.startswith("_")]  # for help()
