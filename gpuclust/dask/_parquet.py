@@ -53,8 +53,11 @@ class ParquetFolder:
                 )
         self._sizes = tuple(shape[0] for shape in shapes)
         X = da.concatenate(list(map(da.from_delayed, chunks, shapes, dtypes)))
+        if not preparation.scale:
+            return chosen._replace(X=X)
         if preparation.scale != "auto":
-            return chosen._replace(X=_scaled(X, preparation.scale) if preparation.scale else X)
+            shift, divisor = _shift_and_divisor(X, preparation.scale)
+            return chosen._replace(X=(X.astype(np.float64) - shift) / divisor)
         # All files decide whether to scale, since the first may be untypical.
         scaling = fit_scaling(X, chosen.used, "auto", _shift_and_divisor)
         if scaling is None:
@@ -105,11 +108,6 @@ def _points(path: Path, preparation: Preparation) -> np.ndarray:
 
 def _shape_and_dtype(points: np.ndarray) -> tuple[tuple[int, ...], np.dtype]:
     return points.shape, points.dtype
-
-
-def _scaled(X: da.Array, scale: str) -> da.Array:
-    shift, divisor = _shift_and_divisor(X, scale)
-    return (X.astype(np.float64) - shift) / divisor
 
 
 def _shift_and_divisor(X: Any, scale: str = "standard") -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 from gpuclust.backend.cuda import interchange
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import SparseRows
-from gpuclust.inputs.list_columns import is_list, list_column, list_rows
+from gpuclust.inputs.list_columns import check_lengths, is_list, list_column, list_rows
 from gpuclust.inputs.parameters import InputError
 from gpuclust.inputs.ranges import EXACT_INTEGERS, check_integers
 from gpuclust.inputs.sparse import as_matrix, is_sparse, read_sparse
@@ -128,7 +128,8 @@ def _unwrap(values: Any, name: str) -> Array:
     try:
         array = np.asarray(values)
     except ValueError as error:
-        raise InputError(_why_ragged(values, name) or f"{name} is no array: {error}") from error
+        check_lengths(np.array([len(row) if isinstance(row, Sized) else 1 for row in values]), name)
+        raise InputError(f"{name} is no array: {error}") from error
     _check_promoted(values, array, name)
     return array
 
@@ -162,17 +163,6 @@ def _check_promoted(values: Any, array: Array, name: str) -> None:
         if has_large:
             series = values[column].to_pandas() if is_cudf(values) else values[column]
             check_integers(np.asarray(series), f"Column {column!r} of {name}")
-
-
-def _why_ragged(rows: Any, name: str) -> str | None:
-    lengths = [len(row) if isinstance(row, Sized) else 1 for row in rows]
-    for row, length in enumerate(lengths):
-        if length != lengths[0]:
-            return (
-                f"{name} is ragged: row {row} has {length} values and row 0 has {lengths[0]}. "
-                "Give every row the same length."
-            )
-    return None
 
 
 def _parse_cells(array: np.ndarray, name: str) -> np.ndarray:

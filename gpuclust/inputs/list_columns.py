@@ -32,7 +32,7 @@ def list_column(values: Any) -> Any:
         return _of_arrow(values)
     if isinstance(values, np.ndarray) and values.dtype == object and values.shape[1:] in ((), (1,)):
         cells = values.ravel()
-        return cells if is_list(next((c for c in cells if not _is_null(c)), None)) else None
+        return cells if is_list(next((c for c in cells if not is_null(c)), None)) else None
     return None
 
 
@@ -42,14 +42,14 @@ def list_rows(column: Any, name: str) -> np.ndarray | list[Any]:
     A null inside a list becomes NaN, as in any other matrix.
     """
     if isinstance(column, np.ndarray):
-        _check_lengths(np.array([len(cell) if is_list(cell) else -1 for cell in column]), name)
+        check_lengths(np.array([len(cell) if is_list(cell) else -1 for cell in column]), name)
         return column.tolist()
     import pyarrow.compute
 
     if len(column) == 0:
         return np.empty((0, 0))
     lengths = pyarrow.compute.list_value_length(column).fill_null(-1).to_numpy()
-    _check_lengths(lengths, name)
+    check_lengths(lengths, name)
     parts = [part.flatten().to_numpy(zero_copy_only=False) for part in column.chunks if len(part)]
     values = parts[0] if len(parts) == 1 else np.concatenate(parts)
     return values.reshape(len(column), int(lengths[0]))
@@ -71,12 +71,13 @@ def _of_arrow(column: Any) -> Any:
     return column if isinstance(column.type, lists) else None
 
 
-def _is_null(cell: Any) -> bool:
+def is_null(cell: Any) -> bool:
+    """Tell whether a cell is None, NaN or pandas' NA."""
     absent = cell is None or cell is getattr(sys.modules.get("pandas"), "NA", None)
     return absent or (isinstance(cell, float) and cell != cell)
 
 
-def _check_lengths(lengths: np.ndarray, name: str) -> None:
+def check_lengths(lengths: np.ndarray, name: str) -> None:
     """Refuse rows of unequal `lengths`, and those of -1, which hold no list."""
     if (missing := lengths < 0).any():
         raise RowError(
@@ -84,7 +85,7 @@ def _check_lengths(lengths: np.ndarray, name: str) -> None:
             "list. Drop such rows, or fill them in.",
             missing.argmax(),
         )
-    if (odd := lengths != lengths[0]).any():
+    if (odd := lengths != lengths[:1]).any():
         raise RowError(
             f"{name} is ragged: row {{row}} has {lengths[odd.argmax()]} values and row 0 has "
             f"{lengths[0]}. Give every row the same length.",

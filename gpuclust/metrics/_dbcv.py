@@ -48,7 +48,7 @@ def _core_distances(cluster: Space, dimension: int) -> np.ndarray:
     backend, n = cluster.job.backend, len(cluster.points)
     xp, core = backend.xp, np.empty(n)
     for start, stop in pair_slices(backend, "core distances", n, cluster.points):
-        distances = cluster.distances_from(start, stop)
+        distances = cluster.metric.distances(backend, cluster.points[start:stop], cluster.points)
         distances[xp.arange(stop - start), xp.arange(start, stop)] = 0.0
         distances = xp.where(distances > 0, distances, np.inf)
         least = xp.nan_to_num(distances.min(axis=1), posinf=0.0)

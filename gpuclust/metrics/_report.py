@@ -2,8 +2,11 @@
 
 import math
 import textwrap
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from gpuclust.metrics._labels import NOISE_POLICIES
 
@@ -50,14 +53,7 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields as data that JSON can hold, so with None in place of NaN."""
-        scores = {
-            name: {
-                key: None if isinstance(value, float) and not math.isfinite(value) else value
-                for key, value in score._asdict().items()
-            }
-            for name, score in self.scores.items()
-        }
-        return vars(self) | {"scores": scores}
+        return vars(self) | {"scores": plain_data(self.scores)}
 
     def __repr__(self) -> str:
         lines = [
@@ -82,6 +78,18 @@ class Evaluation:
             textwrap.fill(f"note:      {n}", 96, subsequent_indent=" " * 11) for n in self.notes
         ]
         return "\n".join(lines)
+
+
+def plain_data(value: Any) -> Any:
+    """Return data that JSON can hold: dicts without their arrays, and None in place of NaN."""
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, Mapping):
+        return {k: plain_data(item) for k, item in value.items() if not getattr(item, "ndim", 0)}
+    if isinstance(value, list):
+        return [plain_data(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _row(name: str, score: Score, sample_size: int | None) -> str:

@@ -18,7 +18,7 @@ from gpuclust.execution import effort
 from gpuclust.execution.job import Job, running
 from gpuclust.inputs.arrays import gpu_of, to_host
 from gpuclust.inputs.incomplete import INFINITE, MISSING
-from gpuclust.inputs.metrics import Cosine, Metric, Precomputed, require_every_pair
+from gpuclust.inputs.metrics import Cosine, Metric, Precomputed, require_every_pair, require_square
 from gpuclust.inputs.parameters import InputError
 
 # A distance to a mean comes from differences, and costs about this many from a matrix product.
@@ -38,11 +38,6 @@ class Space(NamedTuple):
         """Return the space of only these rows."""
         places = self.job.take(rows)
         return self._replace(points=self.metric.against(self.points.take(places, axis=0), places))
-
-    def distances_from(self, start: int, stop: int) -> Array:
-        """Return a new float64 matrix of the distances from a range of rows to all."""
-        backend, rows = self.job.backend, self.points[start:stop]
-        return self.metric.distances(backend, rows, self.points)
 
     def group_distances(
         self, groupings: Sequence[Grouping], extremes: bool = False, sample: Array | None = None
@@ -87,7 +82,12 @@ def work_on(matrix: Array, metric: Metric, pairs: bool) -> float:
 def space_of(job: Job, points: Array, metric: Metric) -> Space:
     """Return the space of the metric's points. Given distances must be those of every pair."""
     if isinstance(metric, Precomputed):
-        _check_distance_matrix(require_every_pair(points))
+        D = require_square(require_every_pair(points))
+        if float(D.diagonal().max()) > 100 * np.finfo(D.dtype).eps:
+            raise InputError(
+                "X is meant as precomputed distances, but has non-zero elements on the diagonal. "
+                "If that is rounding, call numpy.fill_diagonal(X, 0)."
+            )
     return Space(job, metric, points)
 
 
@@ -114,13 +114,3 @@ def without_gaps(matrix: Array, labellings: Sequence[Array], metric: Metric, noi
     if not gaps.any():
         return matrix
     return sample_of(matrix, [], np.where(gaps, gaps.argmin(), np.arange(len(gaps))), "")[0]
-
-
-def _check_distance_matrix(D: Array) -> None:
-    if D.shape[0] != D.shape[1]:
-        raise InputError(f"X must be a square matrix of distances, got the shape {tuple(D.shape)}.")
-    if float(D.diagonal().max()) > 100 * np.finfo(D.dtype).eps:
-        raise InputError(
-            "X is meant as precomputed distances, but has non-zero elements on the diagonal. "
-            "If that is rounding, call numpy.fill_diagonal(X, 0)."
-        )

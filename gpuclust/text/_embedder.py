@@ -1,6 +1,5 @@
 """What every embedder shares: how texts are read, and what becomes of the empty ones."""
 
-import math
 import unicodedata
 import warnings
 from typing import Any, Self
@@ -10,6 +9,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import normalize
 
+from gpuclust.inputs.list_columns import is_null
 from gpuclust.inputs.parameters import InputError
 
 
@@ -87,7 +87,6 @@ def has_direction(vectors: Any) -> np.ndarray:
 def _text(cell: Any, row: int) -> str:
     if isinstance(cell, str):
         return cell.strip()
-    is_nan = isinstance(cell, float) and math.isnan(cell)
-    if cell is None or is_nan or type(cell).__name__ == "NAType":  # pandas is not imported for it
+    if is_null(cell):
         return ""
     raise InputError(f"X must hold texts, but X[{row}] is {cell!r}. Convert it with str.")

@@ -1,6 +1,7 @@
 """Texts through a sentence transformer."""
 
 import os
+from dataclasses import KW_ONLY
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from gpuclust.execution.selection import requested_device
 from gpuclust.inputs.extras import import_extra
+from gpuclust.inputs.parameters import stores_parameters
 from gpuclust.text._cache import Batches, Cache, cached_vectors
 from gpuclust.text._embedder import Embedder
 
@@ -16,6 +18,7 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _TEXTS_PER_BATCH = 512
 
 
+@stores_parameters
 class SentenceEmbedder(Embedder):
     """A model of the library sentence-transformers. It cuts a long text at its own token limit.
 
@@ -29,12 +32,10 @@ class SentenceEmbedder(Embedder):
         "auto" takes a GPU if PyTorch has one. Or "cpu", "cuda" or "cuda:N".
     """
 
-    def __init__(
-        self, model: str | os.PathLike[str] = MINILM, *, cache: Cache = True, device: str = "auto"
-    ) -> None:
-        self.model = model
-        self.cache = cache
-        self.device = device
+    model: str | os.PathLike[str] = MINILM
+    _: KW_ONLY
+    cache: Cache = True
+    device: str = "auto"
 
     def _vectors(self, texts: list[str]) -> np.ndarray:
         return cached_vectors(texts, self._identity(), self.cache, self._encode)

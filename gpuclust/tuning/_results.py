@@ -1,13 +1,12 @@
 """What the results share: a verdict, plain data, and a printed table."""
 
-import math
 import textwrap
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-import numpy as np
+from gpuclust.metrics._report import plain_data
 
 _WIDTH = 96
 
@@ -33,7 +32,7 @@ class Advice:
     def to_dict(self) -> dict[str, Any]:
         """Return the fields without arrays, as data that JSON can hold: None stands for NaN."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {"reliable": self.reliable} | _plain(values)
+        return {"reliable": self.reliable} | plain_data(values)
 
     def _warn_if_unreliable(self) -> None:
         if self.diagnosis:
@@ -43,20 +42,9 @@ class Advice:
         verdict = f"Suggested: {choice}"
         if self.diagnosis:
             verdict = f"{self.diagnosis}\nLeast bad: {choice}"
-        table = _table([_plain(row) for row in rows], [row is best for row in rows])
+        table = _table([plain_data(row) for row in rows], [row is best for row in rows])
         notes = [_wrapped(f"Note: {note}") for note in self.notes]
         return "\n\n".join([_wrapped(verdict), table, *notes])
-
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "_asdict"):
-        value = value._asdict()
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items() if not getattr(item, "ndim", 0)}
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _wrapped(text: str) -> str:

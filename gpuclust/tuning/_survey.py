@@ -59,9 +59,8 @@ def searchable(
     n = len(matrix)
     if min_samples > n:
         raise InputError(f"min_samples must be at most the {n} rows of X, got {min_samples}.")
-    with running(
-        device, effort.SPANNING_TREE * effort.metric_search(metric, n, matrix), matrix
-    ) as job:
+    work = effort.SPANNING_TREE * effort.metric_search(metric, n, matrix)
+    with running(device, work, matrix) as job:
         points = metric.checked(job.backend, matrix)
         if isinstance(metric, Precomputed):
             points = symmetric(job.backend, points)
@@ -78,7 +77,7 @@ class Survey:
     """DBSCAN at every eps, for some `min_samples`. Curves are on the host, in the metric's unit."""
 
     def __init__(self, data: Searchable, min_samples: Sequence[int], matrix: Array) -> None:
-        self._data = data
+        self._data, self._from_reduced = data, data.metric.host_distances
         self._sweep = DensitySweep(data.job.backend, data.neighbors, data.points, min_samples)
         self.k_distances: dict[int, np.ndarray] = {}
         self.stability: dict[int, Stability] = {}
@@ -192,6 +191,3 @@ class Survey:
         usable = (inner > 0) & np.isfinite(outer)
         growth = np.median(np.log(outer[usable] / inner[usable])) if usable.any() else 0
         return math.log(many / few) * (1 + self._is_squared) / growth if growth else math.inf
-
-    def _from_reduced(self, reduced: Array) -> np.ndarray:
-        return self._data.metric.host_distances(reduced)

@@ -1,6 +1,7 @@
 """Neighbourhoods that only a function of two sets of rows can tell, visited tile by tile."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -45,6 +46,7 @@ class TiledNeighborhoods:
         """Return each point's lowest row in its component among `rows`."""
         xp, n = self._backend.xp, self._n
         own = roots = xp.arange(n, dtype=np.int32)
+        join = partial(self._backend.spanning_tree.connected_components, n)
         firsts, seconds, waiting = [own], [roots], 0
         for a, b, near in self._pairs("linking", rows):
             left, right = roots[rows[a]], roots[rows[b]]
@@ -52,14 +54,10 @@ class TiledNeighborhoods:
             firsts.append(left[i])
             seconds.append(right[j])
             waiting += len(i)
-            if waiting > n:  # a join costs time for every point, so edges wait until they match
-                roots = self._backend.spanning_tree.connected_components(
-                    n, xp.concatenate(firsts), xp.concatenate(seconds)
-                )
+            if waiting > n:  # a join passes over all points, so it waits for as many edges
+                roots = join(xp.concatenate(firsts), xp.concatenate(seconds))
                 firsts, seconds, waiting = [own], [roots], 0
-        return self._backend.spanning_tree.connected_components(
-            n, xp.concatenate(firsts), xp.concatenate(seconds)
-        )
+        return join(xp.concatenate(firsts), xp.concatenate(seconds))
 
     def _pairs(self, stage: str, rows: Array) -> Iterator[tuple[slice, slice, Array]]:
         """Yield two slices of `rows` and the mask of their neighbours, with each pair once."""

@@ -73,13 +73,8 @@ class DensitySweep:
     def _searches(self, rows: Array) -> Iterator[tuple[Array, Neighbors]]:
         step = max(1, self._room // self._k)
         for start, stop in progress.slices("lists of neighbours", len(rows), step):
-            batch = rows[start:stop]
-            yield (
-                batch,
-                self._backend.search.nearest(
-                    self._index, self._points.take(batch, axis=0), self._k
-                ),
-            )
+            queries = self._points.take(rows[start:stop], axis=0)
+            yield rows[start:stop], self._backend.search.nearest(self._index, queries, self._k)
 
     def _core_roots(self, limit: float, count: int) -> Array:
         """Return the lowest row of each core point's cluster, and n for the other points."""
