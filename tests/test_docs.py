@@ -53,3 +53,11 @@ def with_checks(code):
 def test_the_examples_in_docstrings_give_what_they_show(name):
     result = doctest.testmod(import_module(name), optionflags=doctest.NORMALIZE_WHITESPACE)
     assert result.attempted and not result.failed
+
+
+def test_the_architecture_page_names_every_family_and_only_paths_that_exist():
+    text = (ROOT / "docs/architecture.md").read_text("utf-8")
+    paths = re.findall(r"`(\w+/[\w/.]*)`", text)
+    assert [p for p in paths if not ((ROOT / p).exists() or (ROOT / "gpuclust" / p).exists())] == []
+    families = {path.stem for path in ROOT.glob("gpuclust/backend/interface/[a-z]*.py")}
+    assert {name for name in families if f"| `{name}` |" not in text} == {"device"}
