@@ -10,7 +10,7 @@ from gpuclust import progress
 from gpuclust.algorithms.density.hdbscan import attach
 from gpuclust.algorithms.density.representatives import centroid, mean_direction, medoid
 from gpuclust.backend.interface import Array
-from gpuclust.backend.sparse.kmeans.centers import require_room_for_centers
+from gpuclust.backend.sparse.kmeans import require_room_for_centers
 from gpuclust.backend.sparse.rows import dense
 from gpuclust.estimators._hdbscan_search import Search
 from gpuclust.execution.job import Job

@@ -21,7 +21,7 @@ from gpuclust.algorithms.kmeans.fitting import (
     total_inertia,
 )
 from gpuclust.backend.interface import Array
-from gpuclust.backend.sparse.kmeans.centers import require_room_for_centers
+from gpuclust.backend.sparse.kmeans import require_room_for_centers
 from gpuclust.backend.sparse.rows import dense
 from gpuclust.estimators._base import Estimator
 from gpuclust.estimators._distances import pairwise_distances

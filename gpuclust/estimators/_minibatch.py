@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from gpuclust.algorithms.blocks import InMemory
 from gpuclust.algorithms.kmeans.minibatch import Settings, State, assess, fit_minibatch, step_once
 from gpuclust.backend.interface import Array
-from gpuclust.backend.sparse.kmeans.centers import require_room_for_centers
+from gpuclust.backend.sparse.kmeans import require_room_for_centers
 from gpuclust.estimators._kmeans import KMeans
 from gpuclust.execution import effort
 from gpuclust.execution.datasets import Dataset

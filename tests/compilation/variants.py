@@ -3,7 +3,7 @@
 from itertools import product
 
 from gpuclust.backend.cuda import sources
-from gpuclust.backend.cuda.distances.segments import streaming_shape
+from gpuclust.backend.cuda.distances import streaming_shape
 from gpuclust.backend.cuda.layout import COLUMNS
 from gpuclust.backend.cuda.search import tree
 from gpuclust.backend.cuda.search.product import choose_shape

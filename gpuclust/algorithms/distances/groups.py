@@ -14,7 +14,7 @@ from gpuclust.backend import summation
 from gpuclust.backend.batches import pair_slices
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.distances import Band, SegmentDistances
-from gpuclust.backend.sparse.kmeans.centers import require_room_for_centers
+from gpuclust.backend.sparse.kmeans import require_room_for_centers
 
 
 class Grouping(NamedTuple):

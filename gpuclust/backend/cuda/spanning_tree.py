@@ -6,7 +6,7 @@ A round copies two numbers to the host.
 import numpy as np
 
 from gpuclust.backend.cuda.arrays import reorder
-from gpuclust.backend.cuda.density.within import number_components
+from gpuclust.backend.cuda.density import number_components
 from gpuclust.backend.cuda.device import Device
 from gpuclust.backend.cuda.search.index import CudaIndex
 from gpuclust.backend.cuda.search.tiles import Tiles

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuclust.backend import summation
 from gpuclust.backend.cuda.arguments import norm_struct
-from gpuclust.backend.cuda.density.ordering import order_by
+from gpuclust.backend.cuda.density import order_by
 from gpuclust.backend.cuda.device import Device
 from gpuclust.backend.cuda.kmeans.sums import CudaGroupSums
 from gpuclust.backend.cuda.pacing import paced

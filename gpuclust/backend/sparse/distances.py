@@ -11,7 +11,7 @@ from gpuclust.backend.batches import distance_batches, values_per_row
 from gpuclust.backend.interface import Array
 from gpuclust.backend.interface.distances import TOLERANCE, Band, TakeTile
 from gpuclust.backend.norms import Form, from_reduced
-from gpuclust.backend.sparse.kmeans.centers import center_distances
+from gpuclust.backend.sparse.kmeans import center_distances
 from gpuclust.backend.sparse.loops import SparseDevice, invert
 from gpuclust.backend.sparse.rows import SparseRows, compressed
 

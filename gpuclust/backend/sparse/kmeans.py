@@ -1,21 +1,27 @@
-"""Euclidean distances from sparse rows to dense centres, at the cost of the stored entries.
+"""The `KMeansPrimitives` on sparse rows, at the cost of the stored entries. Centres are dense.
 
-They are estimated from products. Rows that the estimate leaves open are measured against the
-compressed centres, which is quick when it is common: rows tie while the centres are still seeds.
+Distances to centres are estimated from products. Rows that the estimate cannot decide are measured
+against the centres in sparse form. Many rows tie only while the centres are still seeds, and then
+that form is small. In k-means++ seeding, a trial reads only the columns in which it has entries.
 """
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from gpuclust import progress
+from gpuclust.backend import summation
 from gpuclust.backend.budget import require_room
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.distances import TOLERANCE
+from gpuclust.backend.interface.kmeans import GroupSums
 from gpuclust.backend.sparse.loops import (
     UNDERFLOW,
     Inverted,
     SparseDevice,
     SparseLoops,
+    invert,
     rounding_error,
 )
 from gpuclust.backend.sparse.rows import SparseRows, compressed, dense
@@ -133,3 +139,39 @@ class _Centers:
         centers = self._loops.transposed(postings)
         centers = centers.but(longest=int(self._xp.diff(centers.bounds).max()))
         return Inverted(centers, postings, self._loops.powers(centers, 2), 2)
+
+
+def group_sums(device: SparseDevice, *arguments: Any) -> GroupSums:
+    return device.loops.group_sums(*arguments)
+
+
+def running_means(device: SparseDevice, *batch: Any) -> tuple[Array, Array]:
+    return device.loops.running_means(*batch)
+
+
+def greedy_seeds(
+    device: SparseDevice, X: SparseRows, weights: Array | None, first: int, uniforms: np.ndarray
+) -> Array:
+    """See `KMeansPrimitives.greedy_seeds`. The seeds are those of the dense rows."""
+    xp, loops, X, to_host = X.xp, device.loops, X.but(angular=False), device.dense.to_host
+    inverted, seeds = invert(loops, X, 2), np.full(len(uniforms) + 1, first, np.int32)
+
+    def potentials(reduced: Array) -> Array:
+        return reduced if weights is None else weights * reduced
+
+    closest = loops.distances(X[seeds[:1]], inverted, 0.0)[0]
+    for step, _ in progress.slices("seeding", len(uniforms), 1):
+        scale = summation.potential_scale(float(potentials(closest).max()), len(X))
+        running = xp.cumsum((potentials(closest) * scale).astype(np.int64))
+        total = int(running[-1])
+        targets = np.minimum((uniforms[step] * total).astype(np.int64), total - 1)
+        trials = to_host(xp.searchsorted(running, xp.asarray(targets), side="right"))
+        # Estimates rule most trials out. Rounding down takes less than 1 from each potential.
+        estimates = loops.distances(X[trials], inverted, TOLERANCE, closest)
+        left = to_host(potentials(estimates).sum(axis=1))
+        trials = trials[left <= left.min() * (1 + 8 * TOLERANCE) + 2 * len(X) / scale]
+        tried, best = loops.distances(X[trials], inverted, 0.0, closest), 0
+        if len(trials) > 1:
+            best = int((potentials(tried) * scale).astype(np.int64).sum(axis=1).argmin())
+        seeds[step + 1], closest = trials[best], tried[best]
+    return xp.asarray(seeds)

@@ -1,11 +1,12 @@
-"""Distances reduced over segments of points, through the kernels of `kernels/distances/`."""
+"""Matrices of exact distances, and their sums over segments, through `kernels/distances/`."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
+from gpuclust.backend.batches import distance_batches
 from gpuclust.backend.cuda.arguments import norm_struct, rows_struct
 from gpuclust.backend.cuda.device import Device
 from gpuclust.backend.cuda.pacing import paced
@@ -15,8 +16,8 @@ from gpuclust.backend.cuda.search.product import PANEL_BYTES, Shape
 from gpuclust.backend.cuda.search.tiles import TILE, tile_count
 from gpuclust.backend.cuda.structs import Struct, pack
 from gpuclust.backend.interface import Array
-from gpuclust.backend.interface.distances import Band
-from gpuclust.backend.norms import Form
+from gpuclust.backend.interface.distances import Band, TakeTile
+from gpuclust.backend.norms import Form, from_reduced
 
 # Up to this width differences cost no more than the smallest product.
 WIDEST_DIFFERENCES = 16
@@ -26,16 +27,45 @@ _LONGEST_CHUNK = 64
 _BYTES_PER_RESULT = 64
 
 
-class CudaSegments(ABC):
-    """The `SegmentDistances` of `n` points. `cost` is a pair's, in coordinate differences."""
+def reduced(device: Device, X: Array, Y: Array, p: float) -> Array:
+    """See `DistancePrimitives.reduced`."""
+    out = device.xp.empty((len(X), len(Y)), np.float64)
+    kernel = pack(
+        "Distances", norm=norm_struct(p), queries=rows_struct(X), points=rows_struct(Y), reduced=out
+    )
+    device.launch(kernel, -(-len(X) // 32) * tile_count(len(Y)))
+    return out
 
-    def __init__(self, device: Device, n: int, cost: float) -> None:
-        self._device, self._n, self._cost = device, n, cost
+
+def within(device: Device, X: Array, Y: Array, p: float, limit: float) -> Array:
+    """See `DistancePrimitives.within`."""
+    return reduced(device, X, Y, p) <= limit
+
+
+def in_tiles(
+    device: Device, X: Array, Y: Array | None, p: float, form: Form, take: TakeTile
+) -> None:
+    """See `DistancePrimitives.in_tiles`."""
+
+    def measure(some: Array, others: Array) -> Array:
+        return from_reduced(device.xp, reduced(device, some, others, p), p, form)
+
+    distance_batches(device, measure, X, Y, X.shape[1], take)
+
+
+class CudaSegments:
+    """The `SegmentDistances` of `n` points. `cost` is a pair's, in coordinate differences.
+
+    `kernel` packs the kernel that fills the `segments` that it is given.
+    """
+
+    def __init__(self, device: Device, n: int, cost: float, kernel: Callable[..., Struct]) -> None:
+        self._device, self._n, self._cost, self._kernel = device, n, cost, kernel
         self.stride = min(-(-tile_count(n) // 32), _LONGEST_CHUNK) * TILE
 
-    @abstractmethod
     def _reduce(self, segments: Struct, start: int, stop: int, blocks: int) -> None:
         """Launch the kernels that reduce the distances of these rows into `segments`."""
+        self._device.launch(self._kernel(segments=segments), blocks)
 
     def bands(self, bounds: np.ndarray, extremes: bool) -> Iterator[Band]:
         device, n, count = self._device, int(bounds[-1]), len(bounds) - 1
@@ -70,39 +100,13 @@ class CudaSegments(ABC):
                 yield Band(start, start + rows, sums, least, most)
 
 
-class MatrixSegments(CudaSegments):
-    """Distances that are given."""
-
-    def __init__(self, device: Device, D: Array, order: Array) -> None:
-        super().__init__(device, len(order), cost=100.0)
-        self._matrix, self._order = rows_struct(D), order
-
-    def _reduce(self, segments: Struct, start: int, stop: int, blocks: int) -> None:
-        kernel = pack("MatrixSegments", matrix=self._matrix, order=self._order, segments=segments)
-        self._device.launch(kernel, blocks)
-
-
 class DifferenceSegments(CudaSegments):
     """Distances from float64 differences: any norm and any data."""
 
     def __init__(self, device: Device, X: Array, p: float, form: Form) -> None:
-        super().__init__(device, len(X), cost=4.0 * X.shape[1] + 32)
-        self._points = rows_struct(X)
-        self._norm, self._to_distance = norm_struct(p), _conversion(p, form)
-
-    def _reduce(self, segments: Struct, start: int, stop: int, blocks: int) -> None:
-        self._reduce_tiles(segments, None, blocks)
-
-    def _reduce_tiles(self, segments: Struct, wanted: Array | None, blocks: int) -> None:
-        kernel = pack(
-            "DifferenceSegments",
-            norm=self._norm,
-            to_distance=self._to_distance,
-            points=self._points,
-            wanted=wanted,
-            segments=segments,
-        )
-        self._device.launch(kernel, blocks)
+        self._shared = {"points": rows_struct(X), "to_distance": _conversion(p, form)}
+        kernel = partial(pack, "DifferenceSegments", norm=norm_struct(p), **self._shared)
+        super().__init__(device, len(X), 4.0 * X.shape[1] + 32, partial(kernel, wanted=None))
 
 
 class ProductSegments(DifferenceSegments):
@@ -120,8 +124,7 @@ class ProductSegments(DifferenceSegments):
         left_out = self._device.xp.empty((tile_count(stop - start), tile_count(self._n)), np.bool_)
         kernel = pack(
             "ProductSegments",
-            to_distance=self._to_distance,
-            points=self._points,
+            **self._shared,
             rows=self._split(self._X[start:stop], as_rows=True),
             columns=self._columns,
             unscale=self._unscale,
@@ -132,7 +135,7 @@ class ProductSegments(DifferenceSegments):
             kBlocksWanted=self._shape.blocks,
         )
         self._device.launch(kernel, blocks, self._shape.shared_bytes(0))
-        self._reduce_tiles(segments, left_out, blocks)
+        self._device.launch(self._kernel(segments=segments, wanted=left_out), blocks)
 
     def _split(self, X: Array, as_rows: bool) -> Struct:
         xp, tiles = self._device.xp, tile_count(len(X))
@@ -173,7 +176,10 @@ def by_segment(device: Device, X: Array, order: Array, norm: float, form: Form) 
     return ProductSegments(device, X, form, fitted)
 
 
-matrix_by_segment = MatrixSegments
+def matrix_by_segment(device: Device, D: Array, order: Array) -> CudaSegments:
+    """See `DistancePrimitives.matrix_by_segment`."""
+    kernel = partial(pack, "MatrixSegments", matrix=rows_struct(D), order=order)
+    return CudaSegments(device, len(order), 100.0, kernel)
 
 
 def sum_segments(device: Device, values: Array, members: np.ndarray, bounds: np.ndarray) -> Array:

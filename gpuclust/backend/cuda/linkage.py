@@ -1,0 +1,197 @@
+"""Agglomerative linkages and DIANA, through the kernels of `kernels/linkage/`.
+
+Ward's cost is in `kernels/linkage/ward.cuh`.
+"""
+
+import math
+
+import numpy as np
+
+from gpuclust import progress
+from gpuclust.backend.cuda.arguments import norm_struct
+from gpuclust.backend.cuda.device import Device
+from gpuclust.backend.cuda.pacing import paced
+from gpuclust.backend.cuda.rounds import Rounds
+from gpuclust.backend.cuda.search.index import CudaIndex
+from gpuclust.backend.cuda.structs import Struct, pack
+from gpuclust.backend.interface import Array
+from gpuclust.backend.interface.linkage import (
+    Dissimilarities,
+    Linkage,
+    Merging,
+    Partners,
+    WithinClusters,
+)
+from gpuclust.backend.norms import Form
+
+_PLAN_LENGTH = 32
+_MOST_PLANS_PER_WAIT = 64
+
+
+def _points_struct(points: Dissimilarities) -> Struct:
+    """Return points as a struct of `kernels/linkage/dissimilarities.cuh`."""
+    values, n = points.values, len(points.rows)
+    if points.form == Form.GIVEN:
+        return pack("GivenDissimilarities", matrix=values, rows=points.rows, n=n, pitch=len(values))
+    norm, form = norm_struct(points.p), int(points.form)
+    return pack(
+        "PointDissimilarities",
+        norm=norm,
+        columns=values,
+        n=n,
+        width=len(values),
+        p=points.p,
+        form=form,
+    )
+
+
+def _clusters_of(device: Device, starts: Array, n: int) -> Array:
+    """Return the int32 segment in which each of `n` positions lies."""
+    positions = device.xp.arange(n, dtype=np.int32)
+    return device.xp.searchsorted(starts[1:], positions, side="right").astype(np.int32)
+
+
+def distance_rows(device: Device, points: Dissimilarities, positions: Array, out: Array) -> None:
+    """See `LinkagePrimitives.distance_rows`."""
+    count = len(positions)
+    kernel = pack(
+        "DistanceRows",
+        points=_points_struct(points),
+        positions=positions,
+        count=count,
+        out=out,
+    )
+    device.launch(kernel, -(-count // 32) * -(-len(points.rows) // 256))
+
+
+def reduce_segments(
+    device: Device, values: Array, starts: Array, axis: int, greatest: bool
+) -> Array:
+    """See `LinkagePrimitives.reduce_segments`."""
+    shape = list(values.shape)
+    shape[axis] = len(starts) - 1
+    folded = device.xp.empty(tuple(shape), np.float64)
+    device.each(
+        "ReduceSegments",
+        folded.size,
+        values=values,
+        starts=starts,
+        segments=shape[axis],
+        middle=values.shape[axis],
+        inner=math.prod(shape[axis + 1 :]),
+        size=folded.size,
+        greatest=greatest,
+        folded=folded,
+    )
+    return folded
+
+
+def within_clusters(device: Device, points: Dissimilarities, starts: Array) -> WithinClusters:
+    """See `LinkagePrimitives.within_clusters`."""
+    n, struct = len(points.rows), _points_struct(points)
+    found = WithinClusters(*(device.xp.empty(n, np.float64) for _ in WithinClusters._fields))
+    fixed = {
+        "points": struct,
+        "clusters": _clusters_of(device, starts, n),
+        "starts": starts,
+    }
+    first = 2**38 // (n * (1 if points.form == Form.GIVEN else len(points.values) + 8))
+    for start, stop in paced(device, "measuring clusters", n, first, 128 * device.multiprocessors):
+        device.each(
+            "MeasureWithinClusters",
+            stop - start,
+            first=start,
+            stop=stop,
+            **fixed,
+            **found._asdict(),
+        )
+    return found
+
+
+def ward_partners(
+    device: Device,
+    index: CudaIndex,
+    queries: Array,
+    query_slots: Array,
+    point_slots: Array,
+    sizes: Array,
+    found: Partners,
+) -> None:
+    """See `LinkagePrimitives.ward_partners`."""
+    traversal = index.traversal
+    arranged = traversal.arrange(queries)
+    reducer = pack(
+        "WardPartners",
+        k=found.slots.shape[1],
+        smallest=sizes[point_slots].min(keepdims=True),
+        sizes=sizes,
+        query_slots=query_slots,
+        point_slots=point_slots,
+        places=arranged.originals,
+        originals=traversal.points.originals,
+        costs=found.costs,
+        partners=found.slots,
+    )
+    traversal.search("finding partners", reducer, arranged)
+
+
+def merge_rounds(
+    device: Device,
+    points: Dissimilarities,
+    method: Linkage,
+    state: Merging,
+    slots: Array,
+    rounds: int,
+) -> None:
+    """See `LinkagePrimitives.merge_rounds`."""
+    values, n_slots = points.values, len(slots)
+    if points.form == Form.GIVEN:
+        costs, lanes = pack("StoredCosts", matrix=values, pitch=len(values)), 32
+    else:
+        width, n = values.shape
+        costs, lanes = pack("CentroidCosts", centroids=values, n=n, width=width), 1
+    fields = {name: array for name, array in state._asdict().items() if name != "squares"}
+    struct = pack("Merging", **fields, slots=slots, n_slots=n_slots, method=int(method))
+    blocks = {
+        "FindPartners": min(n_slots, 8 * device.multiprocessors),
+        "ChoosePairs": 1,
+        "UpdatePartners": -(-n_slots * lanes // 128),
+    }
+    launches = [(pack(name, costs=costs, state=struct), count) for name, count in blocks.items()]
+    Rounds(device, launches, rounds).run(rounds)
+
+
+def find_splinters(
+    device: Device, points: Dissimilarities, starts: Array, totals: Array, wanted: Array
+) -> Array:
+    """See `LinkagePrimitives.find_splinters`."""
+    xp, n, n_clusters = device.xp, len(totals), len(wanted)
+    # In one array, so that one copy brings both. Reduced on the host: CuPy compiles a sum of int32
+    # anew, for seconds, for each size class.
+    counts = xp.zeros((2, n_clusters), np.int32)
+    counts[1] = wanted.astype(np.int32) - 1
+    moved = xp.zeros(n, np.bool_)
+    state = pack(
+        "Splinters",
+        clusters=_clusters_of(device, starts, n),
+        totals=totals,
+        inward=xp.zeros(n, np.float64),
+        moved=moved,
+        starts=starts,
+        made=counts[0],
+        planned=xp.zeros(n_clusters, np.int32),
+        confirmed=counts[1],
+        positions=xp.empty((n_clusters, _PLAN_LENGTH), np.int32),
+        gains=xp.empty((n_clusters, _PLAN_LENGTH), np.float64),
+    )
+    blocks = {"PlanMoves": n_clusters, "CheckMoves": -(-n // 128), "MakeMoves": -(-n // 128)}
+    struct = _points_struct(points)
+    launches = [(pack(name, points=struct, state=state), count) for name, count in blocks.items()]
+    plans, unfinished = 2, True
+    while unfinished:
+        Rounds(device, launches, plans).run(plans)
+        plans = min(2 * plans, _MOST_PLANS_PER_WAIT, 1 + 2**28 // points.values.size)
+        made, confirmed = counts.get()
+        unfinished = confirmed.max() >= 0
+        progress.report("splitting", int(made.sum()), n)
+    return moved
