@@ -1,6 +1,6 @@
 """Clustering of Dask arrays on many GPUs and machines, through the current `distributed.Client`.
 
-The algorithms are those of `gpuclust.algorithms.blockwise`. This package gives them their blocks,
+The algorithms run on any `gpuclust.algorithms.blocks.Blocks`. This package gives them their blocks,
 as futures on the workers, and wraps them in the estimators' usual interface.
 """
 

@@ -18,7 +18,7 @@ from gpuclust.inputs.arrays import read_array, to_host
 
 
 class OnDask(Estimator):
-    """Comes first among the bases, before the estimator `_local` of one machine."""
+    """Puts `_local`, an estimator for one machine, on Dask. List it first among the bases."""
 
     _local: ClassVar[type[Estimator]]
     _takes_sparse = False

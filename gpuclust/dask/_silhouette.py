@@ -80,7 +80,7 @@ def _grouping(blocks: Blocks, labels: list[Handle], noise: str) -> tuple[list[Ha
 
 
 def _read(labels: Array, noise: str) -> tuple[np.ndarray, np.ndarray]:
-    """Return host labels, and which of them are noise that is no cluster like the others."""
+    """Return host labels, and the mask of the noise rows that the policy treats specially."""
     host = to_host(read_labels(labels, "A block of labels"))
     if noise == "cluster" or host.dtype.kind not in "if":
         return host, np.zeros(len(host), bool)

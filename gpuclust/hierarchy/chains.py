@@ -16,7 +16,7 @@ from gpuclust.jit.union_find import find, singletons
 
 _SLICE_TERMS = 1 << 22
 _MOST_PARTS = 64
-"""A cluster of more parts waits for new lists, since each look at it reads all of theirs."""
+"""Larger clusters wait for the next search: finding a partner reads the list of every part."""
 
 
 class _Clusters(NamedTuple):

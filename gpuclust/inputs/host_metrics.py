@@ -237,7 +237,7 @@ class NanEuclidean(HostMetric):
 
 
 def _own(value: Any) -> Any:
-    """Return a parameter that stays as it is when the caller changes an array or a list."""
+    """Copy a parameter that is an array or a container, so the caller cannot change it later."""
     if is_cudf(value) or interchange.is_on_gpu(value):
         return to_host(read_array(value, "metric_params"))
     is_container = isinstance(value, list | tuple | dict) or hasattr(value, "__array__")

@@ -64,7 +64,7 @@ class Powers(NamedTuple):
         return _SMALLEST ** (1 / self.p) if 1 < self.p < math.inf else 0.0
 
     def _loses_distances(self, backend: Backend, points: Array, beside: Array) -> bool:
-        """Tell whether distinct rows lie within the resolution, unless that is mere rounding."""
+        """Tell whether some distances underflow, unless they are negligible beside the extent."""
         resolution, matrices = self._resolution(), (points,) if beside is None else (points, beside)
         if max(map(_extent, matrices)) >= resolution * EXACT_INTEGERS:
             return False  # such as probabilities, of which some are nearly 0

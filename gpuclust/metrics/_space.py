@@ -107,7 +107,7 @@ def sample_of(
 
 
 def without_gaps(matrix: Array, labellings: Sequence[Array], metric: Metric, noise: str) -> Array:
-    """Replace the rows in which HDBSCAN found NaN or infinity, if no score will read them."""
+    """Let a finite row stand in for those that HDBSCAN labelled -2 or -3, if they are excluded."""
     if noise != "exclude" or isinstance(metric, Precomputed) or not labellings:
         return matrix
     gaps = np.all([np.isin(to_host(labels), (INFINITE, MISSING)) for labels in labellings], axis=0)

@@ -1,4 +1,4 @@
-"""One data set after one neighbour search: its curves, its cuts, and what is wrong with it."""
+"""A data set's k-distance curves, DBSCAN labels and stabilities, from one neighbour search."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,7 @@ _SAMPLED_VALUES = 2**19
 _NEIGHBORS = (32, 512)
 """The least and the most neighbours among which the dimension is measured."""
 _ROUNDED_COLUMNS = 32
-"""So many of the coarsest columns leave hardly any equal rows for the others to part."""
+"""The most rounded columns that are examined. Hardly any rows are equal in so many."""
 
 
 class Searchable(NamedTuple):
@@ -82,7 +82,7 @@ class Survey:
         self.k_distances: dict[int, np.ndarray] = {}
         self.stability: dict[int, Stability] = {}
         self.needed: dict[int, float] = {}
-        """The stability from which clusters are no chance."""
+        """The stability that data without clusters seldom reaches."""
         self._sample = data.job.take(sample_rows(len(data.points), _SAMPLED_ROWS))
         self._distances = self._sampled_distances()
         self._rounded = self._rounding(matrix)

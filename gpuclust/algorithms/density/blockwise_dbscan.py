@@ -178,7 +178,7 @@ def _count(
 
 
 def _components(backend: Backend, points: np.ndarray, rule: _Rule) -> np.ndarray:
-    """Return the first of the points that each is linked with."""
+    """Return the lowest position in each point's connected component."""
     everyone = backend.xp.ones(len(points), np.bool_)
     return backend.to_host(
         backend.density.neighborhoods(rule.build(backend, points), rule.limit).components(everyone)
@@ -206,7 +206,7 @@ def _link(
 
 
 def _forest(backend: Backend, *links: np.ndarray) -> np.ndarray:
-    """Union the links, of shape (2, count), and link each row they name to its root."""
+    """Merge lists of links, of shape (2, count), into one link from each row to its root."""
     edges = np.concatenate(links, axis=1)
     names, ends = np.unique(edges[:, edges[0] != edges[1]].ravel(), return_inverse=True)
     if len(names) == 0:
@@ -225,7 +225,7 @@ def _names(backend: Backend, part: Part, roots: np.ndarray) -> np.ndarray:
 def _number(
     blocks: Blocks, parts: Parts, roots: dict[int, Handle], links: dict[int, Handle]
 ) -> dict[int, np.ndarray]:
-    """Return the cluster of each part's components, in the order of their names."""
+    """Return each part's cluster numbers: one for each of its components, by ascending root."""
     forest = _NO_LINKS
     for handle in links.values():  # one at a time: in high dimension each can name most core rows
         forest = _forest(blocks.backend, forest, *blocks.gather([handle]))
@@ -258,7 +258,7 @@ def _label(
 def _lower(
     backend: Backend, part: Part, chosen: np.ndarray, among: Part, labels: np.ndarray, rule: _Rule
 ) -> np.ndarray:
-    """Return `labels`, of which the chosen ones fall to the lowest within the limit `among`."""
+    """Apply the border rule: a `chosen` row takes any lower label of a neighbour in `among`."""
     if not (chosen.any() and len(among.rows)):
         return labels
     queries, values = backend.asarray(part.points[chosen]), backend.asarray(among.values)

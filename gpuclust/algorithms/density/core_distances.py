@@ -50,7 +50,7 @@ def core_distances(
         reached = xp.cumsum(whole[0][found.rows], axis=1) >= whole[1]
         return xp.where(reached, found.reduced, np.inf).min(axis=1)
 
-    # A graph is as large as its lists already, and only as a whole has each point list itself.
+    # Batches save a graph no memory, and would drop each point from its own neighbours.
     if k == kept or index.name == "graph":
         lists = backend.search.nearest(index, None if own else queries, k)
         core = radii(lists).copy()
@@ -81,7 +81,7 @@ def neighbor_room(backend: Backend) -> int:
 
 
 def batches(backend: Backend, count: int, k: int) -> Iterator[slice]:
-    """Cut `count` queries into slices whose lists of `k` neighbours fit that room."""
+    """Cut `count` queries into slices whose lists of `k` neighbours fit `neighbor_room`."""
     whole = k <= MOST_KEPT  # lists this short are kept whole anyway
     step = count if whole else max(1, neighbor_room(backend) // k)
     return (slice(*ends) for ends in progress.slices("core distances", count, step))

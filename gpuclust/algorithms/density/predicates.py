@@ -1,4 +1,4 @@
-"""Neighbourhoods that only a function of two sets of rows can tell, visited tile by tile."""
+"""Neighbourhoods under any predicate on pairs of rows, which is evaluated tile by tile."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -57,7 +57,7 @@ def agglomerate(backend: Backend, points: Array, p: float, form: Form, method: L
 
 
 def _duplicates(backend: Backend, points: Array) -> tuple[Array, Array]:
-    """Return each row's lowest duplicate, and each row's count of duplicates if it is that one."""
+    """Return each row's lowest equal row, and sizes: a group's at its lowest row, and else 0."""
     xp = backend.xp
     owners, sizes = xp.arange(len(points), dtype=np.int32), xp.ones(len(points))
     # Adding zero turns -0.0 into 0.0. Only rows that tie in one column need the full sort.
@@ -162,7 +162,7 @@ def _merge_all(
         early = method < Linkage.CENTROID and len(slots) > 0.9 * count
         rounds = min(4 if early else 32, len(slots) - 1, 1 + _SLICE_TERMS // terms)
         backend.linkage.merge_rounds(points, method, state, slots, rounds)
-    # Little beside the rounds, and on a GPU each of these operations would first be compiled.
+    # Sorted on the host: it takes little time, and CuPy would first compile each operation.
     merged, records, rows = map(backend.to_host, (state.merged, state.records, points.rows))
     merged = merged[: count - len(slots)]
     order = (merged[:, 2].astype(np.int64) * count + merged[:, 0]).argsort()

@@ -80,7 +80,7 @@ def _ranges(firsts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 def _among_widest(earlier: list[np.ndarray], diameters: np.ndarray, count: int) -> np.ndarray:
-    """Tell which `diameters` are among the `count` widest so far. No other ever will be."""
+    """Tell which `diameters` are among the `count` widest so far. The others need no split."""
     if sum(map(len, earlier)) + len(diameters) <= count:
         return np.ones(len(diameters), bool)
     known = np.concatenate([*earlier, diameters])

@@ -110,7 +110,7 @@ class CentroidSearch:
         self._centroids[lower] = kept + share[:, None] * (gone - kept)
 
     def merge_listed(self) -> Edges:
-        """Make, on the host, all the merges that one search for several partners can prove.
+        """List several partners of each cluster, then follow nearest-neighbour chains on the host.
 
         On a chain or a lattice few clusters are each other's nearest, but every merge frees the
         next pair, whose partners are already on the lists.
@@ -125,7 +125,7 @@ class CentroidSearch:
 
 
 class MemberSearch:
-    """A `Search` for the mean or `greatest` distance between members. `owners` are their slots."""
+    """A `Search` for average, or if `greatest` complete, linkage. `owners` are the rows' slots."""
 
     def __init__(
         self, backend: Backend, points: Dissimilarities, owners: Array, sizes: Array, greatest: bool

@@ -320,7 +320,7 @@ def _symmetric(matrix: np.ndarray) -> np.ndarray:
 
 
 def _shares(counts: np.ndarray) -> np.ndarray:
-    """Return the components' weights. As in scikit-learn, an idle one keeps a trace."""
+    """Return the components' weights. As in scikit-learn, an empty one gets a tiny floor."""
     counts = counts + _ROUNDING
     return counts / counts.sum()
 

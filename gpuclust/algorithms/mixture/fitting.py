@@ -71,7 +71,7 @@ def _run(rows: MixtureRows, settings: Settings, number: int, start: Mixture, bou
 
 
 def _likelier(first: Fit, second: Fit) -> Fit:
-    """Starts often reach one mixture under other numbers. Rounding must not choose among them."""
+    """Keep the first unless the second leads by more than rounding: starts often tie."""
     if not first.bounds:
         return first
     lead = second.bounds[-1] - first.bounds[-1]

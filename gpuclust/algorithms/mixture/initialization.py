@@ -47,7 +47,7 @@ def _seeds(blocks: Blocks, method: str, k: int, rng: np.random.RandomState) -> A
 
 
 def _largest_value(backend: Backend, block: Block, variance: bool) -> float:
-    """The `variance` is for Lloyd's iteration, which finds it in the block's cache."""
+    """Return the largest magnitude. `variance` has the same pass cache that for k-means."""
     return block.spread(backend, variance).largest
 
 

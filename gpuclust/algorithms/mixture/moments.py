@@ -18,7 +18,7 @@ _SPAN_VALUES = 2**22
 
 
 class MixtureRows:
-    """Blocks whose weights count with a mean of 1, beside which an idle component's is small."""
+    """Blocks with weights scaled to a mean of 1, so that an empty component's floor stays tiny."""
 
     def __init__(self, blocks: Blocks) -> None:
         self.blocks = blocks

@@ -84,7 +84,7 @@ moments = CudaMoments
 
 
 class _PassShape(NamedTuple):
-    """All that decides a pass's kernels and buffers, beside its rows."""
+    """The shapes for which a pass's kernels and buffers are made."""
 
     k: int
     full: bool
@@ -249,7 +249,7 @@ def _triangular_width(d: int) -> tuple[int, int]:
 
 
 def _arranged(densities: Densities) -> dict[str, np.ndarray]:
-    """Return the arrays of the densities' kernel. Only the first needs more than its alignment."""
+    """Return the arrays of the densities' kernel, the one with the strictest alignment first."""
     if isinstance(densities, Quadratics):
         return _in_fragments(densities)
     if densities.factors.ndim == 2:

@@ -22,7 +22,7 @@ class Rounds:
 
     def __init__(self, device: Device, launches: list[tuple[Struct, int]], expected: int) -> None:
         self._device, self._launches = device, launches
-        # Recording a round costs the host as much as launching it, so the root is cheapest.
+        # Recording a round costs the host as much as launching it, so sqrt(expected) is best.
         self.per_graph = max(min(math.isqrt(expected), GRAPH_LAUNCHES // len(launches)), 1)
         replays = (expected - 1) // self.per_graph
         self._pays = (replays - 1) * self.per_graph * len(launches) - replays >= FEWEST_SPARED

@@ -36,7 +36,7 @@ class Inverted(NamedTuple):
     p: float
 
     def error(self, queries: SparseRows) -> float:
-        """Return the estimate's relative error. A largest difference is no sum, and has none."""
+        """Return the estimate's relative error, which is infinite under Chebyshev's norm."""
         if self.p == math.inf:
             return math.inf
         return rounding_error(self.points.longest + queries.longest)
@@ -77,7 +77,7 @@ class SparseLoops(Protocol):
     ) -> Array:
         """Return reduced distances of shape (query, point), each at most its point's cap.
 
-        `caps` make it a search, as far as zero rows go.
+        With `caps`, an angular zero row is at 4 from the others, as in a search.
         """
 
     def reachability_order(

@@ -137,7 +137,7 @@ class SparseRows:
         return len(rows) * self.size <= _FEW_ENTRIES * len(self)
 
     def _few(self, rows: np.ndarray) -> "SparseRows":
-        """List the entries on the host, which is sooner than SciPy starts or a GPU is asked."""
+        """Choose a few rows by listing their entries on the host, which beats SciPy and a GPU."""
         starts = self._host_bounds[:-1][rows]
         sizes = self._host_bounds[1:][rows] - starts
         bounds = bounds_of(np, sizes)
@@ -153,7 +153,7 @@ def _on_host(*fields: Any) -> SparseRows:
 
 
 def bounds_of(xp: ModuleType, sizes: Array) -> Array:
-    """Return the int64 sum of the sizes before each place, and then of all."""
+    """Return the int64 offsets of segments of these sizes, from 0 to their total."""
     return xp.cumsum(xp.concatenate([xp.zeros(1, sizes.dtype), sizes]), dtype=np.int64)
 
 
