@@ -16,7 +16,14 @@ from gpuclust.jit import byte_products
 from tests import oracles
 from tests.backend import hard_points
 from tests.backend.hard_points import KINDS, blobs, points
-from tests.backend.index_checks import check_clusters, check_every_search, check_link, tight_limits
+from tests.backend.index_checks import (
+    check_clusters,
+    check_every_search,
+    check_link,
+    check_nearest,
+    check_weights,
+    tight_limits,
+)
 from tests.peak_memory import traced
 
 cpu = CpuBackend()
@@ -55,6 +62,24 @@ def test_many_small_slices_on_threads(monkeypatch, traversal, columns, kind):
     n = 1100 if traversal == "tree" else 330
     X = points(kind, n + 70, columns, "float64", seed=2)
     check_every_search(cpu, X[:n], X[n:], 2, traversal)
+
+
+@pytest.mark.parametrize("n_queries", [1, 5])
+@pytest.mark.parametrize("kind", KINDS)
+def test_few_queries_take_wide_tiles(monkeypatch, n_queries, kind):
+    monkeypatch.setattr(tiles, "MAX_SIDE", 64)
+    monkeypatch.setattr(product, "slice_size", lambda total, cost: 100)
+    X = points(kind, 1000 + n_queries, 20, "float64", seed=2)
+    X, queries = X[:1000], X[1000:]
+    index, products = (
+        cpu.search.build_index(X, 2, "product"),
+        spy(monkeypatch, product, "_multiply"),
+    )
+    reduced = oracles.reduced_distances(queries, X, 2)
+    check_nearest(cpu, index, queries, reduced, 7)
+    assert len(products) <= 2
+    for limit in tight_limits(reduced):
+        check_weights(cpu, index, queries, reduced, limit)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

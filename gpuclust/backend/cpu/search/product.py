@@ -22,6 +22,8 @@ RECHECK_COST = 5
 """A pair computed alone costs about as much as this many in a tile of differences."""
 _CHUNK = 384
 """Columns whose squares for eight pairs stay in the first-level cache."""
+FEW_QUERIES = 32
+"""Up to this many queries make one row of wide tiles, whose products the threads share."""
 
 
 class Product(Differences, Screening):
@@ -66,6 +68,15 @@ class Product(Differences, Screening):
         step = slice_size(len(listed), RECHECK_COST * self.columns * int(counts.max()))
         run_slices(None, len(listed), step, recheck)
 
+    def _point_runs(self, n_queries: int) -> list[slice]:
+        runs = super()._point_runs(n_queries)
+        if not 0 < n_queries <= FEW_QUERIES:
+            return runs
+        # As many pairs as in a square tile, so that Python's share of the time stays small.
+        joined = max(self.max_side // n_queries, 1)
+        firsts = range(0, len(runs), joined)
+        return [slice(runs[i].start, runs[i : i + joined][-1].stop) for i in firsts]
+
     def _exact(self, queries: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         return read_only(self._X if queries is None else queries), read_only(self._X)
 
@@ -81,7 +92,7 @@ class Product(Differences, Screening):
         fixed = a, b, self._frame.scale**2, *self._exact(queries), bounds_only
 
         def scan(reducer: Reducer, rows: np.ndarray, columns: slice, mirror: bool) -> None:
-            products = a.points[rows] @ b.points[columns].T
+            products = _multiply(a.points[rows], b.points[columns], self.max_side)
             if labels is not None:
                 _hide_alike(labels[rows], labels[columns], products)
             served = _scan(*fixed, products, reducer, rows, columns.start, mirror)
@@ -89,6 +100,19 @@ class Product(Differences, Screening):
                 from_differences(reducer, rows[served:], columns, mirror)
 
         return scan
+
+
+def _multiply(queries: np.ndarray, points: np.ndarray, side: int) -> np.ndarray:
+    """Return `queries @ points.T`. A tile wider than `side` is shared among the threads."""
+    if len(points) <= side:
+        return queries @ points.T
+    products = np.empty((len(queries), len(points)), np.float32)
+
+    def multiply(start: int, stop: int) -> None:
+        np.matmul(queries, points[start:stop].T, out=products[:, start:stop])
+
+    run_slices(None, len(points), slice_size(len(points), points.shape[1]), multiply)
+    return products
 
 
 @compiled

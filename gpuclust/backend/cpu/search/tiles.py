@@ -65,7 +65,10 @@ class Tiles(Traversal):
             else:
                 height = max(MIN_TILE_PAIRS // min(n, MAX_SIDE), len(live) // (2 * threads))
                 rows = [live[run] for run in self._runs(len(live), height)]
-                _search_all(stage, scan, rows, self._runs(n, n + self.unit))
+                _search_all(stage, scan, rows, self._point_runs(len(live)))
+
+    def _point_runs(self, n_queries: int) -> list[slice]:
+        return self._runs(len(self.order), len(self.order) + self.unit)
 
     def _runs(self, n: int, length: int) -> list[slice]:
         length = max(1, min(length, self.max_side) // self.unit) * self.unit
