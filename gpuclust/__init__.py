@@ -89,6 +89,7 @@ _SUBPACKAGES = (
     "dask",
     "metrics",
     "models",
+    "neighbors",
     "plot",
     "profiles",
     "reduction",

@@ -30,8 +30,8 @@ def rows(device: str) -> list[Row]:
 
 
 def check(space: Workspace, X: Array, k: int, answer: Answer) -> Record:
-    """Count the rows whose neighbours are not k nearest ones, in whatever order."""
-    checked = reference.affordable_rows(space, len(X), X)
+    """Count the answered rows whose neighbours are not k nearest ones, in whatever order."""
+    checked = reference.affordable_rows(space, len(answer["neighbors"]), X)
     least = reference.nearest_squared(space, X[space.asarray(checked)], X, k)
     given = np.sort(answer["neighbors"][checked].astype(np.int64), axis=1)
     valid = np.clip(given, 0, len(X) - 1)

@@ -68,6 +68,10 @@ class Dataset:
         blocks.cache.update(cache)
         return blocks
 
+    def is_loaded(self, backend: Backend, dtype: Any) -> bool:
+        """Tell whether `load` would take no memory, since the points are kept from before."""
+        return False
+
     def on_host(self, host: Backend, dtype: Any) -> HostRows:
         """Return the rows for streaming, with their checked weights."""
         weights = self.weigh(host, self.sample_weight, self.matrix)
@@ -101,7 +105,9 @@ class _LocalJob(BlockJob):
         dtype = working_dtype(*matrices)
         if not self.streams:
             return algorithm(*self._in_memory(dtype), *arguments)
-        needed = self.needs.total(sum(map(len, matrices)), self._point_bytes())
+        new = [d.matrix for d in dict.fromkeys(self.datasets) if not d.is_loaded(backend, dtype)]
+        point_bytes, matrices = (self._point_bytes(), new) if new else (0, matrices)
+        needed = self.needs.total(sum(map(len, matrices)), point_bytes)
         allowed = footprint.shortfall(backend, matrices[0], needed)
         state = None if rng is None else rng.get_state(False)
         if allowed is None:

@@ -42,23 +42,24 @@ class Job:
             return array
         if self.home is None:
             return to_host(array)
-        with self._at_home() as xp:
+        with self.at_home() as xp:
             return xp.asarray(array)
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         """Return room for a result where the input lives, for `put` to fill piece by piece."""
-        with self._at_home() as xp:
+        with self.at_home() as xp:
             return xp.empty(shape, dtype)
 
     def put(self, piece: Array, array: Array) -> None:
         """Copy an array of the back end into a piece of the result of `empty`."""
         # Narrowed before it travels. On the host, the assignment does that without a copy.
         given = self.give(array if gpu_of(array) is None else array.astype(piece.dtype, copy=False))
-        with self._at_home():
+        with self.at_home():
             piece[...] = given
 
     @contextmanager
-    def _at_home(self) -> Iterator[ModuleType]:
+    def at_home(self) -> Iterator[ModuleType]:
+        """Make the place where the input lives current, and yield NumPy or CuPy."""
         if self.home is None:
             yield np
             return

@@ -49,13 +49,16 @@ def most_pairs(job: Job) -> int:
 
 
 @contextmanager
-def room_for_pairs(job: Job, remedy: str) -> Iterator[int]:
-    """Yield `most_pairs`, and refuse a search that finds more with their count and the `remedy`."""
-    most = most_pairs(job)
+def room_for_pairs(job: Job, remedy: str, copies: int = 1) -> Iterator[int]:
+    """Yield `most_pairs`, and refuse a search that finds more with their count and the `remedy`.
+
+    `copies` says how many times the caller will hold them.
+    """
+    most, size = most_pairs(job) // copies, RESULT_BYTES * copies
     try:
         yield most
     except TooManyPairsError as error:
-        needed, free = (budget.in_words(count * RESULT_BYTES) for count in (error.count, most))
+        needed, free = (budget.in_words(count * size) for count in (error.count, most))
         raise MemoryError(
             f"About {error.count:,} pairs lie within the radius. They need {needed}, but only "
             f"{free} is free. {remedy}"

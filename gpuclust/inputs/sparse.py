@@ -10,7 +10,7 @@ import scipy.sparse
 
 from gpuclust.backend.cuda import discovery, interchange
 from gpuclust.backend.interface import Array
-from gpuclust.backend.sparse.rows import SparseRows, compressed
+from gpuclust.backend.sparse.rows import SparseRows, compressed, dense
 from gpuclust.inputs.parameters import InputError
 
 MAX_COLUMNS = 2**31 - 2
@@ -56,6 +56,21 @@ def alike(*matrices: Array) -> tuple[Array, ...]:
             return compressed(_module_of(X), X)
 
     return tuple(X if isinstance(X, SparseRows) else sparse(X) for X in matrices)
+
+
+def in_form_of(model: Array, X: Array, zeros: bool = False) -> Array:
+    """Return `X` as sparse rows if `model` is such, and else dense. `zeros` has those stored."""
+    if isinstance(X, SparseRows) == isinstance(model, SparseRows):
+        return X
+    if isinstance(X, SparseRows):
+        with _place_of(X.values):
+            return dense(X)
+    with _place_of(X):
+        xp = _module_of(X)
+        if not zeros:
+            return compressed(xp, X)
+        full = compressed(xp, xp.ones(X.shape, bool))
+        return full.but(values=X.astype(np.float64).ravel(), dtype=X.dtype)
 
 
 def as_matrix(X: SparseRows, place: Callable[[Array], Array]) -> Any:

@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.exceptions import NotFittedError
 
 import gpuclust
+from gpuclust import neighbors
 from gpuclust.estimators._base import Estimator
 from gpuclust.estimators._hdbscan_search import Search
 from gpuclust.hierarchy.condensing import CondensedTree
@@ -22,6 +23,7 @@ from gpuclust.inputs.incomplete import Kept
 from gpuclust.inputs.metrics import Metric
 from gpuclust.inputs.parameters import InputError, check_choice
 from gpuclust.models._schema import Field, Schema, from_record, require, to_record
+from gpuclust.neighbors._base import restore_neighbors
 
 _COMMON = {
     "n_features": Field("n_features_in_", int, "d"),
@@ -132,6 +134,8 @@ _UMAP = _COMMON | {
     "unit": Field("_unit", float),
     "recall": Field("recall_", float, optional=True),
 }
+_NEIGHBORS = _COMMON | {"rows": Field("_fit_X", "rows", "nd"), "metric": Field("_metric", Metric)}
+_SEARCH_PARAMETERS = "algorithm leaf_size metric p metric_params"
 
 
 def _finish_kmeans(model: Any) -> None:
@@ -235,6 +239,14 @@ SCHEMAS = {
         _UMAP,
         finish=_finish_umap,
     ),
+    **{
+        kind: Schema(cls, f"{own} {_SEARCH_PARAMETERS}", _NEIGHBORS, finish=restore_neighbors)
+        for kind, cls, own in [
+            ("nearest-neighbors", neighbors.NearestNeighbors, "n_neighbors radius"),
+            ("kneighbors-transformer", neighbors.KNeighborsTransformer, "mode n_neighbors"),
+            ("radius-neighbors-transformer", neighbors.RadiusNeighborsTransformer, "mode radius"),
+        ]
+    },
 }
 _INSTEAD: dict[type, str] = {
     gpuclust.AgglomerativeClustering: "kmeans or gmm",

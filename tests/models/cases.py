@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 import gpuclust
+from gpuclust import neighbors
 from gpuclust.files.formats import read_table
 from gpuclust.files.preparation import Preparation
 from gpuclust.models import Anchors, PreparedModel
@@ -68,6 +69,9 @@ ESTIMATORS = {
     "gmm": lambda: gpuclust.GaussianMixture(3, random_state=0).fit(X),
     "dec": lambda: gpuclust.DEC(3, **SMALL_DEC, n_init=1, random_state=0).fit(X),
     "umap": lambda: gpuclust.UMAP(random_state=0).fit(X),
+    "nearest-neighbors": lambda: neighbors.NearestNeighbors(p=3).fit(X.astype(np.float32)),
+    "kneighbors-transformer": lambda: neighbors.KNeighborsTransformer(metric="cosine").fit(SPARSE),
+    "radius-neighbors-transformer": lambda: neighbors.RadiusNeighborsTransformer(radius=2).fit(X),
 }
 
 
@@ -112,6 +116,10 @@ def answers(model, rows):
         return {"predict": model.predict(rows), "X": model.preparation.apply(read_table(rows)).X}
     methods = ("predict", "predict_proba", "transform", "approximate_predict", "membership_vectors")
     found = {name: getattr(model, name)(rows) for name in methods if hasattr(model, name)}
+    if hasattr(model, "kneighbors"):
+        found["kneighbors"] = model.kneighbors(rows)[1]
+    if hasattr(found.get("transform"), "toarray"):
+        found["transform"] = found["transform"].toarray()
     for name, value in vars(model).items():
         if name.endswith("_") and isinstance(value, np.ndarray | int | float):
             found[name] = value

@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 import gpuclust
 from gpuclust.backend.sparse.rows import SparseRows
+from gpuclust.execution.fitted import FittedRows
 from gpuclust.execution.job import running
 from gpuclust.files.preparation import Preparation
 from gpuclust.inputs.arrays import to_host
@@ -47,6 +48,8 @@ def plain(value):
         return [isinstance(value, list), *map(plain, value)]
     if isinstance(value, Metric | gpuclust.Within):
         return type(value), plain(vars(value))
+    if isinstance(value, FittedRows):
+        return plain((value.matrix, value.metric))
     if isinstance(value, np.random.RandomState):
         return value.get_state()
     if isinstance(value, SparseRows) or sparse.issparse(value):
@@ -99,6 +102,7 @@ def test_every_attribute_comes_back(name, again):
 
 def test_every_estimator_and_parameter_has_a_place():
     public = [getattr(gpuclust, name) for name in gpuclust.__all__]
+    public += [getattr(gpuclust.neighbors, name) for name in gpuclust.neighbors.__all__]
     schemas = [*_estimators.SCHEMAS.values()]
     assert {schema.cls for schema in schemas} == {cls for cls in public if hasattr(cls, "fit")}
     assert _estimators.SCHEMAS.keys() <= ESTIMATORS.keys()

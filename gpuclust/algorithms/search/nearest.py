@@ -27,13 +27,25 @@ class SearchMetric(Protocol):
     def host_distances(self, reduced: Array) -> np.ndarray: ...
 
 
+def kept_index(backend: Backend, block: Block, metric: SearchMetric) -> Index:
+    """Return the index of a block, which is built once for as long as the block is held."""
+    return block.kept("index", lambda: metric.index(backend, block.points))
+
+
+def prepare_index(points: LocalBlocks, metric: SearchMetric) -> None:
+    """Refuse bad rows now. Those that stay in memory get their index for later searches."""
+    points.check()
+    if isinstance(points, InMemory):
+        kept_index(points.backend, points.block, metric)
+
+
 def nearest(
     points: LocalBlocks, queries: LocalBlocks, metric: SearchMetric, k: int
 ) -> tuple[Array, Array]:
     """Return the distances and int64 rows of `SearchPrimitives.nearest`."""
     backend, shape = points.backend, (queries.n_rows, k)
     if isinstance(points, InMemory) and isinstance(queries, InMemory):
-        index = metric.index(backend, points.points)
+        index = kept_index(backend, points.block, metric)
         found = backend.search.nearest(index, None if queries is points else queries.points, k)
         return metric.from_reduced(backend, found.reduced), found.rows.astype(np.int64)
     reduced, rows = np.empty(shape), np.empty(shape, np.int64)

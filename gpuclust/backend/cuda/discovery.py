@@ -2,6 +2,7 @@
 
 import os
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 from gpuclust.backend.cuda import compiler, nvml
@@ -21,6 +22,11 @@ def import_cupy() -> Any:
     import cupy
 
     return cupy
+
+
+def import_cupy_sparse() -> Any:
+    """Import CuPy's sparse matrices."""
+    return import_module("cupyx.scipy.sparse")
 
 
 def open_backend(ordinal: int | None = None) -> CudaBackend:
