@@ -55,8 +55,36 @@ def embeddings(space: Workspace, n: int, d: int) -> Array:
         size = min(step, n - start)
         block = (0.50 + 0.60 * space.uniform(rng, (size, 1))) * space.normal(rng, (size, d))
         block = (block + stories[_skewed_choice(space, rng, size, n_stories)]) @ mixing
-        X[start : start + size] = block / (block * block).sum(1)[:, None] ** 0.5
+        X[start : start + size] = _unit(block)
     return X
+
+
+def near_copies(space: Workspace, n: int, d: int) -> Array:
+    """`embeddings`, of which every tenth row repeats another at a cosine between 0.8 and 1."""
+    rng, X = np.random.default_rng(1), embeddings(space, n, d)
+    repeating = X[9::10]
+    noise = 0.75 * space.uniform(rng, (len(repeating), 1)) * space.normal(rng, repeating.shape)
+    repeating[:] = _unit(X[_skewed_choice(space, rng, len(repeating), n)] + noise / d**0.5)
+    return X
+
+
+def anisotropic(space: Workspace, n: int, d: int) -> Array:
+    """`near_copies` in a narrow cone, with a mean cosine of 0.75, as E5's embeddings have.
+
+    A few columns hold much of the common direction.
+    """
+    common = space.normal(np.random.default_rng(2), (1, d))
+    common[0, :: d // 3] = 6
+    return _unit(near_copies(space, n, d) + 1.7 * _unit(common))
+
+
+def minilm(space: Workspace, n: int, d: int) -> Array:
+    """Real embeddings of headlines, film reviews and sentences from novels."""
+    paths = sorted(Path(os.environ.get("GPUCLUST_DATA", ""), "text").glob("*.minilm.f16.npy"))
+    if not paths:
+        raise UnavailableError("set GPUCLUST_DATA to the folder with text/*.minilm.f16.npy")
+    stored = np.concatenate([np.load(path) for path in paths])[:n, :d]
+    return _unit(space.asarray(stored, space.xp.float32))
 
 
 def blobs(space: Workspace, n: int, d: int) -> Array:
@@ -86,6 +114,10 @@ def pixels(space: Workspace, n: int, d: int) -> Array:
         raise UnavailableError("install pillow to read the photographs")
     colors = np.reshape(load_sample_images().images, (-1, d))
     return space.asarray(colors[:: len(colors) // n][:n] / 255, space.xp.float32)
+
+
+def _unit(X: Array) -> Array:
+    return X / (X * X).sum(1)[:, None] ** 0.5
 
 
 def _skewed_choice(space: Workspace, rng: np.random.Generator, size: int, options: int) -> Array:

@@ -58,7 +58,8 @@ class Bench:
         yield {"seconds": statistics.median(times), "times": times}
 
         answer = _on_host(contender.finish(X, answer) if contender.finish else answer)
-        yield problem.check(answer) | self._compare(row, contender, answer)
+        if answer:
+            yield problem.check(answer) | self._compare(row, contender, answer)
 
         if space.device != "cpu" and min(times) < self._budget:
             call = partial(self._host_to_host, contender, _host_copy(space, row.data), problem)

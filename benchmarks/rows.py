@@ -22,7 +22,7 @@ class Contender(NamedTuple):
     module: str
     """Imported before the clock starts. Without it the contender is not run."""
     run: Callable[..., Answer]
-    """The timed call: `run(X, **problem.arguments)`."""
+    """The timed call: `run(X, **problem.arguments)`. A mere yardstick gives an empty answer."""
     takes: Literal["numpy", "torch"] = "numpy"
     """On a GPU, a library that takes NumPy arrays is given CuPy ones as well."""
     compiles: bool = False

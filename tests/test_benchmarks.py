@@ -150,7 +150,7 @@ def test_harness_merges_rows_into_its_file(tmp_path, capsys):
     path = tmp_path / "results.json"
     common = ["--device=cpu", "--quick", "--budget=0.01", "--commit=abc", f"--output={path}"]
     assert main([*common, "--rows", "x384/eps60", "--contenders", "gpuclust", "scikit"]) == 0
-    assert main([*common, "--rows", "knn", "--no-peers"]) == 0
+    assert main([*common, "--rows", "knn/embeddings-50k", "--no-peers"]) == 0
 
     results = json.loads(path.read_text())
     assert (results["gpu"], results["commit"]) == (None, "abc")

@@ -1,13 +1,34 @@
 """Nearest neighbours of every row, itself included: rows, contenders and check."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 
 from benchmarks import reference
-from benchmarks.datasets import Dataset, embeddings, load
+from benchmarks.datasets import Dataset, anisotropic, embeddings, load, minilm, near_copies
 from benchmarks.rows import OURS, Answer, Contender, Problem, Record, Row
 from benchmarks.workspace import Array, Workspace, to_host
+
+EMBEDDINGS = [
+    Dataset(minilm, 20_000, 384),
+    *(Dataset(near_copies, 40_000, width) for width in (96, 384, 768)),
+    Dataset(near_copies, 20_000, 1536),
+    Dataset(anisotropic, 40_000, 384),
+]
+"""The kinds on which the CPU's searches are timed beside `bare_product`."""
+
+
+def bare_product(X: np.ndarray, **unused: float) -> Answer:
+    """Multiply all rows by all rows in float32 and keep nothing, in tiles that stay in cache."""
+    side = 2048
+    tile = np.empty(side * side, np.float32)
+    for rows, columns in product(np.array_split(X, -(-len(X) // side)), repeat=2):
+        np.matmul(rows, columns.T, out=tile[: len(rows) * len(columns)].reshape(len(rows), -1))
+    return {}
+
+
+BARE_PRODUCT = Contender("float32 product", "numpy", bare_product)
 
 
 def rows(device: str) -> list[Row]:
@@ -26,7 +47,10 @@ def rows(device: str) -> list[Row]:
             Contender("cuML", "cuml", _cuml, compiles=True),
         ]
     torch = Contender("PyTorch", "torch", _torch, "torch")
-    return [Row("knn", data, "k16", partial(_pose, k=16), [ours, *peers, torch])]
+    found = [Row("knn", data, "k16", partial(_pose, k=16), [ours, *peers, torch])]
+    for data in EMBEDDINGS * (device == "cpu"):
+        found.append(Row("knn", data, "k15", partial(_pose, k=15), [ours, BARE_PRODUCT, peers[1]]))
+    return found
 
 
 def check(space: Workspace, X: Array, k: int, answer: Answer) -> Record:
