@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from gpuclust import __version__
 from gpuclust.backend.budget import memory_budget
-from gpuclust.cli import cluster, demo, evaluate, info, predict, study, tune, verify
+from gpuclust.cli import cluster, dedup, demo, evaluate, info, predict, study, tune, verify
 from gpuclust.files.atomic import as_private_as
 
 _COMMANDS = {
@@ -20,6 +20,7 @@ _COMMANDS = {
     "evaluate": evaluate,
     "tune": tune,
     "study": study,
+    "dedup": dedup,
     "demo": demo,
     "info": info,
     "verify": verify,
