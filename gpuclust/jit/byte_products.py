@@ -1,7 +1,8 @@
 """Dot products of bytes, by the instruction that multiplies and adds four in each 32-bit lane.
 
-x86 has it as `vpdpbusd`, in AVX-512 VNNI and AVX-VNNI. Elsewhere the same sums come from portable
-code, which is right but slower than float32.
+x86 has it as `vpdpbusd`, in AVX-512 VNNI and AVX-VNNI. AVX2 takes three instructions, at twice the
+rate of float32 and for a smaller range. Elsewhere the same sums come from portable code, which is
+right but slower than float32.
 """
 
 from typing import Any
@@ -14,13 +15,18 @@ from gpuclust.jit.compiler import instruction
 
 _FEATURES = internals.processor_features()
 _WIDE = "+avx512vnni" in _FEATURES
-IS_FAST = _WIDE or "+avxvnni" in _FEATURES
-"""Whether the processor has the instruction."""
+_VNNI = _WIDE or "+avxvnni" in _FEATURES
+# AVX-512 without VNNI multiplies float32 as fast as AVX2 does bytes.
+_IN_PAIRS = not _VNNI and "+avx2" in _FEATURES and "+avx512f" not in _FEATURES
+IS_FAST = _VNNI or _IN_PAIRS
+"""Whether the processor multiplies bytes faster than float32."""
+LARGEST = 79 if _IN_PAIRS else 127
+"""Of a signed byte, and of an unsigned one less 128. AVX2 adds two products in 15 bits."""
 
-TILE_ROWS = 6
+TILE_ROWS = 5 if _IN_PAIRS else 6
 _LANES, _VECTORS = (16, 4) if _WIDE else (8, 2)
 PANEL = _LANES * _VECTORS
-"""The points of a tile. Its sums take 24 of AVX-512's 32 registers, or 12 of AVX's 16."""
+"""The points of a tile. Its sums take 24 of AVX-512's 32 registers, or 10 to 12 of AVX's 16."""
 
 _I32 = ir.IntType(32)
 _SUMS = ir.VectorType(_I32, _LANES)
@@ -67,8 +73,14 @@ def tile_products(
 
 
 def _add_products(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
-    if IS_FAST:  # as assembly, since LLVM has changed the signature of its intrinsic
-        binding.initialize_native_asmparser()
+    # As assembly, since LLVM has changed the signatures of its intrinsics.
+    binding.initialize_native_asmparser()
+    if _IN_PAIRS:
+        kind, ones = ir.FunctionType(_SUMS, [_SUMS] * 4), _SUMS([0x10001] * _LANES)
+        text = "vpmaddubsw $3, $2, %ymm15; vpmaddwd $4, %ymm15, %ymm15; vpaddd %ymm15, $0, $0"
+        operands = [sums, unsigned, signed, ones]
+        return builder.asm(kind, text, "=x,0,x,x,x,~{ymm15}", operands, side_effect=False)
+    if _VNNI:
         text = ("" if _WIDE else "{vex} ") + "vpdpbusd $3, $2, $0"
         kind, registers = ir.FunctionType(_SUMS, [_SUMS] * 3), "=v,0,v,v" if _WIDE else "=x,0,x,x"
         return builder.asm(kind, text, registers, [sums, unsigned, signed], side_effect=False)

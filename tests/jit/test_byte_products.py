@@ -10,13 +10,13 @@ from gpuclust.jit import internals
 
 CHECK = """
 import numba, numpy as np
-from gpuclust.jit.byte_products import IS_FAST, PANEL, TILE_ROWS, tile_products
+from gpuclust.jit.byte_products import IS_FAST, LARGEST, PANEL, TILE_ROWS, tile_products
 
 rng = np.random.default_rng(0)
-rows = rng.integers(256, size=(9, 40), dtype=np.uint8)
-points = rng.integers(-128, 128, size=(PANEL, 40), dtype=np.int8)
-rows[0], points[0], points[1] = 255, -128, 127
-chosen, starts = np.array([0, 8, 3, 3, 1, 5]), rng.integers(-999, 999, PANEL, dtype=np.int32)
+rows = rng.integers(128 - LARGEST, 129 + LARGEST, size=(9, 40), dtype=np.uint8)
+points = rng.integers(-LARGEST, LARGEST + 1, size=(PANEL, 40), dtype=np.int8)
+rows[0], points[0], points[1] = 128 + LARGEST, -LARGEST, LARGEST
+chosen, starts = np.array([0, 8, 3, 3, 1, 5])[:TILE_ROWS], rng.integers(-99, 99, PANEL, "i4")
 out = np.empty((TILE_ROWS, PANEL), np.int32)
 run = numba.njit(lambda a, b, c, d, e, f: tile_products(a, b, c, d, e, f))
 run(rows.view(np.int32), chosen * 10, points.view(np.int32).T.copy(), 7, starts, out)
@@ -27,7 +27,12 @@ print(IS_FAST, PANEL)
 
 @pytest.mark.parametrize(
     ("features", "printed"),
-    [("", "False 16"), ("+avx2,+avxvnni", "True 16"), ("+avx512f,+avx512vnni", "True 64")],
+    [
+        ("", "False 16"),
+        ("+avx2", "True 16"),
+        ("+avx2,+avxvnni", "True 16"),
+        ("+avx512f,+avx512vnni", "True 64"),
+    ],
 )
 def test_products_equal_numpys(features, printed):
     if features and not set(features.split(",")) <= set(internals.processor_features()):

@@ -7,8 +7,8 @@ from gpuclust.algorithms.search.partitioned import NeighborGraph, partitioned_ne
 from gpuclust.backend.interface import Array, Backend
 
 METHODS = ("auto", "exact", "partitioned")
-PARTITIONED_FROM_ROWS, PARTITIONED_FROM_COLUMNS = 100_000, 32
-"""With fewer rows the exact search takes seconds, and with fewer columns a tree cuts it short."""
+PARTITIONED_FROM_ROWS, PARTITIONED_FROM_COLUMNS = 30_000, 32
+"""With fewer rows the exact search is as fast, and with fewer columns a tree cuts it short."""
 
 
 class GraphMetric(SearchMetric, Protocol):

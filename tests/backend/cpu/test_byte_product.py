@@ -68,7 +68,7 @@ def test_dominant_columns_do_not_coarsen_the_others():
         X = points(kind, 64, 384, "float32")
         rounded = quantization.quantize(X, fit_frame(X))
         shares.append(np.median(rounded.residuals / np.sqrt(rounded.squares)))
-    assert shares[1] < 1.3 * shares[0] < 0.012
+    assert shares[1] < 1.3 * shares[0] < 1.5 / byte_products.LARGEST
 
 
 @pytest.mark.parametrize(("columns", "dtype"), [(5, "float64"), (100, "float32")])
@@ -84,7 +84,8 @@ def test_every_search_in_many_tiles_with_a_prefix(monkeypatch, kind, columns, dt
 def test_every_search_without_the_help_of_float32(monkeypatch, kind):
     X = points(kind, 150, 40, "float64", seed=4)
     fallbacks = count_calls(monkeypatch, product, "_scan")
-    check_every_search(cpu, X[:63], X[60:], 2, "int8")
+    n = byte_products.PANEL - 1  # float32 takes over only between panels
+    check_every_search(cpu, X[:n], X[n - 3 :], 2, "int8")
     assert not fallbacks
 
 

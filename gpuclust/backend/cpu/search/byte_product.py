@@ -1,4 +1,4 @@
-"""The Euclidean traversal on processors that multiply bytes, four times as fast as float32.
+"""The Euclidean traversal on processors that multiply bytes, two to four times as fast as float32.
 
 `quantization` bounds each pair's distance, and pairs that it does not decide are computed from
 differences. Within a tight radius, the first few columns are enough to rule nearly all pairs out.

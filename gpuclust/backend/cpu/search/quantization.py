@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.backend.cpu.distances.frames import Frame
-from gpuclust.jit.byte_products import PANEL
+from gpuclust.jit.byte_products import LARGEST, PANEL
 from gpuclust.jit.compiler import compiled, inlined, read_only, reordered
 from gpuclust.jit.threads import run_slices, slice_size
 from gpuclust.jit.vectors import WIDTH, aligned_zeros, butterflies, load, store
@@ -117,7 +117,7 @@ def _round(
                 out[row, column] = 128
             points.residuals[row] = np.inf
             continue
-        unit = points.units[row] = np.float32(max(_largest(values) / 126.99, _SHORTEST))
+        unit = points.units[row] = np.float32(max(_largest(values) / (LARGEST - 0.01), _SHORTEST))
         per_unit = np.float32(1) / unit
         for column in range(len(values)):
             whole = np.rint(values[column] * per_unit)
