@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks.tuning_data import DEVELOPMENT, HELD_OUT, Labelled, blobs, cloud, curves, shapes
-from gpuclust import DBSCAN
+from gpuclust import DBSCAN, HDBSCAN
 from gpuclust.metrics import adjusted_rand_score
-from gpuclust.tuning import choose_k, dbscan_grid, suggest_eps
+from gpuclust.tuning import choose_k, choose_min_cluster_size, dbscan_grid, suggest_eps
 
 FIRST_SEED = 100_000
 TUNERS: dict[str, Callable[[np.ndarray], Any]] = {
@@ -23,6 +23,7 @@ TUNERS: dict[str, Callable[[np.ndarray], Any]] = {
     "dbscan_grid": partial(dbscan_grid, silhouette=False),
     "choose_k": choose_k,
     "choose_k, 6 to 12": partial(choose_k, k=range(6, 13)),
+    "choose_min_cluster_size": partial(choose_min_cluster_size, sample_size=100),
 }
 
 
@@ -59,14 +60,30 @@ def true_claims(sets: Iterable[Labelled]) -> None:
         )
 
 
+def cluster_sizes(groups: dict[str, Iterable[Labelled]]) -> None:
+    """Print the same of `choose_min_cluster_size`, beside HDBSCAN's defaults."""
+    print()
+    print_row("Data", "Sets", "Reliable size", "ARI of the size", "Of HDBSCAN's defaults")
+    print_row(*["---"] * 5)
+    for name, sets in groups.items():
+        runs = []
+        for _, X, truth in sets:
+            found = choose_min_cluster_size(X, truth=truth, sample_size=100)
+            usual = adjusted_rand_score(truth, HDBSCAN().fit_predict(X))
+            runs.append([found.reliable, found.best.adjusted_rand, usual])
+        if len(table := np.array(runs)):
+            print_row(name, len(runs), int(table[:, 0].sum()), *table[:, 1:].mean(axis=0))
+
+
 def main() -> None:
-    """Print both tables."""
+    """Print the tables."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", type=int, nargs="?", default=100, help="of each family")
     false_claims(parser.parse_args().tables)
     seeds = range(FIRST_SEED, FIRST_SEED + 10)
     generated = [each for seed in seeds for each in (*curves(seed), *blobs(seed))]
     true_claims([*generated, *shapes("shapes"), *shapes("shapes_more")])
+    cluster_sizes({"generated": generated} | {n: shapes(n) for n in ("shapes", "shapes_more")})
 
 
 if __name__ == "__main__":

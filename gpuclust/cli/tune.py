@@ -1,4 +1,4 @@
-"""Suggest eps and min_samples for DBSCAN, and the number of clusters."""
+"""Suggest DBSCAN's eps, HDBSCAN's smallest cluster, or the number of clusters."""
 
 import argparse
 import json
@@ -12,7 +12,11 @@ from gpuclust.cli.options import Device, Group, column, flag, names, option
 from gpuclust.cli.points import PointInput
 from gpuclust.cli.summary import print_columns, print_field, print_notes, progress_bar
 
-_OWN_OPTIONS = {"dbscan": ("grid", "eps", "min_samples"), "kmeans": ("n_clusters",)}
+_OWN_OPTIONS = {
+    "dbscan": ("grid", "eps", "min_samples"),
+    "hdbscan": ("min_cluster_size", "min_samples"),
+    "kmeans": ("n_clusters",),
+}
 _PICTURES = (".png", ".svg", ".pdf")
 _PLACES = "Distances are straight lines in km: up to 500 km, within 0.03% of those along the Earth."
 
@@ -34,12 +38,15 @@ class Options(Group):
         "gmm adds the BIC; by default what the options below concern, or dbscan and kmeans",
         "-a",
         "--algorithm",
-        choices=("dbscan", "kmeans", "gmm"),
+        choices=("dbscan", "hdbscan", "kmeans", "gmm"),
     )
     grid: bool = option("score a grid of eps by min_samples")
     eps: list[str] | None = option("the grid's radii", type=names, metavar="A,B,...")
     min_samples: list[int] | None = option(
         "several make a grid", type=whole_numbers, metavar="A,B,..."
+    )
+    min_cluster_size: list[int] | None = option(
+        "hdbscan's; by default 5, 10, 20 and so on", type=whole_numbers, metavar="A,B,..."
     )
     n_clusters: list[int] | None = option(
         "by default 1..15, and more if needed",
@@ -52,7 +59,9 @@ class Options(Group):
     p: float | None = Parameters.reuse("p")
     covariance_type: str | None = Parameters.reuse("covariance_type")
     random_state: int | None = Parameters.reuse("random_state")
-    truth: str | None = column("known classes: never chosen by, but scored in a grid")
+    truth: str | None = column(
+        "known classes: never chosen by, but scored in a grid and for hdbscan"
+    )
     sample_size: int = option(
         "the most rows behind a silhouette, %(default)s by default",
         default=SILHOUETTE_ROWS,
@@ -80,12 +89,12 @@ def run(options: Options) -> None:
     with progress_bar():
         prepared = preparation.fit(table, reserved)
         truth = None if truth is None else prepared.of_points(truth)
-        results = {
-            name: _tune_dbscan(options, prepared.X, metric, radii, truth)
-            if name == "dbscan"
-            else _tune_k(options, prepared.X, metric)
-            for name in algorithms
+        searches = {
+            "dbscan": lambda: _tune_dbscan(options, prepared.X, metric, radii, truth),
+            "hdbscan": lambda: _tune_hdbscan(options, prepared.X, metric, truth),
+            **dict.fromkeys(("kmeans", "gmm"), lambda: _tune_k(options, prepared.X, metric)),
         }
+        results = {name: searches[name]() for name in algorithms}
     notes = table.notes + [_PLACES] * places
     scale = prepared.scale
     if prepared.scaling and "dbscan" in results:
@@ -107,16 +116,18 @@ def run(options: Options) -> None:
 
 
 def _algorithms(options: Options, metric: str) -> list[str]:
-    given = {
-        algorithm: [name for name in options.given() if name in own]
-        for algorithm, own in _OWN_OPTIONS.items()
-    }
+    given = [name for name in options.given() if any(name in o for o in _OWN_OPTIONS.values())]
     if options.covariance_type and options.algorithm != "gmm":
         raise ValueError("--covariance-type needs -a gmm.")
     if options.algorithm is None:
         both = ["dbscan", "kmeans"] if metric in ("euclidean", "cosine") else ["dbscan"]
-        return [algorithm for algorithm, own in given.items() if own] or both
-    if foreign := given["kmeans" if options.algorithm == "dbscan" else "dbscan"]:
+        shared = {"min_samples"}  # which alone asks for dbscan
+        asked = [name for name, own in _OWN_OPTIONS.items() if {*own} & {*given} - shared]
+        if shared & {*given} and not {"dbscan", "hdbscan"} & {*asked}:
+            asked.insert(0, "dbscan")
+        return asked or both
+    own = _OWN_OPTIONS[options.algorithm.replace("gmm", "kmeans")]
+    if foreign := [name for name in given if name not in own]:
         raise ValueError(f"{flag(foreign[0])} does not apply to {options.algorithm}.")
     return [options.algorithm]
 
@@ -140,6 +151,21 @@ def _tune_dbscan(options: Options, X: Any, metric: str, radii: list[Any] | None,
         size = options.sample_size
         return dbscan_grid(X, radii, counts, truth=truth, sample_size=size, **shared)
     return suggest_eps(X, counts[0] if counts else None, **shared)
+
+
+def _tune_hdbscan(options: Options, X: Any, metric: str, truth: Any) -> Any:
+    from gpuclust.tuning import choose_min_cluster_size
+
+    return choose_min_cluster_size(
+        X,
+        options.min_cluster_size,
+        options.min_samples,
+        truth=truth,
+        metric=metric,
+        metric_params=None if options.p is None else {"p": options.p},
+        sample_size=options.sample_size,
+        device=options.machine.device,
+    )
 
 
 def _tune_k(options: Options, X: Any, metric: str) -> Any:
@@ -177,6 +203,8 @@ def _draw(path: Path, results: list[Any]) -> None:
     for ax, result in zip(figure.subplots(1, len(results), squeeze=False)[0], results, strict=True):
         if isinstance(result, tuning.KChoice):
             plot.elbow(result, score="bic" if result.bic_k else "silhouette", ax=ax)
+        elif isinstance(result, tuning.SizeChoice):
+            plot.condensed_tree(result.model, ax=ax)
         elif isinstance(result, tuning.DBSCANGrid):
             plot.grid(result, ax=ax)
         else:

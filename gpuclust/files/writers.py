@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
@@ -12,12 +13,15 @@ from typing import Any
 import duckdb
 import numpy as np
 
+from gpuclust.files.database import quoted
 from gpuclust.inputs.parameters import InputError
 
 DELIMITED = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
-ENDINGS = (*DELIMITED, ".parquet", ".xlsx")
+_JSON_LINES = (".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz")
+ENDINGS = (*DELIMITED, ".parquet", ".xlsx", *_JSON_LINES)
 MATRICES = (".npy", ".npz")
 _BYTES_AT_ONCE = 1 << 26
+_FLOATS = ("FLOAT", "DOUBLE")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 2**20 - 1, 2**14, 2**15 - 1
 _TIME_FORMATS = {
     date: "yyyy-mm-dd",
@@ -45,6 +49,8 @@ def write(
         casts = ["::VARCHAR" * ("ZONE" in kind or "_NS" in kind) for kind in map(str, rows.types)]
         exact = rows.project(", ".join(f"#{i + 1}{cast}" for i, cast in enumerate(casts)))
         write_workbook([rows.columns, *exact.fetchall()], path)
+    elif name.endswith(_JSON_LINES):
+        _write_json_lines(rows, path)
     else:
         tabs = name.removesuffix(".gz").endswith(".tsv")
         rows.write_csv(
@@ -53,6 +59,22 @@ def write(
             header=header,
             compression="gzip" if name.endswith(".gz") else "none",
         )
+
+
+def _write_json_lines(rows: duckdb.DuckDBPyRelation, path: Path) -> None:
+    """Write an object for each row, with null for NaN and infinity, which JSON lacks."""
+
+    def finite(cell: str, kind: str) -> str:
+        if re.fullmatch(r"(FLOAT|DOUBLE)\[\d*\]", kind):
+            return f"[{finite('x', 'DOUBLE')} FOR x IN {cell}]"
+        return f"CASE WHEN isfinite({cell}) THEN {cell} END" if kind in _FLOATS else cell
+
+    columns = zip(map(quoted, rows.columns), map(str, rows.types), strict=True)
+    select = ", ".join(f"{finite(name, kind)} AS {name}" for name, kind in columns)
+    target = str(path).replace("'", "''")
+    packing = "gzip" if path.suffix.lower() == ".gz" else "uncompressed"
+    copy = f"COPY (SELECT {select} FROM written) TO '{target}' (FORMAT json, COMPRESSION {packing})"
+    rows.query("written", copy)
 
 
 def write_npy(path: Path, length: int, chunks: Iterable[np.ndarray]) -> None:

@@ -17,6 +17,9 @@ sample_size : int
     with a fixed seed. Labels and all other columns still come from every row.
 """
 
+from gpuclust.tuning._cluster_size import SizeChoice as SizeChoice
+from gpuclust.tuning._cluster_size import SizeTrial as SizeTrial
+from gpuclust.tuning._cluster_size import choose_min_cluster_size as choose_min_cluster_size
 from gpuclust.tuning._clusters import KChoice as KChoice
 from gpuclust.tuning._clusters import KTrial as KTrial
 from gpuclust.tuning._clusters import choose_k as choose_k

@@ -29,6 +29,17 @@ def test_lists_make_a_grid(run):
     assert found["dbscan"]["best"]["adjusted_rand"] == 1
 
 
+def test_hdbscan_takes_the_size_that_lasts(run):
+    line = "tune in.csv --truth kind -a hdbscan --json --plot out.png"
+    found = json.loads(run(line)[1])["hdbscan"]
+    assert [trial["min_cluster_size"] for trial in found["trials"]] == [5, 10, 20, 40]
+    assert found["reliable"] and found["best"]["adjusted_rand"] == found["best"]["stability"] == 1
+    assert found["trials"][-1]["stability"] == 0 and Path("out.png").exists()
+    printed = run("tune in.csv --min-cluster-size 60,8 --min-samples 3,4")[1]
+    assert "Suggested: min_cluster_size=8, min_samples=3" in printed and "= dbscan" not in printed
+    assert "Least bad" in run("tune cloud.npy -a hdbscan")[1]
+
+
 def test_mixtures_add_the_bic(run):
     assert "BIC: 3" in run("tune in.csv --columns x,y -a gmm -k 2..5")[1]
 
@@ -59,6 +70,7 @@ def test_hopeless_data_stops_dbscan_and_warns_for_kmeans(run):
     ("line", "words"),
     [
         ("tune in.csv -a kmeans --grid", "--grid does not apply"),
+        ("tune in.csv -a hdbscan --eps 1", "--eps does not apply"),
         ("tune in.csv --plot out.doc", "--plot needs"),
         ("tune in.csv --eps 2km", "got '2km'"),
         ("cluster in.csv -a optics --eps auto", "applies to dbscan"),
