@@ -17,10 +17,12 @@ if TYPE_CHECKING:
     from gpuclust.estimators._gdbscan import GDBSCAN
     from gpuclust.estimators._hdbscan import HDBSCAN
     from gpuclust.estimators._kmeans import KMeans
+    from gpuclust.estimators._leiden import Leiden
     from gpuclust.estimators._minibatch import MiniBatchKMeans
     from gpuclust.estimators._mixture import GaussianMixture
     from gpuclust.estimators._optics import OPTICS
     from gpuclust.estimators._pairs import deduplicate, pairs_within, pairs_within_batches
+    from gpuclust.estimators._spectral import SpectralClustering
     from gpuclust.estimators._stdbscan import STDBSCAN
     from gpuclust.estimators._umap import UMAP
     from gpuclust.inputs.neighborhoods import Equal, Within
@@ -41,7 +43,9 @@ __all__ = [
     "Equal",
     "GaussianMixture",
     "KMeans",
+    "Leiden",
     "MiniBatchKMeans",
+    "SpectralClustering",
     "Within",
     "deduplicate",
     "describe",
@@ -71,8 +75,10 @@ _MODULES = {
     "HDBSCAN": "estimators._hdbscan",
     "OPTICS": "estimators._optics",
     "KMeans": "estimators._kmeans",
+    "Leiden": "estimators._leiden",
     "MiniBatchKMeans": "estimators._minibatch",
     "describe": "profiles",
+    "SpectralClustering": "estimators._spectral",
     "linkage": "estimators._agglomerative",
     "memory_budget": "backend.budget",
     "nearest_neighbors": "estimators._distances",

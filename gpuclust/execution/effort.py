@@ -84,6 +84,11 @@ def layout(n: int, width: int) -> float:
     return max(n, min(2.5 * n, 25_000)) * (10_000 + 3000 * width) * _NANOSECOND
 
 
+def communities(n_edges: int) -> float:
+    """Build a graph and run the Leiden method on it."""
+    return n_edges * 300 * _NANOSECOND
+
+
 def network(n: int, weights: int) -> float:
     """Pass rows through a network in float32."""
     return n * weights * 0.02 * _NANOSECOND

@@ -103,6 +103,17 @@ _DIANA = _LABELLED | {
     "linkage": Field("linkage_", "floats", "e4", optional=True),
     "divisive_coefficient": Field("divisive_coefficient_", float, optional=True),
 }
+_LEIDEN = _LABELLED | {
+    "n_clusters": Field("n_clusters_", int),
+    "modularity": Field("modularity_", float),
+    "levels": Field("levels_", "integers", "ln", below="n"),
+    "level_modularities": Field("level_modularities_", "floats", "l"),
+    "recall": Field("recall_", float, optional=True),
+    "rows": Field("_data", "rows", "nd", optional=True),
+    "metric": Field("_metric", Metric, optional=True),
+    "n_neighbors": Field("_k", int),
+}
+_SPECTRAL = _LABELLED | {"affinities": Field("affinity_matrix_", "rows", "nn")}
 _MIXTURE = _COMMON | {
     "weights": Field("weights_", "floats", "k"),
     "means": Field("means_", "floats", "kd"),
@@ -152,6 +163,15 @@ def _finish_hdbscan(model: Any) -> None:
     parents = model._tree.parents[1:]
     require(((parents >= 0) & (parents <= np.arange(len(parents)))).all(), "the nodes are no tree")
     require(model._search.min_samples >= 1, "min_samples is below 1")
+
+
+def _finish_leiden(model: Any) -> None:
+    n = len(model.labels_)
+    require(1 <= model._k <= n, "n_neighbors is out of range")
+    if model._metric is None:
+        require(model.n_features_in_ == n, "the graph is not square")
+    else:
+        model._data = read_matrix(model._data, sparse=True)
 
 
 def _finish_dec(model: Any) -> None:
@@ -218,6 +238,18 @@ SCHEMAS = {
         _AGGLOMERATIVE,
     ),
     "diana": Schema(gpuclust.DIANA, "n_clusters metric compute_full_tree p metric_params", _DIANA),
+    "leiden": Schema(
+        gpuclust.Leiden,
+        "resolution n_neighbors affinity metric p metric_params n_iterations nested random_state",
+        _LEIDEN,
+        finish=_finish_leiden,
+    ),
+    "spectral": Schema(
+        gpuclust.SpectralClustering,
+        "n_clusters eigen_solver n_components random_state n_init gamma affinity n_neighbors "
+        "eigen_tol assign_labels degree coef0 kernel_params verbose",
+        _SPECTRAL,
+    ),
     "gmm": Schema(
         gpuclust.GaussianMixture,
         "n_components covariance_type tol reg_covar max_iter n_init init_params weights_init "
@@ -253,6 +285,7 @@ _INSTEAD: dict[type, str] = {
     gpuclust.DIANA: "kmeans or gmm",
     gpuclust.OPTICS: "hdbscan or dbscan",
     gpuclust.UMAP: "its transform, which places them",
+    gpuclust.SpectralClustering: "leiden or kmeans",
 }
 
 

@@ -23,6 +23,7 @@ _GENERATOR = ("key", "position", "has_gauss", "gauss")
 _REMEDIES = {
     "metric": "Fit with a metric that has a name, or with metric='precomputed'.",
     "init": "The fitted model does not need it: call set_params(init='k-means++') first.",
+    "affinity": "The labels do not need it: call set_params(affinity='precomputed') first.",
     "connectivity": "Pass the matrix that it returns instead.",
     "neighborhood": "Use Within and Equal, or call set_params(neighborhood=None) after the fit.",
     "weight": "Name a column or pass sample_weight, or call set_params(weight=None) after the fit.",

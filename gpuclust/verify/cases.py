@@ -174,6 +174,18 @@ def umap(rows: Searched, n: int, width: int, device: str) -> Results:
     return {"places": model.fit_transform(X[:-20]), "new places": model.transform(X[-20:])}
 
 
+def leiden(rows: Searched, device: str) -> Results:
+    X = rows.make(211)
+    model = gpuclust.Leiden([2.0, 0.5], metric=rows.metric, n_iterations=1, device=device).fit(X)
+    predicted = model.predict(X[:77] * 1.001)
+    return _fitted(model, "levels_ level_modularities_") | {"predict": predicted}
+
+
+def leiden_with_hubs(device: str) -> Results:
+    model = gpuclust.Leiden(3.0, affinity="precomputed", n_iterations=1, device=device)
+    return _fitted(model.fit(_graph(211)), "labels_ modularity_")
+
+
 def within_budget(size: str, run: Callable[[str], Results], device: str) -> Results:
     with gpuclust.memory_budget(size):
         return run(device)
@@ -223,6 +235,7 @@ CASES: dict[str, dict[str, Case]] = {
         "sparse": Case(partial(umap, INPUTS["sparse"], 131, 5)),
         "wide": Case(partial(umap, INPUTS["cosine"], 131, 11)),
     },
+    "leiden": _over(leiden, "cosine") | {"graph": Case(leiden_with_hubs)},
     "scores": _over(scores, "product difference matrix sparse", 1e-5),
     "distances": _over(distances, "product difference sparse", 1e-6),
 }

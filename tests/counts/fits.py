@@ -107,6 +107,7 @@ FITS = {
     "diana": Fit(fitting(gpuclust.DIANA, 8), groups, 500, 8),
     "mixture/diag": Fit(mixture("diag"), groups, 2000, 16),
     "mixture/full": Fit(mixture("full"), groups, 2000, 16),
+    "leiden": Fit(fitting(gpuclust.Leiden), groups, 1000, 8),
     "knn/narrow": Fit(neighbors, groups, 20_000, 3),
     "knn/outlier": Fit(neighbors, with_outlier, 20_000, 3),
     "knn/wide": Fit(neighbors, groups, 2000, 64),

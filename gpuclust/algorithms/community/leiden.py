@@ -13,7 +13,7 @@ from gpuclust import progress
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.community import Graph
 
-ITERATIONS = 3
+ITERATIONS = 2
 _SWEEPS = 4
 """On each level. Further ones gain less than the next level or iteration does in the same time."""
 
@@ -33,26 +33,35 @@ def leiden(
     rng: np.random.RandomState,
     n_iterations: int = ITERATIONS,
     together: Array | None = None,
+    nested: bool = True,
 ) -> list[Communities]:
     """Return connected communities of high modularity for each resolution, in the order given.
 
-    Only the highest resolution is worked out on the whole graph. Each lower one merges the
-    communities of the one above, which costs little and makes the levels nested. Vertices with the
-    same int32 in `together`, which is below their number and names a connected set, stay together.
+    Only the highest resolution starts from single vertices. Each lower one merges the communities
+    of the one above, which costs next to nothing. Unless the levels are to be `nested`, one
+    iteration on the whole graph then lets vertices change sides. Vertices with the same int32 in
+    `together`, which is below their number and names a connected set, stay together.
     """
     xp, n, total = backend.xp, len(graph.degrees), int(graph.degrees.sum())
-    owners, found = xp.arange(n, dtype=np.int32), {}
+    vertices = xp.arange(n, dtype=np.int32)
     if together is not None:
-        owners, count = _numbered(backend, together, n)
-        graph = backend.community.aggregate(graph, owners, count) if count < n else graph
-    for resolution in sorted(set(resolutions), reverse=True):
-        labels, rounds = xp.arange(len(graph.degrees), dtype=np.int32), 1 if found else n_iterations
+        vertices, count = _numbered(backend, together, n)
+        graph = backend.community.aggregate(graph, vertices, count) if count < n else graph
+    labels, merged = xp.arange(len(graph.degrees), dtype=np.int32), graph
+    ladder = sorted(set(resolutions), reverse=True)
+    found: dict[float, Communities] = {}
+    for resolution in ladder:
+        penalty, rounds = resolution / (total or 1), n_iterations
+        if found:
+            alone = xp.arange(len(merged.degrees), dtype=np.int32)
+            groups, merged = _iterate(backend, merged, alone, penalty, rng)
+            labels, rounds = groups.take(labels), 0 if nested else 1
         for done in range(rounds):
-            labels, merged = _iterate(backend, graph, labels, resolution / (total or 1), rng)
-            progress.report("communities", done + 1, rounds)
-        graph, owners = merged, labels[owners]
-        numbered = _numbered(backend, owners, len(graph.degrees))
-        found[resolution] = Communities(*numbered, _modularity(backend, graph, resolution))
+            progress.report("communities", len(found) * rounds + done, len(ladder) * rounds)
+            labels, merged = _iterate(backend, graph, labels, penalty, rng)
+        numbered = _numbered(backend, labels.take(vertices), len(merged.degrees))
+        found[resolution] = Communities(*numbered, _modularity(backend, merged, resolution))
+    progress.report("communities", len(ladder), len(ladder))
     return [found[resolution] for resolution in resolutions]
 
 

@@ -193,7 +193,7 @@ def _add_link(links: Links, met: int, label: int, weight: int) -> int:
 
 
 @inlined
-def _best(state: Partition, links: Links, met: int, own: int, degree: int) -> int:
+def _best(state: Partition, links: Links, met: int, own: int, degree: int) -> np.int64:
     """Return the label with the greatest gain, and clear the links."""
     size, best = np.float64(degree), np.int64(-1)
     most = links.sums[own] - state.penalty * (size * (state.totals[own] - degree))

@@ -1,0 +1,175 @@
+"""The spectral embedding of a graph, on the host, and two ways to round it to labels.
+
+von Luxburg (2007). A tutorial on spectral clustering.
+Yu and Shi (2003). Multiclass spectral clustering.
+Damle, Minden and Ying (2019). Simple, direct and efficient multi-way spectral clustering.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from inspect import signature
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
+from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh, splu
+
+from gpuclust.jit.threads import claim_cores
+
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
+Product = Callable[[np.ndarray], np.ndarray]
+
+_FEW_VERTICES = 300
+_SHIFT = 1e-7
+"""Makes the Laplacian definite. Eigenvalues far below it are hardly told apart."""
+_PLANAR = 100
+"""A graph in a plane has a bandwidth of about the root of this many times its vertices, or less."""
+_POWER = 8
+"""Products for each Lanczos step, whose orthogonalisation costs several of them."""
+_RESTARTS = 300
+_ROTATIONS = 30
+_SEED = {"rng": 0} if "rng" in signature(eigsh).parameters else {}
+"""Newer SciPy draws the vector with which ARPACK goes on after a breakdown."""
+
+
+class Embedding(NamedTuple):
+    """A row for each vertex, and the number of connected components that have an edge."""
+
+    rows: np.ndarray
+    n_connected: int
+
+
+def spectral_embedding(
+    weights: Matrix, width: int, tol: float, rng: np.random.RandomState
+) -> Embedding:
+    """Return the `width` lowest eigenvectors of the random-walk Laplacian. Loops do not count.
+
+    Each connected component has one with the eigenvalue 0. Those are written down, the heaviest
+    first, because an iteration from one vector can miss copies of an eigenvalue.
+    """
+    walk, roots = _normalized(weights)
+    n, components = len(roots), _components(walk)
+    volumes = np.bincount(components, roots * roots)
+    n_connected = np.count_nonzero(volumes)
+    heaviest = np.argsort(-volumes, kind="stable")[: min(n_connected, width)]
+    vectors = (components[:, None] == heaviest) * roots[:, None] / np.sqrt(volumes[heaviest])
+    # scikit-learn's draw, so that k-means goes on with the same numbers.
+    start = rng.uniform(-1, 1, n)
+    if width > n_connected:
+        vectors = np.hstack([vectors, _next_vectors(walk, vectors, width, tol, start)])
+    return Embedding(vectors / np.where(roots > 0, roots, 1)[:, None], int(n_connected))
+
+
+def _normalized(weights: Matrix) -> tuple[Matrix, np.ndarray]:
+    """Return the identity minus the symmetric normalised Laplacian, and the roots of degrees."""
+    if isinstance(weights, np.ndarray):
+        walk = weights.copy()
+        np.fill_diagonal(walk, 0)
+        walk /= walk.max() or 1
+    else:
+        walk = weights - sparse.diags_array(weights.diagonal())
+        walk.data /= walk.max() or 1
+    roots = np.sqrt(walk.sum(axis=1))
+    scales = 1 / np.where(roots > 0, roots, 1)
+    if isinstance(walk, np.ndarray):
+        walk *= scales
+        walk *= scales[:, None]
+    else:
+        walk.data = walk.data * scales[walk.indices] * scales.repeat(np.diff(walk.indptr))
+    return walk, roots
+
+
+def _components(walk: Matrix) -> np.ndarray:
+    """Label the connected components. SciPy would copy a dense matrix and drop its small edges."""
+    if not isinstance(walk, np.ndarray):
+        return connected_components(walk, directed=False)[1]
+    labels = np.full(len(walk), -1)
+    for first in range(len(walk)):
+        waiting = [first] if labels[first] < 0 else []
+        labels[waiting] = first
+        while waiting:
+            reached = np.flatnonzero((walk[waiting.pop()] > 0) & (labels < 0))
+            labels[reached] = first
+            waiting += reached.tolist()
+    return labels
+
+
+def _next_vectors(
+    walk: Matrix, known: np.ndarray, width: int, tol: float, start: np.ndarray
+) -> np.ndarray:
+    """Return the eigenvectors of `walk` that follow the `known`, by descending eigenvalue.
+
+    A graph from many dimensions has wide gaps between its eigenvalues, which suits plain Lanczos,
+    and factors that would fill all memory. A flat one has narrow gaps and sparse factors.
+    """
+    n, count = len(start), width - known.shape[1]
+    if n <= max(_FEW_VERTICES, 5 * width):
+        whole = (walk if isinstance(walk, np.ndarray) else walk.toarray()) - 3 * known @ known.T
+        return linalg.eigh(whole, driver="evd")[1][:, : -count - 1 : -1]
+
+    def largest(product: Product, restarts: int | None) -> np.ndarray:
+        def apart(x: np.ndarray) -> np.ndarray:
+            return x - known @ (known.T @ x)
+
+        operator = LinearOperator((n, n), lambda x: apart(product(apart(x))), dtype=np.float64)
+        with claim_cores():  # BLAS's threads cost more than they gain on single vectors
+            found = eigsh(operator, count, which="LA", v0=start, tol=tol, maxiter=restarts, **_SEED)
+        return found[1][:, ::-1]
+
+    if not isinstance(walk, np.ndarray) and _bandwidth(walk) ** 2 > _PLANAR * n:
+        with suppress(ArpackNoConvergence):
+            return largest(partial(_lazy_steps, walk), _RESTARTS)
+    return largest(_solver(walk), None)
+
+
+def _bandwidth(walk: sparse.csr_array) -> int:
+    places, edges = np.argsort(reverse_cuthill_mckee(walk, symmetric_mode=True)), walk.tocoo()
+    return int((places[edges.row] - places[edges.col]).max(initial=0))
+
+
+def _lazy_steps(walk: sparse.csr_array, x: np.ndarray) -> np.ndarray:
+    """Apply a power of (I + walk) / 2, whose eigenvalues lie in [0, 1] in the same order."""
+    for _ in range(_POWER):
+        x = (x + walk @ x) * 0.5
+    return x
+
+
+def _solver(walk: Matrix) -> Product:
+    """Return the product with the inverse of the shifted Laplacian. A dense `walk` is used up."""
+    if isinstance(walk, np.ndarray):
+        np.negative(walk, out=walk)
+        np.fill_diagonal(walk, 1 + _SHIFT)
+        factor = linalg.cho_factor(walk.T, overwrite_a=True, check_finite=False)
+        return partial(linalg.cho_solve, factor, check_finite=False)
+    shifted = (sparse.eye_array(walk.shape[0]) * (1 + _SHIFT) - walk).tocsc()
+    options = {"SymmetricMode": True}
+    return splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options).solve
+
+
+def labels_by_pivots(rows: np.ndarray) -> np.ndarray:
+    """Turn the axes towards the rows that a pivoted QR picks, and give each row its longest."""
+    pivots = linalg.qr(rows.T, mode="r", pivoting=True)[1][: rows.shape[1]]
+    return np.abs(rows @ linalg.polar(rows[pivots].T)[0]).argmax(axis=1)
+
+
+def labels_by_rotation(rows: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
+    """Give each row's direction its nearest axis, turn the axes to fit, and repeat."""
+    (n, width), directions = rows.shape, _unit_rows(_unit_rows(rows.T).T)
+    axes, overlap = [directions[rng.randint(n)]], np.where(directions.any(axis=1), 0.0, np.inf)
+    while len(axes) < width:
+        overlap += np.abs(directions @ axes[-1])
+        axes.append(directions[overlap.argmin()])
+    labels = (directions @ np.transpose(axes)).argmax(axis=1)
+    for _ in range(_ROTATIONS):
+        members = sparse.csr_array((np.ones(n), (labels, np.arange(n))), (width, n))
+        before, labels = labels, (directions @ linalg.polar(members @ directions)[0].T).argmax(1)
+        if np.array_equal(before, labels):
+            break
+    return labels
+
+
+def _unit_rows(rows: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows / np.where(lengths > 0, lengths, 1)
