@@ -12,7 +12,7 @@ AUTO = "auto"
 _LENGTHS = ("eps", "cluster_selection_epsilon", "max_eps", "distance_threshold")
 _NEEDING_EPS = ("dbscan", "gdbscan", "stdbscan")
 # The others take places as points in space, because they need means or Euclidean distances.
-ON_THE_SPHERE = (*_NEEDING_EPS, "hdbscan", "optics")
+ON_THE_SPHERE = (*_NEEDING_EPS, "hdbscan", "optics", "leiden")
 # The others need Euclidean distance, which ranks pairs of rows of length 1 as cosine does.
 BY_COSINE = (*ON_THE_SPHERE, "diana", "kmeans")
 
@@ -59,6 +59,11 @@ ALGORITHMS = {
         "AgglomerativeClustering", ("n_clusters", "distance_threshold", "linkage", "metric", "p")
     ),
     "diana": Algorithm("DIANA", ("n_clusters", "metric", "p")),
+    "leiden": Algorithm("Leiden", ("resolution", "n_neighbors", "metric", "p", "random_state")),
+    "spectral": Algorithm(
+        "SpectralClustering",
+        ("n_clusters", "affinity", "n_neighbors", "gamma", "assign_labels", "random_state"),
+    ),
     "kmeans": Algorithm(
         "KMeans", ("n_clusters", "metric", "init", "n_init", "max_iter", "tol", "random_state")
     ),
@@ -135,6 +140,11 @@ class Parameters(Group):
     distance_threshold: float | str | None = option(
         "merge clusters while they are closer than this", type=quantity
     )
+    resolution: float | None = option("higher for more and smaller clusters; 1 by default")
+    n_neighbors: int | None = option("the rows, itself included, to which a row is linked")
+    affinity: str | None = option("nearest_neighbors (the default), or a kernel such as rbf")
+    gamma: float | None = option("the coefficient of the kernel, which is rbf unless named")
+    assign_labels: str | None = option("kmeans, discretize or cluster_qr")
     init: str | None = option("k-means++ or random; for gmm also kmeans or random_from_data")
     n_init: int | None = option("the number of starts, of which the best is kept")
     max_iter: int | None = option("the most iterations of one start")
@@ -183,6 +193,8 @@ class Parameters(Group):
             given.setdefault("n_clusters", None)
         if "p" in given:
             given["metric"] = named_metric(plain.metric, plain.p)
+        if self.algorithm == "spectral":  # a kernel is cubic, and needs a gamma that suits the data
+            given.setdefault("affinity", "rbf" if "gamma" in given else "nearest_neighbors")
         if self.algorithm == "gdbscan":
             given.pop("eps_time", None)  # `Conditions.attach` makes it a further condition
             metric = {name: given.pop(name) for name in ("metric", "p") if name in given}
