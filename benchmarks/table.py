@@ -37,6 +37,7 @@ def _cells(record: Record, ours: Record) -> list[str]:
         "timed once": len(record.get("times", ())) == 1,
         "another run": compared and record["run"] != ours["run"],
         f"{record.get('iterations')} iterations": "iterations" in record,
+        record.get("score", ""): "score" in record,
     }
     return [
         duration(record.get("seconds")),
