@@ -1,10 +1,9 @@
 """Fewer columns, for a picture or before clustering: PCA, UMAP or t-SNE.
 
-The layouts come from scikit-learn, umap-learn and openTSNE, and run on the host. The neighbours
-that they need come from our exact search, on any device.
+PCA and t-SNE come from scikit-learn and openTSNE, and run on the host. UMAP, and the search for
+t-SNE's neighbours, run on any device.
 """
 
-import warnings
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
@@ -17,16 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuclust import progress
 from gpuclust.estimators._distances import nearest_neighbors
+from gpuclust.estimators._umap import UMAP
 from gpuclust.execution.job import running
 from gpuclust.inputs.arrays import read_matrix, to_host
 from gpuclust.inputs.extras import import_extra
-from gpuclust.inputs.parameters import (
-    InputError,
-    check_choice,
-    check_integer,
-    check_real,
-    stores_parameters,
-)
+from gpuclust.inputs.parameters import InputError, check_choice, check_integer, stores_parameters
 from gpuclust.inputs.points import checked_points
 from gpuclust.inputs.sparse import is_sparse
 
@@ -44,8 +38,8 @@ class Reduction(TransformerMixin, BaseEstimator):
     Parameters
     ----------
     method : {"pca", "umap", "tsne"}, default="pca"
-        "umap" and "tsne" need the extra of that name. UMAP compiles for some seconds in each
-        process. Neither keeps densities or the distances between clusters.
+        "umap" is `gpuclust.UMAP`, and "tsne" needs the extra of that name. Neither keeps densities
+        or the distances between clusters.
     n_components : int, default=2
         At most 3 for "tsne".
     metric : str, default="euclidean"
@@ -59,7 +53,7 @@ class Reduction(TransformerMixin, BaseEstimator):
         Lay out only so many random rows, and place the others as `transform` does.
     random_state : int, RandomState or None, default=0
     device : str, default="auto"
-        Where neighbours are searched.
+        Where UMAP runs, and neighbours are searched.
 
     Attributes
     ----------
@@ -114,8 +108,9 @@ class Reduction(TransformerMixin, BaseEstimator):
                 return (X - self.mean_) @ self.components_.T
             return X @ self.components_.T - self.mean_ @ self.components_.T
         places = np.empty((X.shape[0], self.embedding_.shape[1]), self.embedding_.dtype)
+        k = min(_ANCHORS, len(self.embedding_))
         for start, stop in progress.slices("placing rows", len(places), _PLACED_AT_ONCE):
-            distances, rows = self._nearest(min(_ANCHORS, len(self.embedding_)), X[start:stop])
+            distances, rows = self._nearest(self.rows_, k, X[start:stop])
             anchors = self.embedding_[np.where(distances[:, :1] == 0, rows[:, :1], rows)]
             middle = np.sort(anchors, axis=1)[:, (rows.shape[1] - 1) // 4 :][:, :3]
             places[start:stop] = middle.mean(axis=1, dtype=np.float64)
@@ -129,8 +124,7 @@ class Reduction(TransformerMixin, BaseEstimator):
         if self.max_rows is not None and check_integer("max_rows", self.max_rows, 1) < len(chosen):
             chosen = np.sort(rng.choice(len(chosen), self.max_rows, replace=False))
             X = X[chosen]
-        most = min(X.shape) if method == "pca" else len(chosen) - 2
-        most = min(most, 3) if method == "tsne" else most
+        most = {"pca": min(X.shape), "umap": width, "tsne": min(len(chosen) - 2, 3)}[method]
         if width > most:
             raise InputError(
                 f"n_components must be at most {max(most, 0)} for {method} of {X.shape[0]} rows "
@@ -142,9 +136,9 @@ class Reduction(TransformerMixin, BaseEstimator):
         if method == "pca":
             self._pca(X, seed)
         else:
-            self.rows_ = X.copy()  # `transform` searches them, whatever the caller does with X
             layout = self._umap if method == "umap" else self._tsne
-            self.embedding_ = np.array(layout(seed), np.float32)
+            self.embedding_ = np.array(layout(X, seed), np.float32)
+            self.rows_ = X.copy()  # `transform` searches them, whatever the caller does with X
         self.n_features_in_ = X.shape[1]
         return chosen
 
@@ -167,41 +161,23 @@ class Reduction(TransformerMixin, BaseEstimator):
         self.mean_ = pca.mean_ if shift is None else pca.mean_ + shift
         self.explained_variance_ratio_ = pca.explained_variance_ratio_
 
-    def _nearest(self, k: int, queries: Any = None) -> tuple[np.ndarray, np.ndarray]:
-        return nearest_neighbors(
-            self.rows_, k, queries=queries, metric=self.metric, device=self.device
-        )
+    def _nearest(self, X: Any, k: int, queries: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        return nearest_neighbors(X, k, queries=queries, metric=self.metric, device=self.device)
 
-    def _graph(self, default: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the distances and rows of each fitted row's neighbours, itself first."""
+    def _neighbor_count(self, default: int) -> int:
         k = default if self.n_neighbors is None else self.n_neighbors
-        n = self.rows_.shape[0]
-        distances, rows = self._nearest(min(check_integer("n_neighbors", k, 3), n - 1))
+        return check_integer("n_neighbors", k, 3)
+
+    def _umap(self, X: Any, seed: int) -> np.ndarray:
+        model = UMAP(self._neighbor_count(15), self.n_components, self.metric, device=self.device)
+        return model.set_params(min_dist=self.min_dist, random_state=seed).fit(X).embedding_
+
+    def _tsne(self, X: Any, seed: int) -> np.ndarray:
+        tsne, own = import_extra("openTSNE", "tsne", "t-SNE"), np.arange(X.shape[0])
+        distances, rows = self._nearest(X, min(self._neighbor_count(90), len(own) - 1))
         # Among duplicates a row need not come first in its own list, or be in it at all.
-        own = np.arange(n)
         rows[own, (rows == own[:, None]).argmax(axis=1)] = rows[:, 0]
-        rows[:, 0] = own
-        return distances, rows
-
-    def _umap(self, seed: int) -> np.ndarray:
-        min_dist = check_real("min_dist", self.min_dist, zero=True)
-        umap = import_extra("umap", "umap", "UMAP")
-        distances, rows = self._graph(15)
-        model = umap.UMAP(
-            n_neighbors=rows.shape[1],
-            n_components=self.n_components,
-            min_dist=min_dist,
-            precomputed_knn=(rows.astype(np.int32), distances.astype(np.float32)),
-            random_state=seed,
-            n_jobs=1,  # with more, the seed does not decide the result
-        )
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r"precomputed_knn\[2\]")  # its transform is not used
-            return model.fit_transform(self._euclidean(self.rows_))
-
-    def _tsne(self, seed: int) -> np.ndarray:
-        tsne = import_extra("openTSNE", "tsne", "t-SNE")
-        distances, rows = (np.ascontiguousarray(column[:, 1:]) for column in self._graph(90))
+        distances, rows = (np.ascontiguousarray(each[:, 1:]) for each in (distances, rows))
         index = tsne.nearest_neighbors.PrecomputedNeighbors(rows, distances)
         affinities = tsne.affinity.PerplexityBasedNN(knn_index=index, perplexity=rows.shape[1] / 3)
         model = tsne.TSNE(

@@ -1,6 +1,3 @@
-import importlib.util
-import os
-
 import numpy as np
 import pytest
 from scipy import sparse
@@ -11,10 +8,6 @@ from sklearn.metrics import silhouette_score
 from gpuclust.reduction import Reduction
 
 X, Y = datasets.make_blobs(200, 8, centers=3, random_state=0)
-SLOW = pytest.mark.skipif(
-    not (os.environ.get("GPUCLUST_TEST_UMAP") and importlib.util.find_spec("umap")),
-    reason="UMAP compiles for half a minute; set GPUCLUST_TEST_UMAP=1",
-)
 
 
 @pytest.mark.parametrize("rows", [X, X + 1e9, sparse.csr_array(X)])
@@ -23,7 +16,7 @@ def test_pca_is_right_for_offset_and_sparse_rows(rows):
     np.testing.assert_allclose(abs(Reduction().fit_transform(rows)), abs(want), atol=1e-4)
 
 
-@pytest.mark.parametrize("method", ["tsne", pytest.param("umap", marks=SLOW)])
+@pytest.mark.parametrize("method", ["tsne", "umap"])
 def test_layouts_separate_blobs_and_place_other_rows(method):
     rows, labels = np.vstack([X, X[:1].repeat(30, axis=0)]), np.append(Y, [Y[0]] * 30)
     model = Reduction(method, n_neighbors=15, max_rows=120, device="cpu")

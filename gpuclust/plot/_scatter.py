@@ -40,8 +40,8 @@ def scatter(
     Parameters
     ----------
     method : {"pca", "umap", "tsne"}, default=None
-        None draws two columns as they are, and takes "pca" for more. "umap" and "tsne" lay out
-        20,000 rows and place the rest by their neighbours. To draw one layout twice, pass the
+        None draws two columns as they are, and takes "pca" for more. "tsne" lays out
+        20,000 rows and places the rest by their neighbours. To draw one layout twice, pass the
         result of `gpuclust.reduction.Reduction` as `X`.
     metric : str, default="euclidean"
         For the reduction. With "haversine", latitude and longitude in radians become a map.
@@ -72,7 +72,7 @@ def _in_the_plane(
         first, second = (str(name).replace("$", r"\$") for name in column_names(X) or ["", ""])
         return points, (first, second)
     method = check_choice("method", method or "pca", METHODS)
-    most = None if method == "pca" else _MOST_LAID_OUT
+    most = _MOST_LAID_OUT if method == "tsne" else None
     model = Reduction(
         method, metric=metric, max_rows=most, random_state=random_state, device=device
     )

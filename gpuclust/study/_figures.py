@@ -12,9 +12,7 @@ from gpuclust import plot
 from gpuclust.reduction import Reduction
 from gpuclust.study._findings import Findings, Run, View
 from gpuclust.tuning import EpsSuggestion, KChoice
-from gpuclust.tuning._silhouettes import sample_rows
 
-_MAPPED_ROWS = 3000
 _PANEL_INCHES, _DOTS_PER_INCH = (6.2, 4.2), 110
 
 
@@ -28,18 +26,17 @@ class Projection(NamedTuple):
 
 
 def project(study: Findings, view: View) -> Projection:
-    """Return the rows as they are if they have one or two columns, and else t-SNE of a sample."""
+    """Return the rows as they are if they have one or two columns, and else their UMAP."""
     X, rows = view.points.X, np.flatnonzero(view.points.kept)
     if X.shape[1] <= 2 and not sparse.issparse(X):
         return Projection(X, rows, view.metric, "All rows, at their own coordinates.")
-    sample = sample_rows(len(rows), _MAPPED_ROWS)
     options: dict[str, Any] = {"random_state": study.random_state, "device": study.device}
-    places = Reduction("tsne", metric=view.metric, **options).fit_transform(X[sample])
+    places = Reduction("umap", metric=view.metric, **options).fit_transform(X)
     caption = (
-        f"t-SNE of {len(sample):,} of the {len(rows):,} rows; the legends count these. It keeps "
-        "neighbours together, but not sizes or the distances between groups."
+        "UMAP of all rows. It keeps neighbours together, but not sizes or the distances between "
+        "groups."
     )
-    return Projection(places, rows[sample], "euclidean", caption)
+    return Projection(places, rows, "euclidean", caption)
 
 
 def maps(study: Findings, projection: Projection, runs: list[Run]) -> bytes:

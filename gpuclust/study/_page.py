@@ -12,7 +12,6 @@ from gpuclust.study._profiles import MOST_CLUSTERS, Profiler
 from gpuclust.tuning import EpsSuggestion
 
 import_extra("matplotlib", "study", "A study's report")
-import_extra("openTSNE", "study", "A study's report")
 
 from gpuclust.study import _figures  # noqa: E402
 

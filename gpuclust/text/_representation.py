@@ -53,8 +53,8 @@ class Representation(BaseEstimator):
     remove_components : int, default=0
         The top principal components to remove, after centring. See `CommonDirectionRemover`.
     reduce : {"pca", "umap", "tsne"}, default=None
-        See `gpuclust.reduction.Reduction`. Under cosine, PCA restores length 1. UMAP and t-SNE
-        lay out at most 100,000 rows, and place the others by their neighbours.
+        See `gpuclust.reduction.Reduction`. Under cosine, PCA restores length 1. t-SNE lays out at
+        most 100,000 rows, and places the others by their neighbours.
     n_components : int, default=None
         The columns after `reduce`. None means 10, 5 and 2, or as many as the input allows.
     metric : str, default=None
@@ -142,7 +142,7 @@ class Representation(BaseEstimator):
                 check_integer("n_components", width, 1),
                 metric=self.metric or ("euclidean" if self.embed is None else "cosine"),
                 min_dist=0.0,
-                max_rows=None if self.reduce == "pca" else _MOST_LAID_OUT,
+                max_rows=_MOST_LAID_OUT if self.reduce == "tsne" else None,
                 **shared,
             )
         elif self.n_components is not None:

@@ -10,7 +10,6 @@ from sklearn import datasets, metrics
 
 import gpuclust
 from gpuclust import plot, tuning
-from gpuclust.inputs.extras import import_extra
 
 X, Y = datasets.make_blobs(150, centers=[[0, 0], [9, 0], [0, 14]], random_state=0)
 
@@ -131,9 +130,9 @@ def test_a_small_cluster_shows_amid_a_crowd_of_noise(ax):
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "umap", None)
-    with pytest.raises(ImportError, match=r'pip install "\.\[umap\]"'):
-        import_extra("umap", "umap", "UMAP")
+    monkeypatch.setitem(sys.modules, "openTSNE", None)
+    with pytest.raises(ImportError, match=r'pip install "\.\[tsne\]"'):
+        plot.scatter(X, method="tsne")
 
 
 def test_arrays_on_a_device_are_tuned_and_drawn(backend, ax):
