@@ -45,6 +45,8 @@ class Options(Group):
 
 def run(options: Options) -> None:
     """Read the file, fit the estimator, write the labels and print a summary."""
+    from gpuclust.files.problems import Problems
+
     source, conditions, typed = options.input, options.conditions, options.parameters
     device = options.machine.device
     if typed.eps == AUTO and (typed.algorithm != "dbscan" or conditions.time is not None):
@@ -53,23 +55,24 @@ def run(options: Options) -> None:
         estimator = on_dask.build_estimator(typed, options.given(), source.has_places, device)
         output, preparation = options.output.output, options.preparation()
         return on_dask.run(options.scheduler, source.file, output, preparation, estimator, typed)
-    options.output.check(source.file)
+    options.output.check(*source.paths)
     steps = source.representation(typed.metric, typed.random_state, device)
     parameters = _parameters(options, represented=steps is not None)
     keywords = parameters.keywords(source.has_places) | {"device": device}
     estimator_class = getattr(gpuclust, ALGORITHMS[parameters.algorithm].estimator)
     if options.save is not None:
-        _check_save(options.save, source.file, estimator_class)
-    times = conditions.time_fields(typed.eps_time)
+        _check_save(options.save, source.paths, estimator_class)
+    times = conditions.time_fields(typed.eps_time, source.time_format)
     preparation = options.preparation(representation=steps, **times)
 
-    table = source.read()
-    truth, reserved = read_truth(table, options.output.truth)
+    table, problems = source.read(), Problems()
+    truth, reserved = read_truth(table, options.output.truth, problems)
+    reserved |= conditions.reserved()
     with summary.progress_bar():
-        prepared = preparation.fit(table, reserved | conditions.reserved())
+        prepared = preparation.fit(table, reserved, conditions.numbers(), problems)
     table.notes += source.notes_on_units(prepared, typed.metric, typed.radius_flag)
     X = conditions.attach(table, prepared, typed.eps_time, keywords)
-    summary.print_field("rows", len(table))
+    summary.print_rows(table)
     summary.print_columns(prepared)
     summary.print_representation(prepared)
     if parameters.eps == AUTO:
@@ -79,7 +82,7 @@ def run(options: Options) -> None:
 
     estimator = estimator_class(**keywords)
     summary.print_field("algorithm", describe(parameters.algorithm, estimator, parameters))
-    found, seconds = summary.fit_with_progress(estimator, X)
+    found, seconds = summary.fit_with_progress(estimator, X, **conditions.weights(table, prepared))
     labels = prepared.spread(_assign_noise(estimator, X, found) if options.assign_noise else found)
     options.output.write(table, labels)
     summary.print_fit(estimator, labels, seconds)
@@ -114,12 +117,12 @@ def _assign_noise(estimator: Any, X: Any, labels: "np.ndarray") -> "np.ndarray":
     return assigned
 
 
-def _check_save(path: Path, source: Path, estimator_class: type) -> None:
+def _check_save(path: Path, sources: list[Path], estimator_class: type) -> None:
     """Refuse, before any work is done, a model that would be of no use or could not be written."""
     from gpuclust.files import formats
     from gpuclust.models import check_predicts
 
-    formats.check_writable(path, source)
+    formats.check_writable(path, *sources)
     if formats.names_a_table(path.name):
         raise ValueError(
             f"--save {path} is named like a table. -o writes the labels; for the model, choose a "

@@ -1,12 +1,12 @@
 """The columns that are no coordinates, yet decide who is a neighbour: times, attributes, weights.
 
-Each is appended to the points, and the estimator is told where to find it.
+Each but the weights is appended to the points, and the estimator is told where to find it.
 """
 
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from gpuclust.cli.estimators import Parameters, quantity
+from gpuclust.cli.estimators import ALGORITHMS, AUTO, Parameters, quantity, takes_weights
 from gpuclust.cli.options import Group, column, flag, names, option
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ _SECTION = ("times and attributes", None)
 _USERS = {
     "time": ("stdbscan", "gdbscan"),
     "value": ("stdbscan",),
-    **dict.fromkeys(("equal", "within", "weight"), ("gdbscan",)),
+    **dict.fromkeys(("equal", "within"), ("gdbscan",)),
 }
 
 
@@ -34,12 +34,6 @@ class Conditions(Group):
     """The columns of times, values, attributes and weights."""
 
     time: str | None = column("dates, times or numbers, for --eps-time", _SECTION)
-    time_format: str | None = option(
-        "such as %%d/%%m/%%Y, or unix for a count since 1970; unix-s, unix-ms, unix-us "
-        "and unix-ns state its unit",
-        section=_SECTION,
-        metavar="FORMAT",
-    )
     value: str | None = column("stdbscan: the values for --eps-value", _SECTION)
     equal: list[str] | None = column(
         "gdbscan: neighbours have the same value", _SECTION, action="append"
@@ -51,7 +45,9 @@ class Conditions(Group):
         type=_radius_on_columns,
         metavar="A,B=RADIUS",
     )
-    weight: str | None = column("gdbscan: what a row adds to --min-weight", _SECTION)
+    weight: str | None = column(
+        "how many rows each row counts for, in every algorithm that takes weights", _SECTION
+    )
 
     def check(self, parameters: Parameters) -> None:
         """Refuse a column that the algorithm does not take, or that lacks its radius."""
@@ -61,24 +57,43 @@ class Conditions(Group):
                 raise ValueError(
                     f"{flag(name)} applies to {' and '.join(users)}, not to {algorithm}."
                 )
+        if self.weight is not None and not takes_weights(algorithm):
+            able = [name for name in ALGORITHMS if name != "dec" and takes_weights(name)]
+            raise ValueError(f"--weight applies to {', '.join(able)}, not to {algorithm}.")
+        if self.weight is not None and parameters.eps == AUTO:
+            raise ValueError("--eps auto counts rows, not their --weight. Give a radius.")
         if algorithm == "stdbscan" and self.time is None:
             raise ValueError("stdbscan needs --time COLUMN and a radius, such as --eps-time 7d.")
         for name, radius in (("time", "eps_time"), ("value", "eps_value")):
             if (getattr(self, name) is None) != (getattr(parameters, radius) is None):
                 raise ValueError(f"{flag(name)} and {flag(radius)} go together: give both.")
 
-    def time_fields(self, eps_time: str | None) -> dict[str, Any]:
+    def time_fields(self, eps_time: str | None, spelling: str | None) -> dict[str, Any]:
         """Return the fields of a preparation that concern times."""
         plain = eps_time is not None and not isinstance(quantity(eps_time), str)
-        if plain and self.time_format:
+        if plain and spelling:
             raise ValueError("With --time-format, --eps-time needs a unit, such as 7d or 90s.")
-        return {"time": self.time, "time_format": "number" if plain else self.time_format}
+        return {"time": self.time, "time_format": "number" if plain else spelling}
 
     def reserved(self) -> dict[str, str]:
         """Return the columns that are not to be taken as coordinates, each with its role."""
         roles = {name: "for --within" for columns, _ in self.within or () for name in columns}
         roles |= dict.fromkeys(self.equal or (), "for --equal")
         return roles | {c: f"for --{n}" for n in ("value", "weight") if (c := getattr(self, n))}
+
+    def numbers(self) -> list[str]:
+        """Return the columns that `attach` and `weights` read as numbers."""
+        within = [name for columns, _ in self.within or () for name in columns]
+        return within + [name for name in (self.value, self.weight) if name is not None]
+
+    def weights(self, table: "Table", prepared: "Prepared") -> dict[str, Any]:
+        """Return the keyword argument of `fit` for --weight, if that is given."""
+        if self.weight is None:
+            return {}
+        weights = table.numbers([self.weight], gaps=True)[0].values
+        if weights.size != len(table):
+            raise ValueError(f"--weight needs one dense column of numbers, got {self.weight}.")
+        return {"sample_weight": prepared.of_points(weights.ravel())}
 
     def attach(
         self, table: "Table", prepared: "Prepared", eps_time: str | None, keywords: dict[str, Any]
@@ -88,16 +103,17 @@ class Conditions(Group):
 
         from gpuclust import Equal, Within
         from gpuclust.files import units
+        from gpuclust.files.table import side_by_side
 
         X, blocks = prepared.X, [prepared.X]
 
         def append(block: np.ndarray) -> list[int]:
             if prepared.preparation.text is not None:
-                raise ValueError("--text cannot be combined with attributes or weights.")
+                raise ValueError("--text cannot be combined with attributes.")
             if not isinstance(X, np.ndarray):
-                raise ValueError("A sparse matrix has no columns for times, attributes or weights.")
+                raise ValueError("A sparse matrix has no columns for times or attributes.")
             start = sum(earlier.shape[1] for earlier in blocks)
-            blocks.append(block)
+            blocks.append(prepared.of_points(block))
             return list(range(start, start + block.shape[1]))
 
         neighborhood = keywords.get("neighborhood", [])  # only GDBSCAN has one
@@ -110,12 +126,14 @@ class Conditions(Group):
             if "neighborhood" not in keywords:
                 keywords.update(eps_time=radius, time_column=last)
         if self.value is not None:
-            keywords["value_column"] = append(table.features([self.value]).X)[0]
+            keywords["value_column"] = append(side_by_side(table.numbers([self.value], gaps=True)))[
+                0
+            ]
         for columns, radius in self.within or ():
-            neighborhood.append(Within(radius, append(table.features(columns).X)))
+            neighborhood.append(
+                Within(radius, append(side_by_side(table.numbers(columns, gaps=True))))
+            )
         for name in self.equal or ():
             _, codes = np.unique(table.labels(name, "--equal").values, return_inverse=True)
             neighborhood.append(Equal(append(codes[:, None])))
-        if self.weight is not None:
-            keywords["weight"] = append(table.features([self.weight]).X)[0]
         return np.hstack(blocks) if len(blocks) > 1 else X

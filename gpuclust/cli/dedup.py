@@ -133,8 +133,10 @@ def run(options: Options) -> None:
     table = source.read()
     reserved = {options.priority: "the priority"} if options.priority else {}
     prepared = _prepare(source, text, table, reserved)
-    priority = _read_priority(table, options.priority) if options.priority else None
-    summary.print_field("rows", len(table))
+    priority = (
+        _read_priority(table, options.priority, source.time_format) if options.priority else None
+    )
+    summary.print_rows(table)
     summary.print_columns(prepared)
     with summary.progress_bar():
         own, other = _sides(options, table, prepared, name)
@@ -181,7 +183,7 @@ def _check(options: Options, text: str | None) -> None:
     if report and output and report.resolve() == output.resolve():
         raise ValueError(f"-o and --report both name {report}. Give each a file of its own.")
     for path in filter(None, (output, report)):
-        formats.check_writable(path, *filter(None, (options.input.file, options.against)))
+        formats.check_writable(path, *filter(None, (*options.input.paths, options.against)))
 
 
 def _prepare(
@@ -191,14 +193,19 @@ def _prepare(
     from gpuclust.files.preparation import Preparation
 
     columns = None if source.columns is None else tuple(source.columns)
-    return Preparation(columns, lat=source.lat, lon=source.lon, text=text).fit(table, reserved)
+    return Preparation(columns, "none", lat=source.lat, lon=source.lon, text=text).fit(
+        table, reserved
+    )
 
 
 def _prepare_second(options: Options, path: Path, first: "Prepared") -> tuple["Table", "Prepared"]:
     """Read the second file. Unless it is told otherwise, it takes the columns of the first."""
     from gpuclust.files.table import is_numbered
 
-    source, given = replace(options.input, file=path, columns=None), options.against_columns
+    source, given = (
+        replace(options.input, file=path, more_files=[], columns=None),
+        options.against_columns,
+    )
     table, fitted = source.read(), first.preparation
     if given and (fitted.text or fitted.lat) and len(given) != len(first.used):
         raise ValueError(
@@ -249,20 +256,19 @@ def _embedded(texts: list["np.ndarray"], source: _Rows, device: str) -> list[Any
     return [*map(model.embed, files)]
 
 
-def _read_priority(table: "Table", name: str) -> "np.ndarray":
-    from gpuclust.files.columns import position
+def _read_priority(table: "Table", name: str, spelling: str | None) -> "np.ndarray":
+    from gpuclust.files.problems import TableError
+    from gpuclust.files.table import side_by_side
 
-    position(name, table.names, "--priority")
+    name = table.name_of(name, "--priority")
     try:
-        values = table.features([name]).X
-    except ValueError as error:
-        try:
-            return table.times(name).view("i8")
-        except ValueError as as_date:
-            problem = as_date if any(table.texts(name)[0].count(m) > 1 for m in "-/.") else error
-            raise ValueError(
-                f"--priority needs a number or a date in each row. {problem}"
-            ) from None
+        if table.kind(name) == "date":
+            return table.times(name, spelling).view("i8")
+        values = side_by_side(table.numbers([name]))
+    except TableError as error:
+        raise ValueError(
+            f"--priority needs a number or a date in each row. {error.args[0].text}."
+        ) from None
     if values.shape[1] != 1:
         raise ValueError(f"--priority needs one number in each row, but {name} has several.")
     return (values.toarray() if hasattr(values, "toarray") else values)[:, 0]

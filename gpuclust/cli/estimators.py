@@ -1,5 +1,6 @@
 """The estimators that the command line can fit. A new one needs only a row in `ALGORITHMS`."""
 
+import inspect
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from types import MappingProxyType
@@ -90,6 +91,12 @@ ALGORITHMS = {
         ("n_clusters", "pretrain_steps", "batch_size", "n_init", "max_iter", "tol", "random_state"),
     ),
 }
+
+
+def takes_weights(algorithm: str) -> bool:
+    """Tell whether an algorithm's `fit` has the parameter `sample_weight`."""
+    fit = getattr(gpuclust, ALGORITHMS[algorithm].estimator).fit
+    return "sample_weight" in inspect.signature(fit).parameters
 
 
 def quantity(text: str) -> float | str:

@@ -69,8 +69,6 @@ def run(options: Options) -> None:
     reserved = {each.column: f"the {role}" for role, each in given.items() if each.column}
     with progress_bar():
         prepared = preparation.fit(table, reserved)
-    if not prepared.used:
-        raise ValueError("No coordinates are left beside the labels. FILE must hold the data.")
     if prepared.metric and options.metric not in (None, prepared.metric):
         raise ValueError(f"--lat and --lon need --metric {prepared.metric}, got {options.metric}.")
     with progress_bar():

@@ -1,6 +1,7 @@
 """The options with which a command reads a table, and writes its rows with their labels."""
 
 import argparse
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from gpuclust.cli.summary import print_agreement, print_field, print_notes
 if TYPE_CHECKING:
     import numpy as np
 
+    from gpuclust.files.problems import Problems
     from gpuclust.files.table import ReadOptions, Table
 
 _FILE = ("file", "Needed only where the file is ambiguous.")
@@ -19,12 +21,21 @@ class Input(Group):
     """FILE, and what is known of its format."""
 
     file: Path = option(
-        "CSV, TSV, Parquet, Excel, JSON Lines, .npy, sparse .npz, or .txt of one text a line",
+        "CSV, TSV, Parquet, Arrow, Excel, JSON Lines, .npy, sparse .npz, or .txt of one text a "
+        "line; or a folder or a pattern of them",
         "file",
         metavar="FILE",
     )
+    more_files: list[Path] = option(
+        "several files are one table, in the order of their names",
+        "more_files",
+        type=Path,
+        nargs="*",
+        default=[],
+        metavar="FILE",
+    )
     columns: list[str] | None = option(
-        "the coordinates; by default every column of numbers but identifiers and labels",
+        "the coordinates; by default every column of numbers or flags but identifiers and labels",
         type=names,
         metavar="A,B,...",
     )
@@ -38,20 +49,32 @@ class Input(Group):
     skip: int | None = option("the lines above the table", section=_FILE, metavar="N")
     encoding: str = option("such as cp1252 or utf-16", section=_FILE, default="utf-8")
     sheet: str | None = option("the sheet of a workbook", section=_FILE, metavar="NAME")
+    time_format: str | None = option(
+        "the spelling of dates, such as %%d/%%m/%%Y. For --time also unix, a count since 1970; "
+        "unix-s, unix-ms, unix-us and unix-ns state its unit",
+        section=_FILE,
+        metavar="FORMAT",
+    )
+
+    @property
+    def paths(self) -> list[Path]:
+        """Every FILE, as it was typed."""
+        return [self.file, *self.more_files]
 
     def read(self) -> "Table":
         """Read FILE."""
         from gpuclust.files import formats
 
-        return formats.read_table(self.file, self._read_options())
+        return formats.read_table(self.paths, self._read_options())
 
     def column_of_texts(self, text: str | None) -> str | None:
         """Return the column that --text names. A file of one text a line needs no --text."""
         if text not in (None, "text") or self.columns:
             return text
+        from gpuclust.files import formats
         from gpuclust.files.delimited import name_of_texts
 
-        return name_of_texts(self.file, self._read_options()) or text
+        return name_of_texts(formats.find_files(self.paths)[0], self._read_options()) or text
 
     def _read_options(self) -> "ReadOptions":
         from gpuclust.files.table import ReadOptions
@@ -93,8 +116,16 @@ class Output(Group):
         print_notes(table.notes)
 
 
-def read_truth(table: "Table", name: str | None) -> tuple["np.ndarray | None", dict[str, str]]:
-    """Return the classes of --truth, and their column as one that is not to be a coordinate."""
+def read_truth(
+    table: "Table", name: str | None, problems: "Problems | None" = None
+) -> tuple["np.ndarray | None", dict[str, str]]:
+    """Return the classes of --truth, and their column as one that is not to be a coordinate.
+
+    With `problems`, an error waits there to be reported with those of the other columns.
+    """
     if name is None:
         return None, {}
-    return table.labels(name, "--truth").values, {name: "the truth"}
+    classes = None
+    with problems.gathering() if problems else nullcontext():
+        classes = table.labels(name, "--truth").values
+    return classes, {name: "the truth"}

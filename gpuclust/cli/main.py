@@ -7,7 +7,8 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import NoReturn
+from pathlib import Path
+from typing import Any, NoReturn
 
 from gpuclust import __version__
 from gpuclust.backend.budget import memory_budget
@@ -35,12 +36,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     command = _COMMANDS[values["command"]]
     if isinstance(sys.stdout, io.TextIOWrapper):  # column names need not fit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
-    inputs = [path for name in ("file", "model") if (path := values.get(name))]
     try:
         with (
             warnings.catch_warnings(),
             memory_budget(values.get("memory_budget")),
-            as_private_as(*(path.stat() for path in inputs if path.exists())),
+            as_private_as(*(path.stat() for path in _inputs(values) if path.exists())),
         ):
             warnings.showwarning = lambda message, *_: _tell(f"warning: {message}")
             command.run(command.Options.parse(values))
@@ -76,6 +76,16 @@ def _parser() -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.Options.declare(command)
     return parser
+
+
+def _inputs(values: dict[str, Any]) -> list[Path]:
+    """Return the files and folders that a command reads."""
+    named = [path for name in ("file", "model") if (path := values.get(name))]
+    if "more_files" not in values:
+        return named
+    from gpuclust.files.formats import find_files
+
+    return named + find_files([values["file"], *values["more_files"]])
 
 
 def _interrupt(number: int, frame: object) -> None:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from gpuclust.files.preparation import Preparation
 
 _CONNECT_SECONDS = 15
-_UNDERSTOOD = ("scheduler", "file", "output", "device", "columns", "scale", "lat", "lon")
+_UNDERSTOOD = ("scheduler", "file", "output", "device", "columns", "exclude", "scale", "lat", "lon")
 
 
 def run(
@@ -55,6 +55,8 @@ def build_estimator(parameters: Parameters, given: Iterable[str], places: bool, 
     if AUTO in (parameters.eps, parameters.n_clusters):
         raise ValueError("auto is not available with --scheduler. Run gpuclust tune on a sample.")
     for name in given:
+        if name == "more_files":
+            raise ValueError("--scheduler takes one folder of Parquet files, not several FILEs.")
         if name not in (*_UNDERSTOOD, *parameters.given()):
             raise ValueError(f"{flag(name)} is not available with --scheduler.")
     on_dask = import_module("gpuclust.dask")

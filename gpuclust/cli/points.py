@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from gpuclust.cli.files import Input
-from gpuclust.cli.options import column, option
+from gpuclust.cli.options import column, names, option
 
 if TYPE_CHECKING:
     from gpuclust.files.preparation import Preparation, Prepared
@@ -23,9 +23,37 @@ _COORDINATES = ("coordinates", None)
 class PointInput(Input):
     """FILE, and how its rows become points. Only a study takes lists for --embed and --reduce."""
 
+    categories: list[str] | None = option(
+        "also cluster on these columns of categories or dates; each counts as much as one "
+        "standardised number",
+        section=_COORDINATES,
+        type=names,
+        action="extend",
+        metavar="A,B,...",
+    )
+    exclude: list[str] | None = option(
+        "leave these columns out",
+        section=_COORDINATES,
+        type=names,
+        action="extend",
+        metavar="A,B,...",
+    )
+    log: list[str] | None = option(
+        "take log(1 + x) of these columns, such as skewed amounts",
+        section=_COORDINATES,
+        type=names,
+        action="extend",
+        metavar="A,B,...",
+    )
+    missing: str | None = option(
+        "fill gaps with the median, or skip their rows, which get the label -3",
+        section=_COORDINATES,
+        choices=("impute", "skip"),
+    )
     scale: str | None = option(
         "bring the columns to one scale; standard if no kind is named. The default is auto, "
-        "which standardises columns in unlike units, but none with --columns or a radius",
+        "which standardises columns in unlike units, but none with --columns or a radius. With "
+        "--categories, --log or dates it is standard",
         section=_COORDINATES,
         nargs="?",
         const="standard",
@@ -101,11 +129,19 @@ class PointInput(Input):
         """
         from gpuclust.files.preparation import Preparation
 
-        scale = None if self.scale == "none" else self.scale
+        scale = self.scale
         if self.scale is None and self._units_matter(metric) and not self._raw_because(radius):
             scale = "auto"
         columns = None if self.columns is None else tuple(self.columns)
-        return Preparation(columns, scale, self.lat, self.lon, text=self.text_column, **more)
+        fields: dict[str, Any] = {
+            name: tuple(getattr(self, name) or ()) for name in ("categories", "exclude", "log")
+        }
+        fields |= {
+            "text": self.text_column,
+            "missing": self.missing,
+            "time_format": self.time_format,
+        }
+        return Preparation(columns, scale, self.lat, self.lon, **fields | more)
 
     def notes_on_units(
         self, prepared: "Prepared", metric: str | None, radius: str | None
@@ -114,12 +150,18 @@ class PointInput(Input):
         from gpuclust.files.column_units import in_unlike_units
 
         cause = self._raw_because(radius)
-        if self.scale or not cause or not self._units_matter(metric):
+        if (
+            self.scale
+            or prepared.scaling
+            or self.categories
+            or not cause
+            or not self._units_matter(metric)
+        ):
             return []
-        X, names = prepared.X, prepared.used
+        X, used = prepared.X, prepared.used
         if prepared.preparation.time:
-            X, names = X[:, :-1], names[:-1]
-        if prepared.points is not None or not in_unlike_units(X, names):
+            X, used = X[:, :-1], used[:-1]
+        if prepared.points is not None or not in_unlike_units(X, used):
             return []
         return [
             f"The columns seem to be in unlike units, but stay raw because of {cause}. "

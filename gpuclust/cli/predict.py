@@ -1,5 +1,6 @@
 """Label new rows with a saved model."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,17 @@ class _NewRows(Input):
         "the model's coordinates, in order, if FILE has other names for them",
         type=names,
         metavar="A,B,...",
+    )
+    categories: list[str] | None = option(
+        f"the model's categories, in order, {_RENAMED}",
+        section=_MODEL,
+        type=names,
+        metavar="A,B,...",
+    )
+    missing: str | None = option(
+        "fill gaps with the fitted medians, or skip their rows; by default as in the fit",
+        section=_MODEL,
+        choices=("impute", "skip"),
     )
     text: str | None = column(f"the texts, {_RENAMED}", _MODEL)
     lat: str | None = column(f"the latitudes, {_RENAMED}", _MODEL)
@@ -45,14 +57,16 @@ class Options(Group):
 
 def run(options: Options) -> None:
     """Load the model, label the rows of the file, write the labels and print a summary."""
-    options.output.check(options.input.file, options.model)
-    model, table = _load(options), options.input.read()
-    truth, reserved = read_truth(table, options.output.truth)
+    from gpuclust.files.problems import Problems
+
+    options.output.check(*options.input.paths, options.model)
+    model, table, problems = _load(options), options.input.read(), Problems()
+    truth, reserved = read_truth(table, options.output.truth, problems)
     preparation = _renamed(model.preparation, options.input)
     if preparation.sources is None:  # a model from Python that knows no names
         preparation = replace(preparation, columns=_unnamed_columns(model, table, reserved))
     with summary.progress_bar():
-        prepared = preparation.apply(table)
+        prepared = preparation.apply(table, problems)
         if (found := prepared.X.shape[1]) != (fitted := model.estimator.n_features_in_):
             raise ValueError(
                 f"The model takes {fitted} coordinate(s), but {options.input.file} gives {found}. "
@@ -61,7 +75,7 @@ def run(options: Options) -> None:
         labels = model.label(prepared)
     options.output.write(table, labels)
     summary.print_field("model", type(model.estimator).__name__)
-    summary.print_field("rows", len(table))
+    summary.print_rows(table)
     summary.print_columns(prepared)
     summary.print_clusters(labels)
     options.output.print(table, truth, labels)
@@ -94,19 +108,32 @@ def _load(options: Options) -> Any:
 def _unnamed_columns(model: Any, table: "Table", reserved: dict[str, str]) -> tuple[str, ...]:
     """Choose the columns for a model that knows only how many it was fitted on.
 
-    If the usual choice gives too few, the model was fitted on the codes and metadata as well.
+    If the usual choice gives too few, the model was fitted on the codes and metadata as well. If it
+    gives too many, the model was fitted without the flags.
     """
     from gpuclust.files.columns import BESIDE_LIST, CODE
 
-    X, used, left_out = table.features(None, reserved)
-    if X.shape[1] < model.estimator.n_features_in_:
+    used, left_out = table.choose({name: why for name, why in reserved.items() if table.has(name)})
+    if not used:
+        table.refuse_without_coordinates(left_out)
+    width = sum(math.prod(each.values.shape[1:]) for each in table.numbers(used, gaps=True))
+    if width < model.estimator.n_features_in_:
         wanted = {*used, *(name for name, why in left_out if why in (CODE, BESIDE_LIST))}
-        return tuple(name for name in table.names if name in wanted)
+        used = [name for name in table.names if name in wanted]
+    if max(width, len(used)) > model.estimator.n_features_in_:
+        used = [name for name in used if table.kind(name) != "flag"]
     return tuple(used)
 
 
 def _renamed(preparation: "Preparation", rows: _NewRows) -> "Preparation":
-    """Return the preparation with FILE's own names for its columns."""
+    """Return the preparation with FILE's own names for its columns, and its own options."""
+    stated = {"missing": rows.missing, "time_format": rows.time_format}
+    given: dict[str, Any] = {name: value for name, value in stated.items() if value is not None}
+    preparation = replace(preparation, **given)
+    if rows.categories is not None:
+        if len(rows.categories) != len(fitted := preparation.categories):
+            raise ValueError(f"--categories must name the model's: {', '.join(fitted) or 'none'}.")
+        preparation = replace(preparation, categories=tuple(rows.categories), n_columns=None)
     renamed: dict[str, Any] = {
         "text": rows.column_of_texts(rows.text),
         "lat": rows.lat,
@@ -122,4 +149,4 @@ def _renamed(preparation: "Preparation", rows: _NewRows) -> "Preparation":
     if preparation.text or preparation.lat:
         flags = "--text" if preparation.text else "--lat and --lon"
         raise ValueError(f"--columns does not apply to this model. Name its input with {flags}.")
-    return replace(preparation, columns=tuple(rows.columns), n_columns=None)
+    return preparation.renamed(rows.columns)

@@ -59,12 +59,15 @@ def run(options: Options) -> None:
         if report.suffix.lower() not in (".html", ".htm"):
             raise ValueError(f"The report's name must end in .html, got {report}.")
         for path in (report, table_path(report)):
-            formats.check_writable(path, source.file)
+            formats.check_writable(path, *source.paths)
         import_module("gpuclust.study._page")  # a missing extra is better met before the work
     preparation, table = source.preparation(options.metric), source.read()
     truth, reserved = read_truth(table, options.truth)
-    # The study scales, so that its verdict knows the units.
-    prepared = replace(preparation, scale=None).fit(table, reserved)
+    # The study scales plain numbers, so that its verdict knows the units.
+    kinds = [table.kind(name) for name in source.columns or () if table.has(name)]
+    is_plain = not (source.categories or source.log or "date" in kinds)
+    prepared = (replace(preparation, scale=None) if is_plain else preparation).fit(table, reserved)
+    truth = None if truth is None else prepared.of_points(truth)
     print_field("rows", len(table))
     print_columns(prepared)
     with progress_bar():
@@ -73,10 +76,10 @@ def run(options: Options) -> None:
             truth,
             **steps,
             assign_noise=options.assign_noise,
-            scale=preparation.scale,
+            scale=preparation.scale if is_plain and preparation.scale != "none" else None,
             metric=prepared.metric or options.metric,
             k=k,
-            columns=prepared.used,
+            columns=prepared.coordinates,
             cache=not source.no_cache,
             random_state=options.seed,
             device=options.machine.device,

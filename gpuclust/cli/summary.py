@@ -1,5 +1,6 @@
 """The progress bar, and the lines "name: value" with which commands sum up their results."""
 
+import shlex
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from numpy import ndarray
 
     from gpuclust.files.preparation import Prepared
+    from gpuclust.files.table import Table
 
 _MOST_SIZES = 10
 
@@ -34,11 +36,11 @@ def progress_bar() -> Iterator[None]:
             yield
 
 
-def fit_with_progress(estimator: Any, X: Any) -> tuple["ndarray", float]:
+def fit_with_progress(estimator: Any, X: Any, **arguments: Any) -> tuple["ndarray", float]:
     """Return the labels and the seconds taken."""
     with progress_bar():
         start = time.perf_counter()
-        return estimator.fit_predict(X), time.perf_counter() - start
+        return estimator.fit_predict(X, **arguments), time.perf_counter() - start
 
 
 def print_field(name: str, value: object) -> None:
@@ -52,17 +54,37 @@ def print_notes(notes: Iterable[str]) -> None:
         print_field("note", note)
 
 
+def print_rows(table: "Table") -> None:
+    """Print the number of rows, and the files if there are several."""
+    print_field("rows", len(table))
+    if len(paths := [*table.sources]) > 1:
+        print_field("files", f"{len(paths)}, from {paths[0]} to {paths[-1]}")
+
+
 def print_columns(prepared: "Prepared") -> None:
     """Print the columns that are used, why the others are not, and how they were scaled."""
     from gpuclust.files.columns import listing
 
-    print_field("columns", listing(prepared.used))
+    print_field("columns", listing([name + _treatment(prepared, name) for name in prepared.used]))
     if prepared.left_out:
         print_field("not used", listing([f"{name} ({why})" for name, why in prepared.left_out]))
+    if unused := [name for name, why in prepared.left_out if why in ("categories", "dates")]:
+        print_field("could add", f"--categories {shlex.quote(','.join(unused))}")
     if (scaling := prepared.scaling) is not None and scaling.scale == "auto":
         print_field("scale", f"{scaling.description}; --scale none keeps them raw")
     elif prepared.preparation.scale:
         print_field("scale", prepared.preparation.scale)
+
+
+def _treatment(prepared: "Prepared", name: str) -> str:
+    fitted = prepared.preparation
+    if name in fitted.categories:
+        levels, shares, _ = fitted.levels[fitted.categories.index(name)]
+        return f" ({len(levels)} categories{' and the rest' * (len(shares) > len(levels))})"
+    if name in fitted.log:
+        return " (log)"
+    kinds = {each.name: each.kind for each in prepared.variables if each.name == name}
+    return {"date": " (as time)", "flag": " (yes or no)"}.get(kinds.get(name, ""), "")
 
 
 def print_representation(prepared: "Prepared") -> None:
@@ -83,7 +105,12 @@ def print_clusters(labels: Any) -> None:
     """Print the clusters, their sizes from the largest down, and noise. Dask's labels serve too."""
     import numpy as np
 
-    noise, *counts = np.asarray(np.bincount(np.maximum(labels, -1) + 1)).tolist()
+    from gpuclust.inputs.incomplete import MISSING
+
+    skipped, infinite, noise, *counts = np.asarray(
+        np.bincount(labels - MISSING, minlength=3)
+    ).tolist()
+    noise += infinite
     sizes = sorted(filter(None, counts), reverse=True)
     shown = [str(size) for size in sizes[:_MOST_SIZES]]
     if len(sizes) > _MOST_SIZES:
@@ -91,6 +118,8 @@ def print_clusters(labels: Any) -> None:
     print_field("clusters", len(sizes))
     print_field("sizes", ", ".join(shown) or "none")
     print_field("noise", f"{noise} ({noise / len(labels):.1%})")
+    if skipped:
+        print_field("skipped", f"{skipped} ({skipped / len(labels):.1%})")
 
 
 def print_fit(estimator: Any, labels: Any, seconds: float) -> None:
@@ -101,8 +130,10 @@ def print_fit(estimator: Any, labels: Any, seconds: float) -> None:
 
 
 def print_agreement(truth: "ndarray", labels: "ndarray") -> None:
-    """Print how well the clusters match known classes. Noise counts as one cluster."""
+    """Print how well the clusters match known classes. Noise is one cluster, skipped rows none."""
+    from gpuclust.inputs.incomplete import MISSING
     from gpuclust.metrics import adjusted_rand_score, v_measure_score
 
+    truth, labels = truth[labels != MISSING], labels[labels != MISSING]
     rand, v_measure = adjusted_rand_score(truth, labels), v_measure_score(truth, labels)
     print_field("scores", f"adjusted Rand {rand:.3f}, V-measure {v_measure:.3f}")

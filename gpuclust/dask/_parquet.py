@@ -42,8 +42,10 @@ class ParquetFolder:
         """Return the points as a Dask array. The first file decides the columns."""
         if preparation.scale == "robust":
             raise InputError("--scale robust is not available on Dask. Use standard or minmax.")
+        if preparation.scale == "none":
+            preparation = replace(preparation, scale=None)
         client, paths = self._client, [self._root / name for name in self.names]
-        chosen = client.submit(_choose, paths[0], replace(preparation, scale=None)).result()
+        chosen = client.submit(_choose, paths[0], replace(preparation, scale="none")).result()
         chunks = client.map(_points, paths, preparation=chosen.preparation, pure=False)
         shapes, dtypes = zip(*client.gather(client.map(_shape_and_dtype, chunks)), strict=True)
         for path, shape in zip(paths, shapes, strict=True):
@@ -96,7 +98,7 @@ def _has_rows(path: Path) -> bool:
 
 
 def _choose(path: Path, preparation: Preparation) -> Prepared:
-    return preparation.fit(formats.read_table(path))._replace(X=None)
+    return preparation.fit(formats.read_table(path))._replace(X=None, variables=())
 
 
 def _points(path: Path, preparation: Preparation) -> np.ndarray:

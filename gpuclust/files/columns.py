@@ -10,7 +10,7 @@ import numpy as np
 from gpuclust.files.table import LABEL_COLUMN
 from gpuclust.inputs.parameters import InputError
 
-CODE, BESIDE_LIST = "a phone number or code", "beside a column of lists"
+CODE, BESIDE_LIST, ROW_NUMBERS = "a phone number or code", "beside a column of lists", "row numbers"
 AXES = (
     (("x", "y"), ("z",)),
     (("easting", "northing"), ("z", "elevation", "height", "altitude")),
@@ -40,7 +40,7 @@ _LEAST_PHONE_NUMBER = 1_000_000
 def position(name: str, names: Sequence[str], flag: str = "In the table") -> int:
     """Return where a column is. An exact name wins over one in other case or spacing."""
     matches = [i for i, other in enumerate(names) if other == name] or [
-        i for i, other in enumerate(names) if _loosely(other) == _loosely(name)
+        i for i, other in enumerate(names) if loosely(other) == loosely(name)
     ]
     if len(matches) != 1:
         problem = "several columns are" if matches else "no column is"
@@ -80,15 +80,30 @@ def reasons_to_leave_out(
 
 def why_no_coordinate(name: str, values: np.ndarray) -> str | None:
     """Return the reason not to cluster on a column of numbers unless asked to, if there is one."""
+    if named := named_as_no_coordinate(name, values):
+        return named
+    if are_row_numbers(values):
+        return ROW_NUMBERS
+    if _MAYBE_IDENTIFIER.fullmatch(name) and _are_distinct_integers(values):
+        return "an identifier"
+    is_axis = any(term in horizontal for term in words(name) for horizontal, _ in AXES)
+    return CODE if not is_axis and _look_like_phone_numbers(values) else None
+
+
+def named_as_no_coordinate(name: str, values: np.ndarray) -> str | None:
+    """Return those reasons of `why_no_coordinate` for which a sample of the values is enough."""
     if _LABEL.fullmatch(name):
         return "labels"
     if _IDENTIFIER.fullmatch(name):
         return "an identifier"
-    if len(values) > 3 and values[0] in (0, 1) and _count_up(values):
-        return "row numbers"
-    if _MAYBE_IDENTIFIER.fullmatch(name) and _are_distinct_integers(values):
-        return "an identifier"
     return CODE if _is_code(name, values) else None
+
+
+def are_row_numbers(values: np.ndarray) -> bool:
+    """Tell whether the values count up by one from 0 or 1."""
+    if len(values) <= 3 or values[0] not in (0, 1) or values[-1] != values[0] + len(values) - 1:
+        return False
+    return bool((values == np.arange(len(values)) + values[0]).all())
 
 
 def words(name: str) -> list[str]:
@@ -110,21 +125,20 @@ def unused_name(name: str, taken: Sequence[str]) -> str:
     return next(candidate for candidate in candidates if candidate.casefold() not in folded)
 
 
-def _loosely(name: str) -> str:
+def loosely(name: str) -> str:
+    """Return what a name shares with its spellings in other case or spacing."""
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
 def _is_code(name: str, values: np.ndarray) -> bool:
-    """Tell whether a column holds phone numbers, postcodes or other codes.
+    """Tell whether a column is named for the phone numbers, postcodes or other codes in it.
 
-    Gaps and cells such as "+1 202 555 0101", which are NaN here, are no evidence against that.
+    Gaps and cells such as "+1 202 555 0101", which are not finite here, do not count.
     """
-    terms = words(name)
-    spelt = " ".join(term for term in terms if not re.fullmatch(r"\d", term))  # as in phone2
+    spelt = " ".join(term for term in words(name) if not re.fullmatch(r"\d", term))  # as in phone2
     is_phone, is_code = _PHONE.fullmatch(spelt), _CODE.fullmatch(spelt)
     if not (is_phone or is_code):
-        is_axis = any(term in horizontal for term in terms for horizontal, _ in AXES)
-        return not is_axis and _look_like_phone_numbers(values)
+        return False
     known = values[np.isfinite(values)]
     if is_code:
         return bool((known == known.round()).all())
@@ -143,10 +157,6 @@ def _look_like_phone_numbers(values: np.ndarray) -> bool:
         len(last) in (10, 12, 14) and "19" <= first <= last < "2040"  # as in 202401311200
     )
     return same_length and not is_time and not is_date and _are_distinct_integers(values)
-
-
-def _count_up(values: np.ndarray) -> bool:
-    return values[-1] - values[0] == len(values) - 1 and bool((np.diff(values) == 1).all())
 
 
 def _are_distinct_integers(values: np.ndarray) -> bool:

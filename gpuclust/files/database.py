@@ -2,9 +2,10 @@
 
 import glob
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -16,6 +17,26 @@ def connect() -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
     connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
     return connection
+
+
+def columns_of(connection: duckdb.DuckDBPyConnection, source: str, values: list[Any]) -> list[str]:
+    """Return the names of the columns of `source`, which is SQL with these parameters."""
+    return [name for name, *_ in connection.execute(f"DESCRIBE FROM {source}", values).fetchall()]
+
+
+def load(
+    connection: duckdb.DuckDBPyConnection,
+    source: str,
+    values: list[Any],
+    absent: Sequence[int] = (),
+) -> list[str]:
+    """Fill the table `cells`, and return the names of its columns. The `absent` hold only true."""
+    names = columns_of(connection, source, values)
+    numbered = ", ".join(f"c{i}" for i in range(len(names)))
+    select = ", ".join(f"{'true AS ' * (i in absent)}c{i}" for i in range(len(names)))
+    query = f"CREATE TABLE cells AS SELECT {select} FROM {source} AS numbered({numbered})"
+    connection.execute(query, values)
+    return names
 
 
 def literal_path(path: Path) -> str:

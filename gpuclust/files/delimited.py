@@ -6,15 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, dropwhile, islice
 from pathlib import Path
-from typing import NoReturn
 
 import duckdb
-import numpy as np
 
 from gpuclust.files import database, dialect, first_lines, packing, writers
 from gpuclust.files.cells import CellTable
 from gpuclust.files.columns import listing
 from gpuclust.files.first_lines import MOST_TITLE_ROWS, is_number
+from gpuclust.files.sources import Part
 from gpuclust.files.table import ReadOptions
 from gpuclust.inputs.parameters import InputError
 
@@ -167,6 +166,8 @@ class CsvTable(CellTable):
         connection: duckdb.DuckDBPyConnection,
         found: dialect.Dialect,
         options: ReadOptions,
+        parts: Sequence[Part] = (),
+        has_floats: bool = False,
     ) -> None:
         guessed = options.header is None
         limit = min(_SAMPLE_LINES, 2 + 20_000 // found.width)
@@ -178,8 +179,10 @@ class CsvTable(CellTable):
         mistaken = guessed and "," in "".join(first) and all(map(is_number, first))
         header = (found.header and not mistaken) or bool(of_numbers)
         names = first if header and first else numbers
-        super().__init__(path, connection, names, header=header, decimal=options.decimal)
-        self._delimiter = found.delimiter
+        super().__init__(
+            path, connection, names, header=header, decimal=options.decimal, parts=parts
+        )
+        self._delimiter, self._has_floats = found.delimiter, has_floats
         # pandas heads unnamed columns with their numbers.
         if guessed and not header and (of_numbers is None or first == numbers != ["0"]):
             raise self._unsure_of_header(first)
@@ -210,19 +213,16 @@ class CsvTable(CellTable):
             return f"nullif({self._number(i)}, 'NaN')"
         return f"c{i}"
 
-    def _check(self, i: int, values: np.ndarray) -> None:
-        if self._header and self._guessed_header and is_number(self.names[i]):
+    def _check_header(self, used: Sequence[int]) -> None:
+        if self._header and self._guessed_header and any(is_number(self.names[i]) for i in used):
             raise self._unsure_of_header(self.names)
-        super()._check(i, values)
 
-    def _refuse(
-        self, problem: str, remedy: str, row: int | None = None, cell: str = ""
-    ) -> NoReturn:
+    def _remedy(self, remedy: str, row: int | None = None, cell: str = "") -> str:
         if len(self.names) == 1 and (row is None or any(mark in cell for mark in ",; \t")):
-            remedy = dialect.REMEDY
-        elif row is not None and row < MOST_TITLE_ROWS and "--decimal" not in remedy:
+            return dialect.REMEDY
+        if row is not None and row < MOST_TITLE_ROWS and "--decimal" not in remedy:
             remedy += " If a title stands above the header, pass --skip and its number of lines."
-        super()._refuse(problem, remedy)
+        return remedy
 
     def _unsure_of_header(self, first: Sequence[str]) -> InputError:
         return InputError(

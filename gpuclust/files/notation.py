@@ -1,24 +1,21 @@
-"""How a table writes its numbers: the decimal mark, and the marks between groups of digits.
+"""How a table writes its numbers: the decimal mark, the marks between digits, and units.
 
 1.5, 0.125 and 1,234.5 prove that the point is the decimal mark. 1.234 and 1,234 prove nothing, so
 they are read by the other cells of their column and their table, or refused.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import duckdb
 
-# Digits with any separators or symbols, as in 1,5 or $1 200 or 12%, but not dates or times. Such a
-# column is meant as numbers, so it must be refused by cell rather than left out as text.
-NUMBER_LIKE = r"[^\pL\d]*\d[\d.,;'\pZ]*([eE][-+]?\d+)?[^\pL\d]*"
-DOTTED_DATE = r"\s*\d+\.\d\d?\.\d+\s*"
-NO_VALUE = r"(?i)[\s\pZ\pP\x{2212}]*(n[/.]? ?[ad]|nan|null|none|nil|missing)?[\s\pZ\pP]*"
 REMEDY = "Say which is the decimal mark with --decimal . or --decimal ','."
 
 _OTHER = {".": ",", ",": "."}
 _SPACES = " '\u2019"  # which group digits beside either decimal mark
-_TYPESET, _TYPED = "\u2212\u00a0\u202f\u2009", "-   "
+_TYPESET = {"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " "}
+_WITH_DECIMAL_POINT = frozenset("$£¥₹") | {"US$", "USD", "GBP"}
 _SAMPLE_ROWS = 200
 
 
@@ -33,106 +30,146 @@ class _Evidence(NamedTuple):
 
 
 class Notation:
-    """The way to read the numbers in these text `columns` of the table `cells`, from row `first`.
+    """The way to read the numbers in text columns of the table `cells`, from row `first`.
 
-    `decimal` is the mark of --decimal, and `delimiter` that of a CSV file. With `has_floats`, some
-    cells were stored as numbers, so that their points say nothing about the cells stored as text.
+    `units` maps each such column to the sign of its currency or percentage, or "". `decimal` is the
+    mark of --decimal, and `delimiter` that of a CSV file. With `has_floats`, some cells were stored
+    as numbers, so that their points say nothing about the cells stored as text.
     """
 
     def __init__(
         self,
         connection: duckdb.DuckDBPyConnection,
-        columns: Sequence[int],
+        units: Mapping[int, str],
         first: int,
         decimal: str | None,
         delimiter: str | None = None,
         has_floats: bool = False,
     ) -> None:
         self._given, self._delimiter, self._has_floats = decimal is not None, delimiter, has_floats
-        self._evidence = {} if self._given else _gather(connection, columns, first)
-        self._proven = {mark for each in self._evidence.values() for mark in each.proven}
-        self._proven |= {"."} if has_floats else set()
-        self.decimal = decimal or ("," if self._proven == {","} else ".")
+        self._units = units
+        self._evidence = {} if self._given else _gather(connection, units, first)
+        # Amounts are often pasted in from another locale, so plain numbers speak for the table.
+        plain = {m for i, each in self._evidence.items() if not units[i] for m in each.proven}
+        plain |= {"."} if has_floats else set()
+        self.proven = plain or {mark for each in self._evidence.values() for mark in each.proven}
+        self._decimal = decimal or ("," if self.proven == {","} else ".")
 
-    def number(self, text: str, column: int, bare: bool = False) -> str:
-        """Return SQL for the `text` of a column's cells as floats, or NULL.
+    def bare(self, text: str, column: int) -> str:
+        """Return SQL for the `text` of cells as floats, or NULL if they are more than digits."""
+        return f"TRY_CAST({self._with_point(text, column)} AS DOUBLE)"
 
-        With `bare`, which is several times faster, grouped and typeset numbers give NULL too.
-        """
-        if self.decimal == ",":
-            text = f"translate({text}, ',.', '.,')"
-        if bare:
-            return f"TRY_CAST({text} AS DOUBLE)"
-        marks = _SPACES + "," * self._groups(column)
-        plain = _plain(text)
-        grouped = _literal(rf"[-+]?{_grouped(marks)}(\.\d*)?")
-        digits = f"translate({plain}, {_literal(marks)}, '')"
-        rest = f"CASE WHEN regexp_full_match({plain}, {grouped}) THEN {digits} ELSE {plain} END"
-        return f"TRY_CAST({rest} AS DOUBLE)"
+    def number(self, text: str, column: int) -> str:
+        """Return SQL for the `text` of a column's cells as floats, or NULL."""
+        unit = self._units.get(column, "")
+        group = _OTHER[self._mark(column)] * self._groups(column)
+        # The first reading serves most cells, and is several times faster than the second.
+        usual = f"replace({text}, {_literal(unit)}, '')" if unit else text
+        readings = (usual, group), (_plain(text, unit), _SPACES + group)
+        numbers = []
+        for plain, marks in readings:
+            digits = self._with_point(plain, column, marks)
+            if unit == "%":  # 12.3 / 100 is not the float that a workbook holds for 12.3%
+                digits = (
+                    f"rtrim({digits}) || CASE WHEN contains({text}, '%') THEN 'e-2' ELSE '' END"
+                )
+            numbers.append(f"TRY_CAST({digits} AS DOUBLE)")
+        return f"coalesce({', '.join(numbers)})"
 
     def doubtful_cells(self, column: int) -> str | None:
         """Return SQL that finds a column's cells with two readings, unless one is far likelier."""
-        own = self._evidence.get(column, _Evidence())
-        if self.decimal not in own.doubtful - own.proven:
+        own, mark = self._evidence.get(column, _Evidence()), self._mark(column)
+        if mark not in own.doubtful - own.proven:
             return None
         # No way to print fractions gives both 950 and 1.200. Semicolons go with decimal commas.
         inconsistent = own.has_integers and own.some_end_in_zero
         suspicious = self._delimiter == ";" or own.all_end_in_zero
-        if inconsistent or (suspicious and self.decimal not in self._proven):
-            return f"regexp_full_match({_plain(f'c{column}')}, '{_doubtful(self.decimal)}')"
+        if inconsistent or (suspicious and mark not in self.proven):
+            cell = _plain(f"c{column}", self._units[column])
+            return f"regexp_full_match({cell}, '{_doubtful(mark)}')"
         return None
 
     def note(self, column: int) -> str | None:
         """Say how the marks in a column of numbers were read, if the user might mean otherwise."""
-        own, other = self._evidence.get(column, _Evidence()), _OTHER[self.decimal]
-        if other in own.doubtful and self.decimal not in own.proven:
+        own, mark = self._evidence.get(column, _Evidence()), self._mark(column)
+        if (other := _OTHER[mark]) in own.doubtful and mark not in own.proven:
             return f"Numbers such as 1{other}200 are read as 1200. --decimal '{other}' reads 1.2."
-        if self.decimal == "," and not self._given:
+        if self._decimal == "," and not self._given:
             return "Commas are read as decimal marks. --decimal . turns that off."
-        if own.doubtful and not self._proven:
+        if own.doubtful and not own.proven and not self.proven:
             return "Numbers such as 1.234 are read as fractions. --decimal ',' reads 1234."
         return None
 
+    def _mark(self, column: int) -> str:
+        """Return a column's decimal mark: the table's, unless its amounts prove their own."""
+        proven = self._evidence.get(column, _Evidence()).proven
+        return next(iter(proven)) if len(proven) == 1 and self._units[column] else self._decimal
+
+    def _with_point(self, text: str, column: int, groups: str = "") -> str:
+        """Return SQL for `text` with a decimal point, and without `groups` that stand rightly."""
+        mark, cases = self._mark(column), ""
+        if groups:
+            digits = text
+            for group in groups:
+                digits = f"replace({digits}, {_literal(group)}, '')"
+            pattern = _literal(rf" ?[-+]?{_grouped(groups)}([{mark}]\d*)? ?")
+            cases = f"WHEN regexp_full_match({text}, {pattern}) THEN {digits}"
+        if mark == ".":
+            return f"CASE {cases} ELSE {text} END" if cases else text
+        return f"replace(CASE {cases} WHEN NOT contains({text}, '.') THEN {text} END, ',', '.')"
+
     def _groups(self, column: int) -> bool:
         """Tell whether the mark that is not the decimal one groups digits in a column."""
-        own = self._evidence.get(column, _Evidence())
-        if self._given or (self._has_floats and "," in own.doubtful):
+        own, mark = self._evidence.get(column, _Evidence()), self._mark(column)
+        is_money = self._units.get(column, "") not in ("", "%")
+        if self._given or (self._has_floats and "," in own.doubtful and not is_money):
             return self._given
         if own.proven:
-            return own.proven == {self.decimal}
+            return own.proven == {mark}
         # Without integers such as 950 beside it, 52.123 may just come from another source.
-        usual = own.has_integers or self._delimiter == _OTHER[self.decimal]
-        return usual and self._proven == {self.decimal}
+        usual = own.has_integers or self._delimiter == _OTHER[mark] or is_money
+        return bool(own.doubtful) and usual and self.proven == {mark}
 
 
 def _gather(
-    connection: duckdb.DuckDBPyConnection, columns: Sequence[int], first: int
+    connection: duckdb.DuckDBPyConnection, units: Mapping[int, str], first: int
 ) -> dict[int, _Evidence]:
     """Read the top of every column, and the whole of those that have proved nothing by then."""
     rows = f"FROM cells WHERE rowid >= {first}"
-    found = _evidence(connection, columns, f"{rows} AND rowid < {_SAMPLE_ROWS}")
+    found = _evidence(connection, units, f"{rows} AND rowid < {_SAMPLE_ROWS}")
     found = {i: each for i, each in found.items() if each.proven}
-    found |= _evidence(connection, [i for i in columns if i not in found], rows)
+    found |= _evidence(connection, {i: u for i, u in units.items() if i not in found}, rows)
     for i, each in found.items():
         if each.doubtful and not each.proven:
-            integers = rf"{rows} AND regexp_full_match({_plain(f'c{i}')}, '[-+]?\d+')"
-            ((exist,),) = connection.execute(f"SELECT EXISTS ({integers})").fetchall()
-            found[i] = each._replace(has_integers=exist)
+            whole = rf"regexp_full_match({_plain(f'c{i}', units[i])}, '[-+]?\d+')"
+            ((exist,),) = connection.execute(f"SELECT EXISTS ({rows} AND {whole})").fetchall()
+            each = each._replace(has_integers=exist)
+            found[i] = each._replace(proven=_marks_of_money(each, units[i]))
     return found
 
 
+def _marks_of_money(evidence: _Evidence, unit: str) -> frozenset[str]:
+    """Return the decimal mark that $1,200 shows, or 1.200 € beside 950 €. $3.499 shows none."""
+    if unit in ("", "%") or len(evidence.doubtful) != 1:
+        return frozenset()
+    (mark,) = evidence.doubtful
+    no_fractions = evidence.has_integers and evidence.some_end_in_zero
+    is_custom = mark == "," and unit in _WITH_DECIMAL_POINT
+    return frozenset(_OTHER[mark] * (no_fractions or is_custom))
+
+
 def _evidence(
-    connection: duckdb.DuckDBPyConnection, columns: Sequence[int], rows: str
+    connection: duckdb.DuckDBPyConnection, units: Mapping[int, str], rows: str
 ) -> dict[int, _Evidence]:
-    if not columns:
+    if not units:
         return {}
-    names = ", ".join(f"c{i}" for i in columns)
-    cells = (
-        f"SELECT name, {_plain('text')} AS cell "
-        f"FROM (SELECT {names} {rows}) UNPIVOT (text FOR name IN ({names})) "
-        "WHERE CASE WHEN contains(text, '.') OR contains(text, ',') "
-        r"THEN regexp_matches(text, '^[^\pL]*\d[^\pL]*([eE].{1,5})?$') END"
+    names = ", ".join(f"c{i}" for i in units)
+    texts = ", ".join(f"c{i}::VARCHAR AS c{i}" for i in units)
+    marked = (
+        f"SELECT DISTINCT name, text FROM (SELECT {texts} {rows}) "
+        f"UNPIVOT (text FOR name IN ({names})) WHERE contains(text, '.') OR contains(text, ',')"
     )
+    cells = f"SELECT name, {_plain('text', *set(units.values()))} AS cell FROM ({marked})"
     tests = [
         f"regexp_full_match(cell, {_literal(_with_decimal(mark))}) "
         f"AND NOT regexp_full_match(cell, '{_doubtful(mark)}')"
@@ -169,8 +206,14 @@ def _with_decimal(mark: str) -> str:
     return rf"[-+]?({fraction}|[1-9]\d{{0,2}}([{other}]\d{{3}})+[{other}]\d{{3}})"
 
 
-def _plain(text: str) -> str:
-    return f"trim(translate({text}, '{_TYPESET}', '{_TYPED}'), E' \\t')"
+def _plain(text: str, *units: str) -> str:
+    """Return SQL for `text` without typeset marks and `units`, and for (5) or 5- as -5."""
+    for typeset, typed in _TYPESET.items():
+        text = f"replace({text}, '{typeset}', '{typed}')"
+    if signs := "|".join(re.escape(unit) for unit in sorted(units, key=len)[::-1] if unit):
+        text = f"regexp_replace({text}, {_literal(f' *({signs}) *')}, '')"
+    negative = r"'^(?:\((\d.*)\)|(\d.*)-)$', '-\1\2'"  # as accountants write it
+    return f"regexp_replace(trim({text}, E' \\t'), {negative})"
 
 
 def _literal(text: str) -> str:

@@ -89,23 +89,6 @@ def check_zip(path: Path) -> None:
         raise damaged(path, f"{entry} fails its checksum")
 
 
-def check_parquet(path: Path, content: bytes) -> None:
-    """Refuse a Parquet file with a page that cannot be decoded, or fails a checksum it has."""
-    from pyarrow import ArrowException, BufferReader, parquet
-
-    try:
-        file = parquet.ParquetFile(BufferReader(content), page_checksum_verification=True)
-    except (ArrowException, OSError, UnicodeError):  # DuckDB reads some types that Arrow lacks
-        return
-    try:
-        for _ in file.iter_batches():
-            pass
-    except NotImplementedError:
-        return
-    except (ArrowException, OSError) as error:
-        raise damaged(path, " ".join(str(error).split())) from error
-
-
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     try:

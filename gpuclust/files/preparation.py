@@ -1,20 +1,26 @@
 """Turns a table into the points to cluster, and prepares later tables in the same way."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.files.columns import position
+from gpuclust.files import encoding, gaps
+from gpuclust.files.columns import listing, position
+from gpuclust.files.encoding import Categories, Numbers
+from gpuclust.files.places import check_degrees, in_space
+from gpuclust.files.problems import Problem, Problems
 from gpuclust.files.scaling import SCALES, Scaling, fit_scaling, scaled
-from gpuclust.files.table import Features, Table, is_numbered
-from gpuclust.files.units import EARTH_RADIUS_KM
-from gpuclust.inputs.metrics import unit_vectors
+from gpuclust.files.table import Kind, Table, Variable, is_numbered, side_by_side
+from gpuclust.inputs.incomplete import MISSING
 from gpuclust.inputs.parameters import InputError, check_choice
 
 if TYPE_CHECKING:
     from gpuclust.text import Points, Representation
+
+
+_TAKEN = "taken otherwise"
 
 
 class Prepared(NamedTuple):
@@ -28,14 +34,32 @@ class Prepared(NamedTuple):
     """The result of the representation, if there is one. `X` lacks the rows that it left out."""
     scaling: Scaling | None = None
     """How `Preparation.fit` scaled the columns, if it did."""
+    variables: Sequence[Variable] = ()
+    """The columns in the user's own units, for every row of the table."""
+    complete: np.ndarray | None = None
+    """Which rows of the table were not skipped for a gap, if any was."""
+    warnings: Sequence[str] = ()
+    """How new rows differ from the fitted ones. These are among the table's notes too."""
 
     def spread(self, labels: np.ndarray) -> np.ndarray:
-        """Return a label for each row of the table, given those of `X`: -1 for an empty text."""
-        return labels if self.points is None else self.points.spread(labels)
+        """Return a label for each row of the table: -1 for an empty text, -3 for a skipped row."""
+        labels = labels if self.points is None else self.points.spread(labels)
+        if self.complete is None:
+            return labels
+        spread = np.full(len(self.complete), MISSING, np.int64)
+        spread[self.complete] = labels
+        return spread
 
     def of_points(self, values: np.ndarray) -> np.ndarray:
         """Return a value for each row of `X`, given one for each row of the table."""
+        values = values if self.complete is None else values[self.complete]
         return values if self.points is None else values[self.points.kept]
+
+    @property
+    def coordinates(self) -> list[str]:
+        """`used`, with a name such as "region=North" for each coordinate of a category."""
+        fitted = dict(zip(self.preparation.categories, self.preparation.levels, strict=True))
+        return [c for n in self.used for c in (fitted[n].names(n) if n in fitted else [n])]
 
     @property
     def scale(self) -> str:
@@ -56,11 +80,12 @@ class Preparation:
     Parameters
     ----------
     columns : tuple of str, default=None
-        The coordinates. None takes every column of numbers but identifiers and labels.
-    scale : {"auto", "standard", "minmax", "robust"}, default=None
+        The coordinates. None takes every column of numbers or flags but identifiers and labels.
+    scale : {"auto", "none", "standard", "minmax", "robust"}, default=None
         Brings each coordinate to mean 0 and variance 1, onto [0, 1], or to median 0 and
         interquartile range 1. A sparse matrix is divided but not shifted. "auto" standardises only
-        columns in unlike units, and `fit` replaces it with "standard" or None.
+        columns in unlike units, and `fit` replaces it with "standard" or None. With categories,
+        dates or logarithms, both None and "auto" standardise.
     lat, lon : str, default=None
         Columns in degrees, in place of `columns`. They become radians for the haversine metric.
     cartesian : bool, default=False
@@ -70,6 +95,7 @@ class Preparation:
     time_format : str, default=None
         A strptime format, "number" for values taken as they are, or "unix" for a count since 1970
         whose size tells its unit. "unix-s", "unix-ms", "unix-us" and "unix-ns" state the unit.
+        A strptime format also serves the dates among the coordinates.
     shift, divisor : tuple of float, default=None
         What `scale` subtracts and divides by. `fit` sets them.
     text : str, default=None
@@ -78,6 +104,19 @@ class Preparation:
         Embeds the texts that are not empty, or treats the scaled columns. `fit` fits a copy.
     n_columns : int, default=None
         The width of a table without column names, which later tables must share. `fit` sets it.
+    categories : tuple of str, default=()
+        Further columns, with a coordinate for each category. Each column counts as much as one
+        standardised number. `fit` moves a column of dates to `columns`, where it counts in days.
+    exclude : tuple of str, default=()
+        Columns that are not to be coordinates.
+    log : tuple of str, default=()
+        Coordinates that become log(1 + x), mirrored for negative x, before they are scaled.
+    missing : {"impute", "skip"}, default=None
+        Fills a gap with the median or with the mix of the categories, or leaves its row out.
+        None refuses gaps.
+    kinds, units, numbers, levels
+        What `fit` learns: the kind and the unit of each of `columns`, the medians and ranges of
+        the numbers, and the `categories`.
     """
 
     columns: tuple[str, ...] | None = None
@@ -92,19 +131,31 @@ class Preparation:
     text: str | None = None
     representation: "Representation | None" = None
     n_columns: int | None = None
+    categories: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    log: tuple[str, ...] = ()
+    missing: str | None = None
+    kinds: tuple[Kind, ...] = ()
+    units: tuple[str, ...] = ()
+    numbers: Numbers | None = None
+    levels: tuple[Categories, ...] = ()
 
     def __post_init__(self) -> None:
         if self.scale is not None:
-            check_choice("--scale", self.scale, SCALES)
+            check_choice("--scale", self.scale, ("none", *SCALES))
+        if self.missing is not None:
+            check_choice("--missing", self.missing, gaps.CHOICES)
         if (self.lat is None) != (self.lon is None):
             raise InputError("--lat and --lon go together: name both columns.")
-        if self.lat is not None and (self.columns is not None or self.scale):
+        if self.lat is not None and (self.columns is not None or self._scales):
             raise InputError("--lat and --lon are the coordinates: drop --columns and --scale.")
-        if self.time is None and self.time_format is not None:
-            raise InputError("--time-format needs --time, which names the column.")
+        if (self.lat or self.text) and (self.categories or self.log):
+            raise InputError("--categories and --log apply to columns, not to places or --text.")
+        if (self.lat or self.time) and self.missing == "impute":
+            raise InputError("A place or --time cannot be imputed. Pass --missing skip.")
         if self.representation and (self.text is None) != (self.representation.embed is None):
             raise InputError("A column of texts and a representation that embeds go together.")
-        if self.text is not None and (self.columns or self.scale or self.lat or self.time):
+        if self.text is not None and (self.columns or self._scales or self.lat or self.time):
             raise InputError("--text stands alone: drop --columns, --scale, --lat and --time.")
         if self.representation is not None and (self.lat or self.time):
             raise InputError("Places and times cannot be embedded, centred or reduced.")
@@ -113,37 +164,240 @@ class Preparation:
     def sources(self) -> tuple[str, ...] | None:
         """The columns that are read, or None while they are still to be chosen."""
         names = (self.lat, self.lon) if self.lat else (self.text,) if self.text else self.columns
-        return None if names is None else tuple(n for n in (*names, self.time) if n is not None)
+        if names is None:
+            return None
+        return tuple(n for n in (*names, *self.categories, self.time) if n is not None)
 
-    def fit(self, table: Table, reserved: Mapping[str, str] | None = None) -> Prepared:
-        """Choose the columns, learn their scales, and prepare `table`.
+    def renamed(self, columns: Sequence[str]) -> "Preparation":
+        """Return a fitted preparation for a table that has other names for its `columns`."""
+        names = dict(zip(self.columns or (), columns, strict=False))
+        log = tuple(names[name] for name in self.log if name in names)
+        same: dict[str, Any] = {} if len(columns) == len(self.kinds) else {"kinds": (), "units": ()}
+        return replace(self, columns=tuple(columns), n_columns=None, log=log, **same)
+
+    def fit(
+        self,
+        table: Table,
+        reserved: Mapping[str, str] | None = None,
+        beside: Sequence[str] = (),
+        problems: Problems | None = None,
+    ) -> Prepared:
+        """Choose the columns, learn their scales and categories, and prepare `table`.
 
         `reserved` maps each column that must not be taken unasked, such as the truth, to why.
+        `beside` names columns that the caller will read as numbers, such as weights. Their gaps
+        are refused, or make their rows be skipped. One error names every problem of the table,
+        with the caller's own `problems`.
         """
-        features = self._coordinates(table, reserved)
-        fitted = self if self.lat or self.text else replace(self, columns=tuple(features.used))
+        problems = problems or Problems()
+        fitted, left_out = self._chosen(table, reserved or {}, problems)
+        read = fitted._read(table, beside, problems, fitting=True)
+        fitted, scaling = fitted._learn(read)
         if is_numbered(table.names):
             fitted = replace(fitted, n_columns=len(table.names))
-        scaling = fit_scaling(features.X, features.used, self.scale) if self.scale else None
-        if scaling is None:
-            fitted = replace(fitted, scale=None)
-        else:
-            shift, divisor = tuple(scaling.shift.tolist()), tuple(scaling.divisor.tolist())
-            scale = "standard" if self.scale == "auto" else self.scale
-            fitted = replace(fitted, scale=scale, shift=shift, divisor=divisor)
-        prepared = fitted._finish(table, features)._replace(scaling=scaling)
+        prepared = fitted._prepare(read, table.notes)._replace(left_out=left_out, scaling=scaling)
         return fitted._represent(table, prepared, fit=True)
 
-    def apply(self, table: Table) -> Prepared:
+    def apply(self, table: Table, problems: Problems | None = None) -> Prepared:
         """Prepare new rows as `fit` prepared its own. Call it on the result's `preparation`."""
-        if self.scale and self.divisor is None:
+        if not self.is_fitted:
             raise InputError("This preparation has no scales yet. Use the one that fit returns.")
         if self.n_columns not in (None, len(table.names)):
             raise InputError(
                 f"The fitted rows had {self.n_columns} columns without names, but these have "
                 f"{len(table.names)}. Say with --columns which ones are the coordinates."
             )
-        return self._represent(table, self._finish(table, self._coordinates(table, None)))
+        problems, chosen = problems or Problems(), self
+        if self.sources is None:
+            chosen = self._chosen(table, {}, problems)[0]
+        read = chosen._read(table, (), problems, fitting=False)
+        warnings = chosen._differences(table, read)
+        prepared = chosen._prepare(read, warnings)._replace(warnings=warnings)
+        table.notes += warnings
+        return chosen._represent(table, prepared)
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether nothing that `apply` needs is still to be learnt."""
+        return not (self._scales and self.divisor is None) and len(self.levels) == len(
+            self.categories
+        )
+
+    @property
+    def _scales(self) -> bool:
+        return self.scale not in (None, "none")
+
+    def _chosen(
+        self, table: Table, reserved: Mapping[str, str], problems: Problems
+    ) -> tuple["Preparation", list[tuple[str, str]]]:
+        """Return a copy that names its columns as the table does, and the unused columns."""
+
+        def found(flag: str, names: Sequence[str | None]) -> list[str]:
+            own = []
+            for name in filter(None, names):
+                with problems.gathering():
+                    own.append(table.name_of(name, flag))
+            return [*dict.fromkeys(own)]
+
+        excluded = found("--exclude", self.exclude)
+        if self.lat or self.text:
+            return self, []
+        added = [name for name in found("--categories", self.categories) if name not in excluded]
+        if self.columns is None:
+            roles = {name: why for name, why in reserved.items() if table.has(name)}
+            roles |= dict.fromkeys(excluded, "excluded")
+            own = [*added, self.time] if self.time and table.has(self.time) else added
+            columns, left_out = table.choose(roles | dict.fromkeys(own, _TAKEN))
+            left_out = [(name, why) for name, why in left_out if why != _TAKEN]
+        else:
+            columns = [n for n in found("--columns", self.columns) if n not in (*excluded, *added)]
+            left_out = []
+        dates = [name for name in added if table.kind(name) == "date"]
+        if not columns and not added:
+            problems.check()
+            table.refuse_without_coordinates(left_out)
+        columns += dates
+        log = found("--log", self.log)
+        with problems.gathering():
+            if odd := [name for name in log if name not in columns or table.kind(name) == "date"]:
+                raise InputError(f"--log takes numbers that are coordinates, not {listing(odd)}.")
+        categories = tuple(name for name in added if name not in dates)
+        names: dict[str, Any] = {
+            "columns": tuple(columns),
+            "categories": categories,
+            "log": tuple(log),
+        }
+        return replace(self, **names, kinds=(), units=(), numbers=None, levels=()), left_out
+
+    def _read(
+        self, table: Table, beside: Sequence[str], problems: Problems, fitting: bool
+    ) -> "_Read":
+        """Read every column, leave out the rows to skip, and take the logarithms."""
+        if self.text is not None:
+            with problems.gathering():
+                name = table.names[position(self.text, table.names, "--text")]
+            with problems.gathering():
+                table.numbers(beside) if beside else None
+            problems.check()
+            return _Read(table.texts(name), [name])
+        allowed, skips = self.missing is not None, self.missing == "skip"
+        names, numbers, categories, time, others = [*(self.columns or ())], [], [], [], []
+        with problems.gathering():
+            if self.lat and self.lon:
+                names = [table.name_of(self.lat, "--lat"), table.name_of(self.lon, "--lon")]
+            if names:
+                numbers = table.numbers(names, allowed, self.kinds, self.time_format)
+            if self.lat:
+                check_degrees(table, side_by_side(numbers), names)
+        for name in self.categories:
+            with problems.gathering():
+                categories.append(table.categories(name, allowed))
+        with problems.gathering():
+            time = [self._times(table, self.time, skips)] if self.time else []
+        with problems.gathering():
+            others = table.numbers(beside, allowed) if beside else []
+        for each in others if self.missing == "impute" else ():
+            if count := np.isnan(each.values).sum():
+                problem = f"The column {each.name!r} has {count:,} gap(s), and is no coordinate"
+                problems.add(Problem(problem, "Fill the gaps in, or pass --missing skip."))
+        problems.check()
+
+        X = side_by_side(numbers) if numbers else np.empty((len(table), 0))
+        if not isinstance(X, np.ndarray) and (time or categories or self.log):
+            raise InputError("--time, --categories and --log cannot be used on a sparse matrix.")
+        read = _Read(X, names, numbers, categories, time[0].values if time else None)
+        if self.missing is not None:
+            everything = numbers + categories + time + others
+            complete = gaps.complete_rows(everything, self.missing, table.notes, fitting)
+            read = read._replace(complete=complete)
+        if skips and read.complete is not None:
+            read = read._replace(X=gaps.only(read.complete, X), skips=True)
+        if self.log:
+            read = read._replace(X=encoding.logarithms(read.X, np.isin(read.owners(), self.log)))
+        return read
+
+    def _times(self, table: Table, column: str, allow_gaps: bool) -> Variable:
+        """Return microseconds since 1970, or plain numbers."""
+        if self.time_format != "number":
+            moments = table.times(column, self.time_format, allow_gaps)
+            values = np.where(np.isnat(moments), np.nan, moments.view(np.int64))
+            return Variable(column, "number", values)
+        if table.kind(table.name_of(column, "--time")) == "date":
+            raise InputError(
+                f"{column!r} holds dates. For dates, give --eps-time a unit, such as 7d."
+            )
+        return Variable(column, "number", table.numbers([column], allow_gaps)[0].values.ravel())
+
+    def _learn(self, read: "_Read") -> tuple["Preparation", Scaling | None]:
+        if self.text is not None:
+            return self, None
+        X, kinds = read.X, tuple(each.kind for each in read.numbers)
+        if self.time_format and not self.time and "date" not in kinds:
+            raise InputError("--time-format needs --time, or a column of dates in --categories.")
+        scale = self.scale
+        if (self.categories or self.log or "date" in kinds) and scale in (None, "auto"):
+            scale = "standard"
+        has_numbers = X.shape[1] > 0
+        numbers = (
+            Numbers.fit(X, read.imputes) if has_numbers and isinstance(X, np.ndarray) else None
+        )
+        # Imputed values would narrow the spread, so the scales come from the known ones.
+        scaling = (
+            fit_scaling(X, read.names, scale) if scale and scale != "none" and has_numbers else None
+        )
+        levels = tuple(Categories.fit(each, scale == "minmax") for each in read.kept_categories())
+        fitted = replace(self, numbers=numbers, levels=levels, scale=None, shift=None, divisor=None)
+        if len(kinds) == len(read.names) and not self.lat:
+            fitted = replace(fitted, kinds=kinds, units=tuple(each.unit for each in read.numbers))
+        if scaling is None:
+            return fitted, None
+        shift, divisor = tuple(scaling.shift.tolist()), tuple(scaling.divisor.tolist())
+        scale = "standard" if scale == "auto" else scale
+        return replace(fitted, scale=scale, shift=shift, divisor=divisor), scaling
+
+    def _differences(self, table: Table, read: "_Read") -> list[str]:
+        """Say where new rows have other currencies than the fitted, or lie far outside them."""
+        found = [
+            f"The column {new.name!r} is in {new.unit}, but the fitted one was in {unit}."
+            for new, unit in zip(read.numbers, self.units, strict=False)
+            if new.unit and unit and new.unit != unit
+        ]
+        if self.numbers is None or not isinstance(read.X, np.ndarray):
+            return found
+        if read.X.shape[1] != (width := len(self.numbers.median)):
+            raise InputError(
+                f"The rows have {read.X.shape[1]} coordinates; the fitted had {width}."
+            )
+        rows, columns = self.numbers.far_outside(read.X)
+        if rows.any():
+            names = [*dict.fromkeys(read.owners()[columns].tolist())]
+            first = read.kept(np.arange(len(table)))[rows.argmax()]
+            where = table.locate(first, names[0]).rpartition(", column")[0]
+            found.append(
+                f"{rows.sum():,} row(s) lie far outside the fitted ones in {listing(names)}, first "
+                f"{where}. Their labels mean little: check the units, or fit again."
+            )
+        return found
+
+    def _prepare(self, read: "_Read", notes: list[str]) -> Prepared:
+        X, used = read.X, [*read.names, *self.categories]
+        if read.imputes and X.shape[1]:
+            if self.numbers is None:
+                raise InputError("This model has no medians. Fit it again, or pass --missing skip.")
+            X = self.numbers.imputed(X)
+        if self.lat:
+            X = np.radians(X, dtype=np.float64)
+            X = in_space(X) if self.cartesian else X
+        if self.shift is not None and self.divisor is not None:
+            X = scaled(X, np.array(self.shift), np.array(self.divisor))
+        if self.categories:
+            X = encoding.with_categories(X, self.levels, read.kept_categories(), notes)
+        if self.time is not None and read.time is not None:
+            X, used = np.column_stack([X, read.kept(read.time).astype(float)]), [*used, self.time]
+        complete = read.complete if read.skips else None
+        return Prepared(
+            X, used, [], self, variables=[*read.numbers, *read.categories], complete=complete
+        )
 
     def _represent(self, table: Table, prepared: Prepared, fit: bool = False) -> Prepared:
         if self.representation is None:
@@ -160,58 +414,31 @@ class Preparation:
         fitted = replace(self, representation=steps)
         return prepared._replace(X=points.X, preparation=fitted, points=points)
 
-    def _coordinates(self, table: Table, reserved: Mapping[str, str] | None) -> Features:
-        if self.text is not None:
-            name = table.names[position(self.text, table.names, "--text")]
-            return Features(table.texts(name), [name], [])
-        if self.lat and self.lon:
-            return _places(table, self.lat, self.lon, self.cartesian)
-        time = {} if self.time is None else {self.time: "the time"}
-        return table.features(self.columns, {**(reserved or {}), **time})
 
-    def _finish(self, table: Table, features: Features) -> Prepared:
-        X, used, left_out = features
-        if self.shift is not None and self.divisor is not None:
-            X = scaled(X, np.array(self.shift), np.array(self.divisor))
-        if self.time is not None:
-            if not isinstance(X, np.ndarray):
-                raise InputError("--time needs a table or a dense matrix, not a sparse one.")
-            if self.time_format == "number":
-                times = _plain_times(table, self.time)
-            else:
-                times = table.times(self.time, self.time_format).view(np.int64)
-            X, used = np.column_stack([X, times.astype(np.float64)]), [*used, self.time]
-            left_out = [(name, why) for name, why in left_out if why != "the time"]
-        return Prepared(X, used, left_out, self)
+class _Read(NamedTuple):
+    """A table's columns. `X` holds those with the `names`, and alone lacks the skipped rows."""
 
+    X: Any
+    names: list[str]
+    numbers: Sequence[Variable] = ()
+    categories: Sequence[Variable] = ()
+    time: np.ndarray | None = None
+    complete: np.ndarray | None = None
+    skips: bool = False
 
-def _plain_times(table: Table, column: str) -> np.ndarray:
-    position(column, table.names, "--time")
-    try:
-        return table.features([column]).X
-    except InputError as error:
-        raise InputError(f"{error} For dates, give --eps-time a unit, such as 7d.") from error
+    @property
+    def imputes(self) -> bool:
+        return self.complete is not None and not self.skips
 
+    def kept(self, values: np.ndarray) -> np.ndarray:
+        return values[self.complete] if self.skips else values
 
-def _places(table: Table, lat: str, lon: str, cartesian: bool) -> Features:
-    position(lat, table.names, "--lat")
-    position(lon, table.names, "--lon")
-    degrees, used, _ = table.features([lat, lon])
-    if not isinstance(degrees, np.ndarray) or degrees.shape[1] != 2 or used[0] == used[1]:
-        raise InputError(f"--lat and --lon must be two columns of numbers, got {lat} and {lon}.")
-    ranges = (("latitude", -90, 90), ("longitude", -180, 360))
-    for values, name, (kind, low, high) in zip(degrees.T, used, ranges, strict=True):
-        if len(outside := np.flatnonzero(~((low <= values) & (values <= high)))):
-            raise InputError(
-                f"{table.locate(outside[0], name)} holds {values[outside[0]]:g}, but a {kind} lies "
-                f"between {low} and {high} degrees. Are --lat and --lon swapped, or not in degrees?"
-            )
-    if len(degrees) > 10 and (abs(degrees).max(axis=0) <= [np.pi / 2, np.pi]).all():
-        table.notes.append("All places are near 0, 0. --lat and --lon take degrees, not radians.")
-    X = np.radians(degrees, dtype=np.float64)
-    return Features(in_space(X) if cartesian else X, used, [])
+    def kept_categories(self) -> list[Variable]:
+        return [each._replace(values=self.kept(each.values)) for each in self.categories]
 
-
-def in_space(places: np.ndarray) -> np.ndarray:
-    """Return latitudes and longitudes in radians as points in space, in kilometres."""
-    return EARTH_RADIUS_KM * unit_vectors(*places.T)
+    def owners(self) -> np.ndarray:
+        """Return the name of the column that each of `X` came from."""
+        if len(self.names) == self.X.shape[1]:
+            return np.array(self.names)
+        widths = [each.values[0].size for each in self.numbers]
+        return np.repeat([each.name for each in self.numbers], widths)

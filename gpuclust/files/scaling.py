@@ -94,8 +94,8 @@ def _ranges(X: Any) -> tuple[np.ndarray, np.ndarray]:
     X = X.astype(np.float64, copy=False)
     if sparse.issparse(X):
         return np.zeros(X.shape[1]), MaxAbsScaler().fit(X).scale_
-    extent = np.ptp(X, axis=0)
-    return X.min(axis=0), np.where(extent > 0, extent, 1.0)
+    extent = np.nanmax(X, axis=0) - (least := np.nanmin(X, axis=0))
+    return least, np.where(extent > 0, extent, 1.0)
 
 
 def _quartiles(X: Any) -> tuple[np.ndarray, np.ndarray]:

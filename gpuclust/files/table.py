@@ -3,11 +3,18 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, NoReturn, Protocol, TypeAlias
 
 import numpy as np
 
+from gpuclust.inputs.parameters import InputError
+
 LABEL_COLUMN = "cluster"
+Kind: TypeAlias = Literal["number", "flag", "date", "category", "matrix", "text", "empty"]
+
+
+class EmptyTable(InputError):
+    """A file without rows of data. Among several files, that is no error."""
 
 
 class ReadOptions(NamedTuple):
@@ -40,6 +47,28 @@ def is_numbered(names: Sequence[str]) -> bool:
     return isinstance(names, Numbered) or all(name == str(i) for i, name in enumerate(names))
 
 
+class Variable(NamedTuple):
+    """A column's values in the user's own units, with NaN for a gap.
+
+    A flag is 0 or 1, a date the days since 1970, and a category a position in `levels`. A "matrix"
+    is a column of lists, or all the wanted columns of a matrix.
+    """
+
+    name: str
+    kind: Kind
+    values: Any
+    unit: str = ""
+    """The sign of a currency, or "%", for which 30% has the value 0.3."""
+    levels: tuple[str, ...] = ()
+
+
+def side_by_side(variables: Sequence[Variable]) -> Any:
+    """Return the values as one matrix. A lone matrix is not copied."""
+    if len(variables) == 1 and variables[0].kind == "matrix":
+        return variables[0].values
+    return np.column_stack([each.values for each in variables])
+
+
 class Features(NamedTuple):
     """A NumPy or CSR matrix, the columns that it came from, and why each other one is left out."""
 
@@ -58,23 +87,63 @@ class Labels(NamedTuple):
 class Table(Protocol):
     """A file's rows, blank ones aside. `notes` tell the user what was left out or guessed.
 
-    Columns are asked for by name, in any letter case. `status` is that of the file when it was
-    read, if there was one: an output gets no wider permissions than it had.
+    Columns are asked for by name, in any letter case. `sources` has the status of each file when
+    it was read: an output gets no wider permissions than they had.
     """
 
     names: Sequence[str]
     notes: list[str]
-    status: os.stat_result | None
+    sources: dict[Path, os.stat_result]
 
     def __len__(self) -> int: ...
+
+    def name_of(self, column: str, flag: str) -> str:
+        """Return a column's name as the table spells it. An error names the option `flag`."""
+
+    def has(self, column: str) -> bool:
+        """Tell whether exactly one column has this name."""
+        try:
+            self.name_of(column, "")
+        except InputError:
+            return False
+        return True
+
+    def kind(self, column: str) -> Kind:
+        """Return what a column holds, judging by a sample."""
+
+    def choose(self, reserved: Mapping[str, str]) -> tuple[list[str], list[tuple[str, str]]]:
+        """Return the columns that look like coordinates, if any, and the others with a reason.
+
+        `reserved` gives the reason for each column that is not to be taken unasked.
+        """
+
+    def numbers(
+        self,
+        columns: Sequence[str],
+        gaps: bool = False,
+        kinds: Sequence[Kind] | None = None,
+        spelling: str | None = None,
+    ) -> list[Variable]:
+        """Return columns of numbers, flags, dates or lists, or name every problem in one error.
+
+        `gaps` allows cells without a value. `kinds` are those of an earlier table's columns, and
+        `spelling` is a strptime format to try first for dates.
+        """
+
+    def categories(self, column: str, gaps: bool = False) -> Variable:
+        """Return a column of any kind as categories."""
 
     def features(
         self, columns: Sequence[str] | None, reserved: Mapping[str, str] | None = None
     ) -> Features:
-        """Return the named columns as numbers, or with None all that look like coordinates.
+        """Return the named columns as one matrix, or with None those that `choose` takes."""
+        used, left_out = self.choose(reserved or {}) if columns is None else (list(columns), [])
+        if not used:
+            self.refuse_without_coordinates(left_out)
+        return Features(side_by_side(self.numbers(used)), used, left_out)
 
-        `reserved` gives the reason for each column that is not to be taken unasked.
-        """
+    def refuse_without_coordinates(self, left_out: Sequence[tuple[str, str]]) -> NoReturn:
+        """Raise the error for a table in which `choose` finds nothing."""
 
     def labels(self, column: str | None, flag: str) -> Labels:
         """Return a column without gaps, as integers if it holds only those and else as strings.
@@ -85,8 +154,8 @@ class Table(Protocol):
     def texts(self, column: str) -> np.ndarray:
         """Return a column as an object array of strings, with "" for a missing cell."""
 
-    def times(self, column: str, spelling: str | None = None) -> np.ndarray:
-        """Return a column as datetime64[us] in UTC. See `times.read` for `spelling`."""
+    def times(self, column: str, spelling: str | None = None, gaps: bool = False) -> np.ndarray:
+        """Return a column as datetime64[us] in UTC, with NaT for `gaps`. See `times.read`."""
 
     def locate(self, row: int, column: str) -> str:
         """Say where a cell of the `row`-th row, counted from 0, is in the file."""

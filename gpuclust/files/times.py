@@ -8,6 +8,7 @@ import numpy as np
 from gpuclust.inputs.parameters import InputError
 
 MISSING = -(2**63 - 1)
+DAY = 86_400 * 10**6
 REMEDY = (
     "Correct the cell, or give the spelling with --time-format, such as '%d/%m/%Y %H:%M', or "
     "'unix' for a count since 1970."
@@ -23,7 +24,7 @@ EPOCHS = ("unix", *EPOCH_UNITS)
 # In seconds since 1970: the years 1973, 2286 and 10000.
 _RECENT, _PLAUSIBLE, _LATEST = 1e8, 1e10, 2.534e11
 Parser: TypeAlias = Callable[[str, Sequence[Any]], np.ndarray]
-"""Evaluates SQL over `cell`, with parameters, for every row. NULL becomes `MISSING`."""
+"""Evaluates SQL over `cell`, with parameters, for each cell. NULL becomes `MISSING`."""
 
 _CLOCKS = [
     f"{comma} {clock}"
@@ -38,6 +39,8 @@ _NAMED_MONTHS = [
 _YEAR_FIRST = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"]
 _DAY_FIRST = ["%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"]
 _MONTH_FIRST = ["%m/%d/%Y", "%m-%d-%Y"]
+_ISO = r"""CASE WHEN regexp_matches(cell, '^\s*\d{4}-')
+    THEN epoch_us(TRY_CAST(cell AS TIMESTAMPTZ)) END"""
 # %Y also takes two digits, as a year of the first century.
 _WITH_FULL_YEAR = r"""CASE
     WHEN regexp_matches(cell, '^\s*\d{{4}}') THEN coalesce(
@@ -47,12 +50,13 @@ END"""
 
 
 def read(parse: Parser, spelling: str | None, describe: Callable[[int], str]) -> np.ndarray:
-    """Return datetime64[us]. A time without a zone counts as UTC. `describe` shows a row's cell.
+    """Return datetime64[us]. A time without a zone counts as UTC. `describe` shows the k-th cell.
 
     `spelling` is a strptime format, or None for any usual one. Tables also take the `EPOCHS`.
     """
-    if spelling is not None:
-        readings = [parse("epoch_us(try_strptime(trim(cell), ?))", [spelling])]
+    if spelling is not None:  # ISO 8601 has one reading, and is how typed dates arrive here
+        spelt = f"coalesce(epoch_us(try_strptime(trim(cell), ?)), {_ISO})"
+        readings = [parse(spelt, [spelling])]
     else:
         readings = [_reading(parse, order) for order in (_DAY_FIRST, _MONTH_FIRST)]
     complete = [reading for reading in readings if (reading != MISSING).all()]

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclust import text
+from gpuclust.files.encoding import Categories, Numbers
 from gpuclust.files.preparation import Preparation
 from gpuclust.inputs.parameters import InputError
 from gpuclust.models._pretrained import confirm, pin
@@ -14,6 +16,7 @@ from gpuclust.models._schema import Field, Schema, check_names, from_record, req
 from gpuclust.reduction import Reduction
 
 _COLUMNS = "columns n_columns scale lat lon cartesian time time_format shift divisor text"
+_SINCE_VERSION_2 = "categories exclude log missing kinds units numbers levels"
 
 
 def _finish_words(embedder: Any) -> None:
@@ -99,23 +102,37 @@ _STEPS = {
 
 def preparation_record(preparation: Preparation) -> dict[str, Any]:
     """Return the record of a fitted preparation."""
-    if preparation.scale and preparation.divisor is None:
+    if not preparation.is_fitted:
         raise InputError(
             "preparation has no scales yet. Pass `preparation.fit(table).preparation`."
         )
-    values = {name: getattr(preparation, name) for name in _COLUMNS.split()}
-    record = {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
+    names = f"{_COLUMNS} {_SINCE_VERSION_2}".split()
+    record = {name: _plain(getattr(preparation, name)) for name in names}
     steps = preparation.representation
     return record | {"representation": None if steps is None else _representation_record(steps)}
 
 
 def restore_preparation(record: Mapping[str, Any], **local: Any) -> Preparation:
     """Undo `preparation_record`. `local` gives `cache` and `device` to the steps."""
-    check_names(record, f"{_COLUMNS} representation")
-    values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in record.items()}
+    later = _SINCE_VERSION_2 if "categories" in record else ""
+    check_names(record, f"{_COLUMNS} {later} representation")
+    values = _tuples(record)
+    if values.get("numbers") is not None:
+        values["numbers"] = numbers = Numbers(**_tuples(values["numbers"]))
+        require(len({*map(len, numbers)}) == 1, "the medians and ranges differ in length")
+        require(np.isfinite(numbers).all(), "a median or range is not finite")
+    values["levels"] = tuple(Categories(**_tuples(each)) for each in values.get("levels", ()))
+    for levels, shares, weight in values["levels"]:
+        named = levels and all(isinstance(level, str) for level in levels)
+        require(named and len(shares) - len(levels) in (0, 1), "categories and shares disagree")
+        require(np.isfinite([*shares, weight]).all(), "a category's share is not finite")
     if record["representation"] is not None:
         values["representation"] = _restore_representation(record["representation"], local)
-    return Preparation(**values)
+    preparation = Preparation(**values)
+    require(
+        len(preparation.kinds) in (0, len(preparation.columns or ())), "kinds has a wrong length"
+    )
+    return preparation
 
 
 def confirm_embedder(preparation: Preparation | None, record: Any, embed: str | None) -> None:
@@ -126,6 +143,17 @@ def confirm_embedder(preparation: Preparation | None, record: Any, embed: str | 
     confirm(steps.embedder_, record["representation"]["embedder"].get("sha256"), embed)
     # Not stored apart, so that a refit cannot use another embedder than the one that was confirmed.
     steps.embed = clone(steps.embedder_)
+
+
+def _plain(value: Any) -> Any:
+    """Return named tuples as dictionaries and other tuples as lists, nested ones too."""
+    if hasattr(value, "_asdict"):
+        return {name: _plain(part) for name, part in value._asdict().items()}
+    return [*map(_plain, value)] if isinstance(value, tuple) else value
+
+
+def _tuples(record: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in record.items()}
 
 
 def _representation_record(representation: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """An estimator together with the preparation of its rows."""
 
 import os
+import warnings
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from scipy import sparse
 
 from gpuclust.files.columns import listing, position
 from gpuclust.files.preparation import Preparation, Prepared
-from gpuclust.inputs.arrays import column_names, read_matrix, to_host
+from gpuclust.inputs.arrays import column_names, is_cudf, read_matrix, to_host
 from gpuclust.inputs.incomplete import NOISE, is_noise
 from gpuclust.inputs.parameters import InputError
 from gpuclust.models._estimators import check_predicts
@@ -54,15 +55,20 @@ class PreparedModel:
         ----------
         rows : path, table, data frame, matrix or sequence of texts
             A file or a data frame has the columns by name, among any others. A matrix has just
-            those columns, in order, or all that a fitted matrix had. An empty text gets -1.
+            those columns, in order, or all that a fitted matrix had. An empty text gets -1,
+            and a row that is skipped for a gap -3. Unseen categories, and rows far outside the
+            fitted ones, give a warning.
         """
         from gpuclust.files import formats
 
         check_predicts(self.estimator)
         if isinstance(rows, str | os.PathLike):
-            rows = formats.read_table(os.fspath(rows))
+            rows = formats.read_table(rows)
         is_table = hasattr(type(rows), "features")
-        return self.label(self.preparation.apply(rows) if is_table else self._from_memory(rows))
+        prepared = self.preparation.apply(rows) if is_table else self._from_memory(rows)
+        for warning in prepared.warnings:
+            warnings.warn(warning, stacklevel=2)
+        return self.label(prepared)
 
     def label(self, prepared: Prepared) -> np.ndarray:
         """Return a label for each row of the table that was `prepared`."""
@@ -73,11 +79,14 @@ class PreparedModel:
 
     def _from_memory(self, rows: Any) -> Prepared:
         from gpuclust.files.matrices import MatrixTable
+        from gpuclust.files.records import read_frame
 
         preparation, names = self.preparation, self.preparation.sources
         if names is not None and (own := column_names(rows)) is not None:
             rows = rows[[own[position(name, [*map(str, own)], "rows")] for name in names]]
             preparation = replace(preparation, n_columns=None)
+            if preparation.text is None and not is_cudf(rows):
+                return preparation.apply(read_frame(rows))
         if preparation.text is not None and preparation.representation is not None:
             points = preparation.representation.points(rows)
             return Prepared(points.X, [preparation.text], [], preparation, points)

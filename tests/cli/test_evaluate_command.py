@@ -72,7 +72,7 @@ def test_texts_are_scored_by_cosine_and_without_the_empty_ones(run):
     [
         ("in.csv", "Give --labels a column"),
         ("in.csv --labels kind --truth species", "--truth: no column is named 'species'"),
-        ("gap.csv", "column 'cluster' of gap.csv is empty in row 2"),
+        ("gap.csv", "'cluster' is empty in 1 row(s), first in gap.csv, row 2"),
         ("in.npy --labels short.csv", "labels has 2 labels, but there are 6 rows"),
         ("labels.npy", "No coordinates are left"),
     ],

@@ -78,7 +78,7 @@ def test_ways_to_save_one_table(read, text, options):
         (CLEAN + "1,\n", "row 5 below the header, column 'y' is empty"),
         (BODY + "nan,1\n", "row 5, column '0' holds 'nan'"),
         (CLEAN + "#1,2\n", "holds '#1'"),
-        ("x,y\n1,$3\n2,$4\n", r"column 'y' holds '\$3'"),
+        ("x,y\n1,$3\n2,$4\n3,€4\n", "column 'y' holds '€4'.* one unit"),
         (CLEAN + "1,2,3\n", "Line 6 does not fit"),
         (CLEAN + "1\n" + BODY, "Line 6 does not fit"),
         ("x,y\n" + BODY * 9000 + "1,2,3\n", "Line 36002"),

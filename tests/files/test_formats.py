@@ -99,7 +99,8 @@ def test_lists_of_numbers_are_coordinates(tmp_path):
 @pytest.mark.parametrize(
     ("last", "message"),
     [
-        ({"x": 1}, "row 3, column 'v' holds a list of 0"),
+        ({"x": 1}, "row 3, column 'v' is empty"),
+        ({"x": 1, "v": [1]}, "row 3, column 'v' holds a list of 1"),
         ({"x": 1, "v": [1, None]}, "row 3, column 'v' holds"),
         ({"x": "oops", "v": [1, 2]}, "row 3, column 'x' holds 'oops'"),
         ({"x": None, "v": [1, 2]}, "row 3, column 'x' is empty"),

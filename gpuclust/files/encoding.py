@@ -1,0 +1,153 @@
+"""What a fit learns of each column's values, and how that turns new values into coordinates."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust.files import blocks
+from gpuclust.files.columns import listing
+from gpuclust.files.kinds import FLAGS, MOST_CATEGORIES, category_key
+from gpuclust.files.table import Variable
+
+_MEDIAN_CELLS, _RANGE_CELLS = 1 << 18, 1 << 26
+_FEWEST_ROWS_FOR_A_SHIFT = 20
+
+
+class Numbers(NamedTuple):
+    """For each coordinate that is a number, after any logarithm: its median and its range."""
+
+    median: tuple[float, ...]
+    least: tuple[float, ...]
+    most: tuple[float, ...]
+
+    @classmethod
+    def fit(cls, X: np.ndarray, imputing: bool) -> "Numbers":
+        """Learn from the values that are not NaN. Of a large matrix, a sample is read.
+
+        When `imputing`, the medians are about to be used, and come from a far larger sample.
+        """
+        rows = blocks.sample(X, _RANGE_CELLS)
+        if imputing:
+            from sklearn.impute import SimpleImputer
+
+            imputer = SimpleImputer(strategy=np.median, keep_empty_features=True)
+            median = imputer.fit(rows).statistics_
+        else:
+            few = blocks.sample(X, _MEDIAN_CELLS).astype(np.float64)
+            median = np.ma.median(np.ma.masked_invalid(few), axis=0).filled(0)
+        # NumPy reduces few columns several times faster one by one.
+        parts = [column[:, None] for column in rows.T] if X.shape[1] < 8 else [rows]
+        ends = (np.concatenate([end.reduce(part) for part in parts]) for end in (np.fmin, np.fmax))
+        return cls(*(tuple(np.nan_to_num(v.astype(float)).tolist()) for v in (median, *ends)))
+
+    def imputed(self, X: np.ndarray) -> np.ndarray:
+        """Return a copy with the medians in place of NaN."""
+        median = np.array(self.median, X.dtype)
+        filled = (np.where(np.isnan(X[span]), median, X[span]) for span in blocks.spans(X))
+        return blocks.stacked(X.shape, X.dtype, filled)
+
+    def far_outside(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return masks of the rows and of the columns with a value far outside the fitted range.
+
+        Far is farther than the range is wide. Where most rows leave a column's range, as after a
+        change of unit, any distance counts.
+        """
+        least, most = np.array(self.least), np.array(self.most)
+
+        few = blocks.sample(X, _MEDIAN_CELLS)
+        shifted = ((few < least) | (few > most)).mean(axis=0) > 0.5
+        with np.errstate(over="ignore"):
+            margin = np.where(shifted & (len(X) >= _FEWEST_ROWS_FOR_A_SHIFT), 0, most - least)
+            low, high = least - margin, most + margin
+        outside = ((X[span] < low) | (X[span] > high) for span in blocks.spans(X))
+        far = [(block.any(axis=1), block.any(axis=0)) for block in outside]
+        return np.concatenate([rows for rows, _ in far]), np.any([c for _, c in far], axis=0)
+
+
+class Categories(NamedTuple):
+    """A column's categories, each of which gets a coordinate, and their shares of the rows.
+
+    If there is one share more than `levels`, the rarer categories have that last coordinate.
+    """
+
+    levels: tuple[str, ...]
+    shares: tuple[float, ...]
+    weight: float
+    """The coordinate of a row in its own category. In the others it is 0."""
+
+    @classmethod
+    def fit(cls, column: Variable, unit_range: bool = False) -> "Categories":
+        """Weight the column so that its variances add up to 1, as one standardised number's does.
+
+        With `unit_range`, rows of different categories are instead 1 apart.
+        """
+        codes = column.values[~np.isnan(column.values)].astype(np.intp)
+        counts = np.bincount(codes, minlength=len(column.levels))
+        common = np.sort(np.argsort(-counts, kind="stable")[:MOST_CATEGORIES])
+        common = common[counts[common] > 0]
+        rest = len(codes) - counts[common].sum()
+        shares = np.append(counts[common], [rest] * bool(rest)) / max(len(codes), 1)
+        variance = 2.0 if unit_range else float(1 - shares @ shares)
+        levels = tuple(column.levels[i] for i in common)
+        return cls(levels, tuple(shares.tolist()), variance**-0.5 if variance > 0 else 1.0)
+
+    def names(self, column: str) -> list[str]:
+        """Return a name for each coordinate."""
+        return [f"{column}={level}" for level in (*self.levels, "(other)")[: len(self.shares)]]
+
+    def coordinates(self, levels: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Return a row for each of a table's `levels` and then for a gap, and which are unknown.
+
+        A gap or an unknown category lies at the mean of the fitted rows, which favours no cluster.
+        """
+        from sklearn.preprocessing import OneHotEncoder
+
+        known, keys = ([[category_key(name)] for name in each] for each in (self.levels, levels))
+        if all(key in FLAGS for (key,) in known + keys):  # TRUE in a workbook, yes in its CSV
+            spelling = {FLAGS[key]: key for (key,) in known}
+            if len(spelling) == len(known):
+                keys = [[spelling.get(FLAGS[key], key)] for (key,) in keys]
+        encoder = OneHotEncoder(categories=[[key for (key,) in known]], handle_unknown="ignore")
+        rows = encoder.fit(np.array(known, object)).transform(np.array([*keys, [""]], object))
+        rows = rows.toarray()
+        unknown = ~rows.any(axis=1)
+        if len(self.shares) > len(self.levels):
+            rows = np.column_stack([rows, unknown])
+            unknown[:-1] = False
+        rows[unknown] = self.shares
+        return rows * self.weight, unknown[:-1]
+
+
+def with_categories(
+    X: np.ndarray, fitted: Sequence[Categories], columns: Sequence[Variable], notes: list[str]
+) -> np.ndarray:
+    """Return `X` with the coordinates of each column appended, and note unknown categories."""
+    lookups = []
+    for categories, column in zip(fitted, columns, strict=True):
+        rows, unknown = categories.coordinates(column.levels)
+        codes = np.nan_to_num(column.values, nan=len(column.levels)).astype(np.int32)
+        lookups.append((rows, codes))
+        if unknown.any() and (count := np.append(unknown, False)[codes].sum()):
+            names = listing([repr(column.levels[i]) for i in np.flatnonzero(unknown)], 6)
+            notes.append(
+                f"{count:,} row(s) have a category in {column.name!r} that the fit did not see "
+                f"({names}). The other columns decide their clusters."
+            )
+    shape = len(X), X.shape[1] + sum(rows.shape[1] for rows, _ in lookups)
+    joined = (
+        np.hstack([X[span], *(rows.take(codes[span], axis=0) for rows, codes in lookups)])
+        for span in blocks.spans(np.broadcast_to(0.0, shape))
+    )
+    return blocks.stacked(shape, np.float64, joined)
+
+
+def logarithms(X: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return a copy with log(1 + x) in the masked `columns`, mirrored for negative x."""
+
+    def block(span: slice) -> np.ndarray:
+        rows = X[span].astype(np.float64)
+        rows[:, columns] = np.copysign(np.log1p(abs(rows[:, columns])), rows[:, columns])
+        return rows
+
+    return blocks.stacked(X.shape, np.float64, map(block, blocks.spans(X)))

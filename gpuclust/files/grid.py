@@ -1,0 +1,140 @@
+"""A table's cells in DuckDB: their texts, and where each stands in its file."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from gpuclust.files.columns import (
+    label_position,
+    position,
+)
+from gpuclust.files.sources import Part, part_of
+from gpuclust.files.table import EmptyTable, Labels, Table
+from gpuclust.inputs.parameters import InputError
+
+
+class Grid(Table):
+    """See `gpuclust.files.table.Table`.
+
+    The cells are in the table `cells` of `connection`, in columns c0, c1..., of any type. With
+    `header`, its first row is no data. `parts` are the files, if there are several.
+    """
+
+    # What a format may know about its numbers: see `notation.Notation`.
+    _delimiter: str | None = None
+    _has_floats = False
+    _drops_blank_rows = True
+
+    def __init__(
+        self,
+        path: Path,
+        connection: duckdb.DuckDBPyConnection,
+        names: Sequence[str],
+        *,
+        header: bool = False,
+        decimal: str | None = None,
+        parts: Sequence[Part] = (),
+    ) -> None:
+        self.names: Sequence[str] = list(names)
+        self.notes: list[str] = []
+        self.sources: dict[Path, os.stat_result] = {}
+        self._path, self._connection = path, connection
+        self._header = header
+        self._types = [str(kind) for kind in connection.table("cells").types]
+        self._numeric: set[int] = set()
+        (self._length,) = self._one("SELECT count(*) FROM cells")
+        empty = " AND ".join(self._is_empty(i) for i in range(len(names)))
+        blank = self._fetch(f"SELECT rowid FROM cells WHERE rowid >= {int(header)} AND {empty}")[0]
+        self._parts = parts or [Part(path, self._length - header)]
+        self._rows: Any = slice(int(header), self._length)
+        if len(blank) and self._drops_blank_rows:
+            self._rows = np.delete(np.arange(self._length), blank)[self._rows]
+            self.notes.append(f"{len(blank):,} blank row(s) get no label, nor a place in .npy.")
+        self._n_rows = self._length - header - len(blank) * self._drops_blank_rows
+        if self._n_rows <= 0:
+            raise EmptyTable(f"{path} is empty: it has no rows of data.")
+        self._decimal = decimal
+
+    def __len__(self) -> int:
+        return self._n_rows
+
+    def name_of(self, column: str, flag: str) -> str:
+        return self.names[position(column, self.names, flag)]
+
+    def labels(self, column: str | None, flag: str) -> Labels:
+        i = label_position(column, self.names, flag)
+        text = f"coalesce(trim({self._text(i)}), '')"
+        whole = f"TRY_CAST({text} AS BIGINT)"
+        numbers, plain = self._fetch(
+            f"SELECT coalesce({whole}, 0) AS number, "
+            f"coalesce({text} IN ({whole}::VARCHAR, {whole} || '.0'), false) AS plain FROM cells"
+        )
+        if plain[self._rows].all():
+            return Labels(numbers[self._rows], self.names[i])
+        values = self._fetch(f"SELECT {text} FROM cells")[0][self._rows].astype(str)
+        if len(empty := np.flatnonzero(values == "")):
+            raise InputError(
+                f"{flag}: column {self.names[i]!r} is empty in {len(empty):,} row(s), first in "
+                f"{self._where(empty[0])}. Give every row a value."
+            )
+        return Labels(values, self.names[i])
+
+    def texts(self, column: str) -> np.ndarray:
+        i = position(column, self.names)
+        return self._fetch(f"SELECT coalesce({self._text(i)}, '') FROM cells")[0][self._rows]
+
+    def locate(self, row: int, column: str) -> str:
+        return f"{self._where(row)}, column {column!r}"
+
+    def _text(self, i: int) -> str:
+        return f"(c{i} ->> '$')" if self._types[i] == "JSON" else f"c{i}::VARCHAR"
+
+    def _is_empty(self, i: int) -> str:
+        if self._types[i] != "VARCHAR":
+            return f"c{i} IS NULL"
+        # The comparison spares nearly every cell the trimming.
+        return f"(c{i} IS NULL OR c{i} < '!' AND trim(c{i}, E' \\t') = '')"
+
+    def _distinct(self, i: int) -> tuple[Any, np.ndarray]:
+        """Return an Arrow array of a column's texts, with "" if empty, and which each row has."""
+        encoded = self._column(f"coalesce({self._text(i)}, '')").dictionary_encode()
+        return encoded.chunks[-1].dictionary, np.concatenate([c.indices for c in encoded.chunks])
+
+    def _column(self, expression: str) -> Any:
+        import pyarrow
+
+        column = pyarrow.table(self._connection.sql(f"SELECT {expression} FROM cells"))[0]
+        return column[self._rows] if isinstance(self._rows, slice) else column.take(self._rows)
+
+    def _first(self, i: int, condition: str) -> str:
+        found = self._fetch(f"SELECT coalesce({condition}, false) FROM cells")[0]
+        return self._describe(int(found[self._rows].argmax()), i)
+
+    def _describe(self, row: int, i: int) -> str:
+        cell = self._cell(row, i)
+        return f"{self.locate(row, self.names[i])} {f'holds {cell[:80]!r}' if cell else 'is empty'}"
+
+    def _cell(self, row: int, i: int) -> str:
+        query = f"SELECT {self._text(i)} FROM cells WHERE rowid = {self._rowid(row)}"
+        return self._one(query)[0] or ""
+
+    def _where(self, row: int) -> str:
+        path, row = part_of(self._parts, self._rowid(row) - self._header)
+        return f"{path}, row {row + 1}{' below the header' * self._header}"
+
+    def _rowid(self, row: int) -> int:
+        return int(row + self._header if isinstance(self._rows, slice) else self._rows[row])
+
+    def _any(self, condition: str) -> bool:
+        rows = f"FROM cells WHERE rowid >= {int(self._header)} AND {condition}"
+        return bool(self._one(f"SELECT EXISTS ({rows})")[0])
+
+    def _one(self, query: str, values: Sequence[Any] = ()) -> tuple[Any, ...]:
+        return self._connection.execute(query, values).fetchall()[0]
+
+    def _fetch(self, query: str, values: Sequence[Any] = ()) -> list[np.ndarray]:
+        return [*map(np.asarray, self._connection.execute(query, values).fetchnumpy().values())]
