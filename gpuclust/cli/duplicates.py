@@ -90,7 +90,7 @@ class Duplicates:
             order, count = distances.argsort(kind="stable"), _EXAMPLES // (1 + bool(self.other))
             for k in order[np.linspace(len(order) - 1, 0, min(count, len(order)), dtype=int)[::-1]]:
                 row, partner = self.own.rows[points[k]], side.rows[partners[k]]
-                value = f"{self._in_unit(distances)[k]:.3g}{'m' * (self.metric == 'haversine')}"
+                value = f"{self._in_unit(distances)[k]:.4g}{'m' * (self.metric == 'haversine')}"
                 where = "" if side is self.own else f" of {side.path}"
                 pair = f"row {row} repeats row {partner}{where} ({self._measure} {value})"
                 print_field("example", pair)

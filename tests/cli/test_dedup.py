@@ -23,6 +23,8 @@ TEXTS = {
     "": "2020-01-01",
     "???": "2020-01-01",
     " ???": "2020-01-01",
+    "Sorting in C++": "2020-01-01",
+    "Sorting in C#": "2020-01-01",
 }
 
 
@@ -87,13 +89,13 @@ def test_the_second_file_is_read_by_the_names_of_the_columns(cli):
 
 
 @pytest.mark.parametrize("similarity", [0.9, 1])
-def test_texts_differ_by_a_digit_or_a_negation_but_not_by_case(cli, texts, similarity):
+def test_texts_differ_by_a_digit_symbol_or_negation_but_not_by_case(cli, texts, similarity):
     outcome = cli(f"dedup in.csv --text title --similarity {similarity} --report report.csv")
     report = pd.read_csv("report.csv")
     assert (report.row.tolist(), report.duplicate_of.tolist()) == ([1, 8], [0, 7])
     assert report.duplicate_text[0] == next(iter(TEXTS))
     assert report.text[0] in outcome.out
-    assert outcome.fields["kept"] == "7"
+    assert outcome.fields["kept"] == "9"
     assert "1 row(s) are all zeros, or empty texts" in outcome.out
 
 
@@ -123,7 +125,7 @@ def test_places(cli):
     Path("in.csv").write_text("lat,lon\n0,179.9999\n0,-179.9999\n0,179.999\n")
     outcome = cli("dedup in.csv --lat lat --lon lon --radius 60m -o out.csv")
     assert Path("out.csv").read_text() == "lat,lon\n0,179.9999\n0,179.999\n"
-    assert outcome.fields["example"] == "row 1 repeats row 0 (distance 22.2m)"
+    assert outcome.fields["example"] == "row 1 repeats row 0 (distance 22.24m)"
     assert outcome.fields["at 120m"].startswith("2 (")
 
 
