@@ -92,6 +92,7 @@ _MODULES = {
 }
 
 _SUBPACKAGES = (
+    "accel",
     "dask",
     "metrics",
     "models",
