@@ -65,7 +65,8 @@ def print_columns(prepared: "Prepared") -> None:
     """Print the columns that are used, why the others are not, and how they were scaled."""
     from gpuclust.files.columns import listing
 
-    print_field("columns", listing([name + _treatment(prepared, name) for name in prepared.used]))
+    treated = _treatments(prepared)
+    print_field("columns", listing([name + treated.get(name, "") for name in prepared.used]))
     if prepared.left_out:
         print_field("not used", listing([f"{name} ({why})" for name, why in prepared.left_out]))
     if unused := [name for name, why in prepared.left_out if why in ("categories", "dates")]:
@@ -76,15 +77,13 @@ def print_columns(prepared: "Prepared") -> None:
         print_field("scale", prepared.preparation.scale)
 
 
-def _treatment(prepared: "Prepared", name: str) -> str:
-    fitted = prepared.preparation
-    if name in fitted.categories:
-        levels, shares, _ = fitted.levels[fitted.categories.index(name)]
-        return f" ({len(levels)} categories{' and the rest' * (len(shares) > len(levels))})"
-    if name in fitted.log:
-        return " (log)"
-    kinds = {each.name: each.kind for each in prepared.variables if each.name == name}
-    return {"date": " (as time)", "flag": " (yes or no)"}.get(kinds.get(name, ""), "")
+def _treatments(prepared: "Prepared") -> dict[str, str]:
+    """Return what to say after the name of each column that is no plain number."""
+    fitted, kinds = prepared.preparation, {"date": " (as time)", "flag": " (yes or no)"}
+    said = {each.name: kinds.get(each.kind, "") for each in prepared.variables}
+    for name, (levels, shares, _) in zip(fitted.categories, fitted.levels, strict=True):
+        said[name] = f" ({len(levels)} categories{' and the rest' * (len(shares) > len(levels))})"
+    return said | dict.fromkeys(fitted.log, " (log)")
 
 
 def print_representation(prepared: "Prepared") -> None:

@@ -9,12 +9,12 @@ import numpy as np
 from gpuclust.backend import host_memory
 from gpuclust.execution.store import Store
 
-_BLOCK_CELLS = 1 << 20
+_BLOCK_CELLS, _FEWEST_ROWS = 1 << 18, 16
 
 
 def spans(X: np.ndarray) -> Iterator[slice]:
     """Yield the rows of each block."""
-    step = max(1, _BLOCK_CELLS * len(X) // max(X.size, 1))
+    step = max(_FEWEST_ROWS, _BLOCK_CELLS * len(X) // max(X.size, 1))
     return (slice(start, start + step) for start in range(0, len(X), step))
 
 

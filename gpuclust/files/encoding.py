@@ -1,6 +1,6 @@
 """What a fit learns of each column's values, and how that turns new values into coordinates."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from gpuclust.files.kinds import FLAGS, MOST_CATEGORIES, category_key
 from gpuclust.files.table import Variable
 
 _MEDIAN_CELLS, _RANGE_CELLS = 1 << 18, 1 << 26
-_FEWEST_ROWS_FOR_A_SHIFT = 20
+_FEW_COLUMNS, _FEWEST_ROWS_FOR_A_SHIFT = 32, 20
 
 
 class Numbers(NamedTuple):
@@ -25,21 +25,23 @@ class Numbers(NamedTuple):
     def fit(cls, X: np.ndarray, imputing: bool) -> "Numbers":
         """Learn from the values that are not NaN. Of a large matrix, a sample is read.
 
-        When `imputing`, the medians are about to be used, and come from a far larger sample.
+        When `imputing`, the medians that are about to be used come from a far larger sample.
         """
-        rows = blocks.sample(X, _RANGE_CELLS)
-        if imputing:
+        rows, few = blocks.sample(X, _RANGE_CELLS), blocks.sample(X, _MEDIAN_CELLS).astype(float)
+        median = np.ma.median(np.ma.masked_invalid(few), axis=0).filled(0)
+        ends = []
+        for span in blocks.spans(rows):
+            # NumPy reduces a few columns several times faster in this order.
+            block = np.asfortranarray(rows[span]) if X.shape[1] < _FEW_COLUMNS else rows[span]
+            ends.append([np.fmin.reduce(block), np.fmax.reduce(block), np.isnan(block).any(axis=0)])
+        least, most, has_gaps = np.array(ends, float).swapaxes(0, 1)
+        if imputing and (wanted := has_gaps.any(axis=0)).any():
             from sklearn.impute import SimpleImputer
 
             imputer = SimpleImputer(strategy=np.median, keep_empty_features=True)
-            median = imputer.fit(rows).statistics_
-        else:
-            few = blocks.sample(X, _MEDIAN_CELLS).astype(np.float64)
-            median = np.ma.median(np.ma.masked_invalid(few), axis=0).filled(0)
-        # NumPy reduces few columns several times faster one by one.
-        parts = [column[:, None] for column in rows.T] if X.shape[1] < 8 else [rows]
-        ends = (np.concatenate([end.reduce(part) for part in parts]) for end in (np.fmin, np.fmax))
-        return cls(*(tuple(np.nan_to_num(v.astype(float)).tolist()) for v in (median, *ends)))
+            median[wanted] = imputer.fit(rows[:, wanted]).statistics_
+        found = median, np.fmin.reduce(least), np.fmax.reduce(most)
+        return cls(*(tuple(np.nan_to_num(each).tolist()) for each in found))
 
     def imputed(self, X: np.ndarray) -> np.ndarray:
         """Return a copy with the medians in place of NaN."""
@@ -120,9 +122,13 @@ class Categories(NamedTuple):
 
 
 def with_categories(
-    X: np.ndarray, fitted: Sequence[Categories], columns: Sequence[Variable], notes: list[str]
+    X: np.ndarray,
+    numbers: Callable[[np.ndarray], np.ndarray],
+    fitted: Sequence[Categories],
+    columns: Sequence[Variable],
+    notes: list[str],
 ) -> np.ndarray:
-    """Return `X` with the coordinates of each column appended, and note unknown categories."""
+    """Return `numbers` of the rows of `X` beside each column's coordinates. Note unknown ones."""
     lookups = []
     for categories, column in zip(fitted, columns, strict=True):
         rows, unknown = categories.coordinates(column.levels)
@@ -136,7 +142,7 @@ def with_categories(
             )
     shape = len(X), X.shape[1] + sum(rows.shape[1] for rows, _ in lookups)
     joined = (
-        np.hstack([X[span], *(rows.take(codes[span], axis=0) for rows, codes in lookups)])
+        np.hstack([numbers(X[span]), *(rows.take(codes[span], axis=0) for rows, codes in lookups)])
         for span in blocks.spans(np.broadcast_to(0.0, shape))
     )
     return blocks.stacked(shape, np.float64, joined)

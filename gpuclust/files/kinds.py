@@ -74,9 +74,9 @@ def is_no_number(cell: str) -> bool:
 def category_key(cell: str) -> str:
     """Return what all spellings of a category share, or "" for a gap.
 
-    Letter case and spacing do not count, nor does the way a whole number is written.
+    Letter case, spacing and a full stop do not count, nor how a whole number is written.
     """
-    key = " ".join(unicodedata.normalize("NFKC", cell).casefold().split())
+    key = " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).removesuffix(".")
     if whole := re.fullmatch(r"0*(\d+)([.,]0)?", key):
         return whole[1]
     return "" if _NO_CATEGORY.fullmatch(key) else key

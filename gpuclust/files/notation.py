@@ -65,16 +65,13 @@ class Notation:
         group = _OTHER[self._mark(column)] * self._groups(column)
         # The first reading serves most cells, and is several times faster than the second.
         usual = f"replace({text}, {_literal(unit)}, '')" if unit else text
-        readings = (usual, group), (_plain(text, unit), _SPACES + group)
-        numbers = []
-        for plain, marks in readings:
-            digits = self._with_point(plain, column, marks)
-            if unit == "%":  # 12.3 / 100 is not the float that a workbook holds for 12.3%
-                digits = (
-                    f"rtrim({digits}) || CASE WHEN contains({text}, '%') THEN 'e-2' ELSE '' END"
-                )
-            numbers.append(f"TRY_CAST({digits} AS DOUBLE)")
-        return f"coalesce({', '.join(numbers)})"
+        thorough = self._with_point(_plain(text, unit), column, _SPACES + group)
+        if unit == "%":  # 12.3 / 100 is not the float that a workbook holds for 12.3%
+            usual = self._with_point(f"replace(replace({text}, ' %', '%'), '%', 'e-2')", column)
+            thorough += f" || CASE WHEN contains({text}, '%') THEN 'e-2' ELSE '' END"
+        else:
+            usual = self._with_point(usual, column, group)
+        return f"coalesce(TRY_CAST({usual} AS DOUBLE), TRY_CAST({thorough} AS DOUBLE))"
 
     def doubtful_cells(self, column: int) -> str | None:
         """Return SQL that finds a column's cells with two readings, unless one is far likelier."""

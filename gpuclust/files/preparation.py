@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gpuclust.files import encoding, gaps
-from gpuclust.files.columns import listing, position
+from gpuclust.files.columns import listing
 from gpuclust.files.encoding import Categories, Numbers
 from gpuclust.files.places import check_degrees, in_space
-from gpuclust.files.problems import Problem, Problems
+from gpuclust.files.problems import Problems
 from gpuclust.files.scaling import SCALES, Scaling, fit_scaling, scaled
 from gpuclust.files.table import Kind, Table, Variable, is_numbered, side_by_side
 from gpuclust.inputs.incomplete import MISSING
@@ -237,12 +237,13 @@ class Preparation:
             for name in filter(None, names):
                 with problems.gathering():
                     own.append(table.name_of(name, flag))
-            return [*dict.fromkeys(own)]
+            return own
 
         excluded = found("--exclude", self.exclude)
         if self.lat or self.text:
             return self, []
-        added = [name for name in found("--categories", self.categories) if name not in excluded]
+        named = dict.fromkeys(found("--categories", self.categories))
+        added = [name for name in named if name not in excluded]
         if self.columns is None:
             roles = {name: why for name, why in reserved.items() if table.has(name)}
             roles |= dict.fromkeys(excluded, "excluded")
@@ -252,6 +253,8 @@ class Preparation:
         else:
             columns = [n for n in found("--columns", self.columns) if n not in (*excluded, *added)]
             left_out = []
+            if (excluded or added) and is_numbered(table.names) and ".." in "".join(columns):
+                raise InputError("A range in --columns is taken whole. Split it instead.")
         dates = [name for name in added if table.kind(name) == "date"]
         if not columns and not added:
             problems.check()
@@ -273,22 +276,17 @@ class Preparation:
         self, table: Table, beside: Sequence[str], problems: Problems, fitting: bool
     ) -> "_Read":
         """Read every column, leave out the rows to skip, and take the logarithms."""
-        if self.text is not None:
-            with problems.gathering():
-                name = table.names[position(self.text, table.names, "--text")]
-            with problems.gathering():
-                table.numbers(beside) if beside else None
-            problems.check()
-            return _Read(table.texts(name), [name])
         allowed, skips = self.missing is not None, self.missing == "skip"
         names, numbers, categories, time, others = [*(self.columns or ())], [], [], [], []
         with problems.gathering():
-            if self.lat and self.lon:
+            if self.text is not None:
+                names = [table.name_of(self.text, "--text")]
+            elif self.lat and self.lon:
                 names = [table.name_of(self.lat, "--lat"), table.name_of(self.lon, "--lon")]
-            if names:
-                numbers = table.numbers(names, allowed, self.kinds, self.time_format)
-            if self.lat:
+                numbers = table.numbers(names, allowed)
                 check_degrees(table, side_by_side(numbers), names)
+            elif names:
+                numbers = table.numbers(names, allowed, self.kinds, self.time_format)
         for name in self.categories:
             with problems.gathering():
                 categories.append(table.categories(name, allowed))
@@ -296,22 +294,21 @@ class Preparation:
             time = [self._times(table, self.time, skips)] if self.time else []
         with problems.gathering():
             others = table.numbers(beside, allowed) if beside else []
-        for each in others if self.missing == "impute" else ():
-            if count := np.isnan(each.values).sum():
-                problem = f"The column {each.name!r} has {count:,} gap(s), and is no coordinate"
-                problems.add(Problem(problem, "Fill the gaps in, or pass --missing skip."))
+            if allowed and not skips:
+                gaps.refuse_any(others)
         problems.check()
 
-        X = side_by_side(numbers) if numbers else np.empty((len(table), 0))
+        if self.text is not None:
+            X = table.texts(names[0])
+        else:
+            X = side_by_side(numbers) if numbers else np.empty((len(table), 0))
         if not isinstance(X, np.ndarray) and (time or categories or self.log):
             raise InputError("--time, --categories and --log cannot be used on a sparse matrix.")
-        read = _Read(X, names, numbers, categories, time[0].values if time else None)
-        if self.missing is not None:
-            everything = numbers + categories + time + others
-            complete = gaps.complete_rows(everything, self.missing, table.notes, fitting)
-            read = read._replace(complete=complete)
-        if skips and read.complete is not None:
-            read = read._replace(X=gaps.only(read.complete, X), skips=True)
+        everything = numbers + categories + time + others
+        complete = gaps.complete_rows(everything, self.missing, table.notes, fitting)
+        read = _Read(X, names, numbers, categories, time[0].values if time else None, complete)
+        if skips and complete is not None:
+            read = read._replace(X=gaps.only(complete, X), skips=True)
         if self.log:
             read = read._replace(X=encoding.logarithms(read.X, np.isin(read.owners(), self.log)))
         return read
@@ -380,18 +377,25 @@ class Preparation:
         return found
 
     def _prepare(self, read: "_Read", notes: list[str]) -> Prepared:
-        X, used = read.X, [*read.names, *self.categories]
-        if read.imputes and X.shape[1]:
-            if self.numbers is None:
-                raise InputError("This model has no medians. Fit it again, or pass --missing skip.")
-            X = self.numbers.imputed(X)
-        if self.lat:
-            X = np.radians(X, dtype=np.float64)
-            X = in_space(X) if self.cartesian else X
-        if self.shift is not None and self.divisor is not None:
-            X = scaled(X, np.array(self.shift), np.array(self.divisor))
+        if read.imputes and read.names and self.numbers is None:
+            raise InputError("This model has no medians. Fit it again, or pass --missing skip.")
+
+        def numbers(X: Any) -> Any:
+            X = self.numbers.imputed(X) if self.numbers and read.imputes else X
+            if self.lat:
+                X = np.radians(X, dtype=np.float64)
+                return in_space(X) if self.cartesian else X
+            if self.shift is None or self.divisor is None:
+                return X
+            return scaled(X, np.array(self.shift), np.array(self.divisor))
+
+        used = [*read.names, *self.categories]
         if self.categories:
-            X = encoding.with_categories(X, self.levels, read.kept_categories(), notes)
+            X = encoding.with_categories(
+                read.X, numbers, self.levels, read.kept_categories(), notes
+            )
+        else:
+            X = numbers(read.X)
         if self.time is not None and read.time is not None:
             X, used = np.column_stack([X, read.kept(read.time).astype(float)]), [*used, self.time]
         complete = read.complete if read.skips else None
@@ -407,9 +411,10 @@ class Preparation:
         steps = clone(self.representation) if fit else self.representation
         points = steps.fit_points(prepared.X) if fit else steps.points(prepared.X)
         if len(empty := np.flatnonzero(~points.kept)):
+            first = prepared.of_points(np.arange(len(table)))[empty[0]]
             table.notes.append(
                 f"{len(empty):,} text(s) are empty or hold no known word, and get the label -1. "
-                f"The first is in {table.locate(empty[0], prepared.used[0])}."
+                f"The first is in {table.locate(first, prepared.used[0])}."
             )
         fitted = replace(self, representation=steps)
         return prepared._replace(X=points.X, preparation=fitted, points=points)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from gpuclust.backend import budget, host_memory
+from gpuclust.files import blocks
 from gpuclust.files.column_units import in_unlike_units, spatial_axes
 from gpuclust.files.columns import listing
 from gpuclust.inputs.parameters import InputError
@@ -17,7 +18,6 @@ METRICS_WITH_UNITS = frozenset(
     | {"manhattan", "cityblock", "l1", "chebyshev", "infinity", "minkowski", "p"}
 )
 """The metrics that depend on the columns' units, for which "auto" may scale the columns."""
-_BLOCK_CELLS = 1 << 22
 
 Moments = Callable[[Any], tuple[np.ndarray, np.ndarray]]
 
@@ -39,10 +39,11 @@ def _moments(X: Any) -> tuple[np.ndarray, np.ndarray]:
     if sparse.issparse(X):
         scaler = StandardScaler(with_mean=False).fit(X.astype(np.float64, copy=False))
         return np.zeros(X.shape[1]), scaler.scale_
-    scaler, step = StandardScaler(), max(1, _BLOCK_CELLS // X.shape[1])
-    for start in range(0, len(X), step):
-        block = X[start : start + step].astype(np.float64)
-        scaler.partial_fit(np.where(np.isfinite(block), block, np.nan))
+    scaler = StandardScaler()
+    for span in blocks.spans(X):
+        block = X[span].astype(np.float64, order="F")  # NumPy sums a few columns faster so
+        block[np.isinf(block)] = np.nan
+        scaler.partial_fit(block)
     return scaler.mean_, scaler.scale_
 
 

@@ -72,7 +72,7 @@ def test_a_column_of_categories_counts_as_one_standardised_number(read):
     )
     assert prepared.coordinates[:4] == ["x", "few=a", "few=b", "many=0"]
     assert_allclose(np.add.reduceat(prepared.X.var(axis=0), [0, 1, 3]), 1)
-    later = prepared.preparation.apply(read(many=["3.0", "12"], few=[" A", "c"], x=0.5)).X
+    later = prepared.preparation.apply(read(many=["3.0", "12"], few=[" A.", "c"], x=0.5)).X
     assert_array_equal(later[0, 1:], prepared.X[(few == "a") & (many == 3)][0, 1:])
     assert_allclose(later[1, 1:], prepared.X[:, 1:].mean(axis=0))
 
@@ -102,6 +102,13 @@ def test_places_and_times_with_gaps_are_skipped(read):
     table = read(lat=[10, None, 30], lon=[5, 6, 7], day=["2020-01-01", "2020-01-02", "n/a"])
     prepared = Preparation(lat="lat", lon="lon", time="day", missing="skip").fit(table)
     assert_allclose(prepared.X, [[*np.radians([10, 5]), 1577836800e6]])
+
+
+def test_a_text_without_its_weight_is_skipped(read):
+    table = read(note=["rain", "wind", "snow"], weight=[2, None, 5])
+    prepared = Preparation(text="note", missing="skip").fit(table, beside=["weight"])
+    assert prepared.X.tolist() == ["rain", "snow"]
+    assert prepared.spread(np.arange(2)).tolist() == [0, -3, 1]
 
 
 def test_repeated_and_empty_names_are_still_coordinates(tmp_path):
