@@ -3,7 +3,8 @@
 import warnings
 from typing import TYPE_CHECKING, Any
 
-from gpuclust.cli.estimators import Parameters
+from gpuclust.cli.estimators import AUTO, Parameters
+from gpuclust.cli.options import whole_numbers
 from gpuclust.cli.summary import print_field, print_notes, progress_bar
 
 if TYPE_CHECKING:
@@ -47,12 +48,14 @@ def choose_n_clusters(X: Any, parameters: Parameters, keywords: dict[str, Any]) 
     metric, is_mixture = keywords.get("metric", "euclidean"), parameters.algorithm == "gmm"
     if metric not in ("euclidean", "cosine") or parameters.distance_threshold is not None:
         raise ValueError(
-            "--n-clusters auto compares k-means clusterings, so it takes only --metric euclidean "
-            "or cosine, and no --distance-threshold. Give a number."
+            f"--n-clusters {parameters.n_clusters} compares k-means clusterings, so it takes only "
+            "--metric euclidean or cosine, and no --distance-threshold. Give a number."
         )
+    asked = None if parameters.n_clusters == AUTO else whole_numbers(str(parameters.n_clusters))
     with progress_bar():
         found = choose_k(
             X,
+            asked,
             metric=metric,
             bic=is_mixture,
             covariance_type=parameters.covariance_type or "full",
@@ -62,6 +65,9 @@ def choose_n_clusters(X: Any, parameters: Parameters, keywords: dict[str, Any]) 
             device=keywords["device"],
         )
     k, most = found.bic_k or found.k, found.trials[-1].k
+    if asked and k not in asked:  # the search always starts at 1
+        trials = [trial for trial in found.trials if trial.k in asked]
+        k = min(trials, key=lambda trial: trial.bic if is_mixture else trial.k).k
     if is_mixture and k == most:
         remedy = f"Try gpuclust tune -a gmm -k 2..{2 * k}."
         warnings.warn(f"The BIC still falls at k={k}. {remedy}", stacklevel=1)
@@ -69,7 +75,8 @@ def choose_n_clusters(X: Any, parameters: Parameters, keywords: dict[str, Any]) 
         warnings.warn(found.diagnosis, stacklevel=1)
     keywords["n_components" if is_mixture else "n_clusters"] = k
     rule = "the BIC" if is_mixture else "the elbow and silhouette of k-means"
-    print_field("auto", f"k={k} of those up to {most}, by {rule}")
+    tried = parameters.n_clusters if asked else f"those up to {most}"
+    print_field("auto", f"k={k} of {tried}, by {rule}")
     if parameters.algorithm == "kmeans":
         keywords.setdefault("n_init", _STARTS)  # one start often misses some of many clusters
     return k

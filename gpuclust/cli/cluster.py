@@ -1,11 +1,12 @@
 """Cluster the rows of a table or a matrix."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gpuclust
-from gpuclust.cli import auto, on_dask, summary
+from gpuclust.cli import auto, on_dask, profile, report, saved, summary
 from gpuclust.cli.conditions import Conditions
 from gpuclust.cli.estimators import ALGORITHMS, AUTO, BY_COSINE, ON_THE_SPHERE, Parameters, describe
 from gpuclust.cli.files import Output, read_truth
@@ -15,7 +16,7 @@ from gpuclust.cli.points import PointInput
 if TYPE_CHECKING:
     import numpy as np
 
-    from gpuclust.files.preparation import Preparation, Prepared
+    from gpuclust.files.preparation import Preparation
 
 
 class Options(Group):
@@ -27,6 +28,8 @@ class Options(Group):
         "keep the model in this file, such as model.gpuclust, for gpuclust predict", metavar="MODEL"
     )
     assign_noise: bool = option("give noise to the nearest cluster")
+    explanation: profile.Explanation
+    json: bool = option("print one JSON object in place of the summary")
     conditions: Conditions
     parameters: Parameters
     machine: Device
@@ -45,8 +48,6 @@ class Options(Group):
 
 def run(options: Options) -> None:
     """Read the file, fit the estimator, write the labels and print a summary."""
-    from gpuclust.files.problems import Problems
-
     source, conditions, typed = options.input, options.conditions, options.parameters
     device = options.machine.device
     if typed.eps == AUTO and (typed.algorithm != "dbscan" or conditions.time is not None):
@@ -55,19 +56,34 @@ def run(options: Options) -> None:
         estimator = on_dask.build_estimator(typed, options.given(), source.has_places, device)
         output, preparation = options.output.output, options.preparation()
         return on_dask.run(options.scheduler, source.file, output, preparation, estimator, typed)
+    with summary.collecting(options.json) as fields:
+        outcome = _cluster(options)
+    if options.json:
+        print(json.dumps(report.as_json(outcome, fields), indent=2, default=str))
+    else:
+        profile.print_profiles(outcome.description)
+
+
+def _cluster(options: Options) -> report.Outcome:
+    from gpuclust.files.problems import Problems
+
+    source, conditions, typed = options.input, options.conditions, options.parameters
+    device, explanation = options.machine.device, options.explanation
     options.output.check(*source.paths)
+    explanation.check(options.output.output, *source.paths)
     steps = source.representation(typed.metric, typed.random_state, device)
     parameters = _parameters(options, represented=steps is not None)
     keywords = parameters.keywords(source.has_places) | {"device": device}
     estimator_class = getattr(gpuclust, ALGORITHMS[parameters.algorithm].estimator)
     if options.save is not None:
-        _check_save(options.save, source.paths, estimator_class)
+        saved.check_save(options.save, source.paths, estimator_class)
     times = conditions.time_fields(typed.eps_time, source.time_format)
     preparation = options.preparation(representation=steps, **times)
 
     table, problems = source.read(), Problems()
     truth, reserved = read_truth(table, options.output.truth, problems)
     reserved |= conditions.reserved()
+    texts = profile.read_texts(source, table, problems)
     with summary.progress_bar():
         prepared = preparation.fit(table, reserved, conditions.numbers(), problems)
     table.notes += source.notes_on_units(prepared, typed.metric, typed.radius_flag)
@@ -77,19 +93,23 @@ def run(options: Options) -> None:
     summary.print_representation(prepared)
     if parameters.eps == AUTO:
         parameters = replace(parameters, eps=auto.choose_eps(prepared, keywords))
-    if parameters.n_clusters == AUTO:
+    if isinstance(parameters.n_clusters, str):
         parameters = replace(parameters, n_clusters=auto.choose_n_clusters(X, parameters, keywords))
 
     estimator = estimator_class(**keywords)
     summary.print_field("algorithm", describe(parameters.algorithm, estimator, parameters))
     found, seconds = summary.fit_with_progress(estimator, X, **conditions.weights(table, prepared))
-    labels = prepared.spread(_assign_noise(estimator, X, found) if options.assign_noise else found)
-    options.output.write(table, labels)
+    final = _assign_noise(estimator, X, found) if options.assign_noise else found
+    labels, scores = prepared.spread(final), explanation.row_scores(estimator, prepared, X, final)
+    options.output.write(table, labels, **scores)
     summary.print_fit(estimator, labels, seconds)
+    profile.print_outliers(scores)
     if options.save is not None:
         anchored = options.assign_noise and parameters.algorithm in ("dbscan", "hdbscan")
-        _save(options.save, estimator, prepared, found if anchored else None)
+        saved.save(options.save, estimator, prepared, found if anchored else None)
+    description = explanation.describe(table, prepared, texts, labels)
     options.output.print(table, truth, labels)
+    return report.Outcome(prepared, parameters, estimator, seconds, labels, truth, description)
 
 
 def _parameters(options: Options, represented: bool) -> Parameters:
@@ -115,30 +135,3 @@ def _assign_noise(estimator: Any, X: Any, labels: "np.ndarray") -> "np.ndarray":
     count = (assigned != labels).sum()
     summary.print_field("assigned", f"{count} row(s) of noise to the nearest cluster")
     return assigned
-
-
-def _check_save(path: Path, sources: list[Path], estimator_class: type) -> None:
-    """Refuse, before any work is done, a model that would be of no use or could not be written."""
-    from gpuclust.files import formats
-    from gpuclust.models import check_predicts
-
-    formats.check_writable(path, *sources)
-    if formats.names_a_table(path.name):
-        raise ValueError(
-            f"--save {path} is named like a table. -o writes the labels; for the model, choose a "
-            f"name such as {path.with_suffix('.gpuclust')}."
-        )
-    try:
-        check_predicts(estimator_class)
-    except ValueError as error:
-        raise ValueError(f"--save is for gpuclust predict, but {error}") from error
-
-
-def _save(path: Path, estimator: Any, prepared: "Prepared", labels: "np.ndarray | None") -> None:
-    """Save the model. With the estimator's `labels`, it gives new noise to the nearest cluster."""
-    from gpuclust import models
-
-    anchors = None if labels is None else models.Anchors(prepared.X, labels)
-    model = models.PreparedModel(estimator, prepared.preparation, anchors)
-    models.save(model, path, mode=0o666)  # the input's permissions limit it already
-    summary.print_field("model", path)

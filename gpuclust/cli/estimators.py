@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import gpuclust
-from gpuclust.cli.options import Group, flag, option
+from gpuclust.cli.options import Group, flag, option, whole_numbers
 
 AUTO = "auto"
 _LENGTHS = ("eps", "cluster_selection_epsilon", "max_eps", "distance_threshold")
@@ -107,9 +107,12 @@ def quantity(text: str) -> float | str:
         return text
 
 
-def count_or_auto(text: str) -> int | str:
-    """Read a whole number, or "auto"."""
-    return text if text == AUTO else int(text)
+def count_or_choices(text: str) -> int | str:
+    """Read a whole number. "auto", and numbers to choose from such as 2..30, stay text."""
+    if text == AUTO:
+        return text
+    counts = whole_numbers(text)
+    return counts[0] if len(counts) == 1 else text
 
 
 class Parameters(Group):
@@ -141,7 +144,10 @@ class Parameters(Group):
     )
     xi: float | None = option("the least relative change in reachability that is steep")
     n_clusters: int | str | None = option(
-        "the number of clusters, or auto", "--n-clusters", "-k", type=count_or_auto
+        "the number of clusters; or auto, or a range to choose from such as 2..30",
+        "--n-clusters",
+        "-k",
+        type=count_or_choices,
     )
     linkage: str | None = option("ward, average, complete, single, weighted, centroid or median")
     distance_threshold: float | str | None = option(
@@ -239,15 +245,20 @@ def named_metric(metric: str | None, p: float | None) -> str:
     return metric or ("euclidean" if p is None else "minkowski")
 
 
-def describe(name: str, estimator: Any, typed: Parameters | None = None) -> str:
-    """Return the algorithm with the value of each of its flags, defaults included.
+def flag_values(name: str, estimator: Any, typed: Parameters | None = None) -> dict[str, Any]:
+    """Return the value of each of an algorithm's flags, defaults included.
 
-    Values with a unit are shown as they were `typed`.
+    Values with a unit are as they were `typed`.
     """
     row = ALGORITHMS[name]
     values = {key: getattr(estimator, row.renamed.get(key, key), None) for key in row.parameters}
     for key, value in values.items():
         text = getattr(typed, key, None)
         values[key] = text if isinstance(text, str) or value is None else value
-    shown = (f"{key}={value}" for key, value in values.items() if value is not None)
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def describe(name: str, estimator: Any, typed: Parameters | None = None) -> str:
+    """Return the algorithm with its `flag_values`."""
+    shown = (f"{key}={value}" for key, value in flag_values(name, estimator, typed).items())
     return f"{name} ({', '.join(shown)})"

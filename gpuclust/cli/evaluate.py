@@ -2,14 +2,18 @@
 
 import argparse
 import json
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from gpuclust.cli import saved
 from gpuclust.cli.estimators import Parameters, named_metric
-from gpuclust.cli.options import Device, Group, names, option
+from gpuclust.cli.options import Device, Group, flag, names, option
 from gpuclust.cli.points import PointInput
 from gpuclust.cli.summary import print_columns, print_field, progress_bar
 
 if TYPE_CHECKING:
+    from gpuclust.files.preparation import Preparation, Prepared
     from gpuclust.files.table import Labels, Table
 
 _SOURCE = "a column of FILE, or a .npy or .csv file with a label for each row"
@@ -27,6 +31,11 @@ class Options(Group):
     """The arguments of `gpuclust evaluate`."""
 
     input: PointInput
+    model: Path | None = option(
+        "score in the coordinates and the metric of this model from cluster --save. It also labels "
+        "a FILE that has no column 'cluster'",
+        metavar="MODEL",
+    )
     labels: str | None = option(
         f"the clusters: {_SOURCE}; by default the column that 'cluster' added last"
     )
@@ -54,46 +63,88 @@ class Options(Group):
 
 def run(options: Options) -> None:
     """Read, score and print."""
+    from gpuclust.files.table import LABEL_COLUMN, Labels
     from gpuclust.metrics import evaluate
+    from gpuclust.models import check_predicts
 
-    steps = options.input.representation(
-        options.metric, options.random_state, options.machine.device
-    )
-    metric = named_metric(options.input.metric_of_points(options.metric, options.p), options.p)
-    preparation = options.input.preparation(options.metric, representation=steps)
-    table = options.input.read()
-    given = {"labels": _read_labels(table, "--labels", options.labels)}
+    model = None if options.model is None else _load(options, options.model)
+    steps = None
+    if model is None:
+        device = options.machine.device
+        steps = options.input.representation(options.metric, options.random_state, device)
+    table, given = options.input.read(), {}
+    if model is None or options.labels or table.has(LABEL_COLUMN):
+        given["labels"] = _read_labels(table, "--labels", options.labels)
     if options.truth:
         given["truth"] = _read_labels(table, "--truth", options.truth)
     # Labels among the coordinates would flatter the scores.
     reserved = {each.column: f"the {role}" for role, each in given.items() if each.column}
     with progress_bar():
-        prepared = preparation.fit(table, reserved)
-    if prepared.metric and options.metric not in (None, prepared.metric):
-        raise ValueError(f"--lat and --lon need --metric {prepared.metric}, got {options.metric}.")
-    with progress_bar():
+        if model is None:
+            preparation = options.input.preparation(options.metric, representation=steps)
+            prepared = preparation.fit(table, reserved)
+        else:
+            prepared = saved.prepare(model, _adapted(model.preparation, options), table, reserved)
+            if "labels" not in given:
+                check_predicts(model.estimator)
+                given = {"labels": Labels(model.label(prepared), f"from {options.model}")} | given
         evaluation = evaluate(
             prepared.X,
             *(prepared.of_points(labels.values) for labels in given.values()),
-            metric=prepared.metric or metric,
             noise=options.noise,
             scores=options.scores,
             baseline=not options.no_baseline,
             sample_size=options.sample_size,
             random_state=options.random_state or 0,
             device=options.machine.device,
-            **({} if options.p is None else {"p": options.p}),
+            **_metric(options, prepared, model),
         )
     evaluation.notes.extend(table.notes)
     sources = {role: labels.column or getattr(options, role) for role, labels in given.items()}
     if options.json:
-        read = {"columns": prepared.used, "scale": prepared.scale}
+        scale = prepared.scale if model is None else model.preparation.scale or "none"
+        read = {"columns": prepared.used, "scale": scale}
         print(json.dumps(read | sources | evaluation.to_dict(), indent=2))
         return
     print_columns(prepared)
     for role, source in sources.items():
         print_field(role, source)
     print(evaluation)
+
+
+def _load(options: Options, path: Path) -> Any:
+    source = options.input
+    own = {*PointInput.__annotations__} - {"embed", "no_cache"} | {"metric", "p"}
+    if decided := [name for name in options.given() if name in own]:
+        raise ValueError(f"--model decides the points and the metric: drop {flag(decided[0])}.")
+    embed = source.embed if isinstance(source.embed, str) else None
+    return saved.load(path, options.machine.device, embed, not source.no_cache)
+
+
+def _adapted(preparation: "Preparation", options: Options) -> "Preparation":
+    """Return a model's preparation with FILE's own names for its columns, gaps and dates."""
+    source = options.input
+    preparation = replace(
+        preparation,
+        missing=source.missing or preparation.missing,
+        time_format=source.time_format or preparation.time_format,
+    )
+    return preparation if source.columns is None else preparation.renamed(source.columns)
+
+
+def _metric(options: Options, prepared: "Prepared", model: Any) -> dict[str, Any]:
+    """Return the metric of the points, and its parameters."""
+    if model is not None:
+        fitted = model.estimator
+        metric = getattr(fitted, "metric_", getattr(fitted, "metric", "euclidean"))
+        p = getattr(fitted, "p", None) if metric in ("minkowski", "p") else None
+        more = getattr(fitted, "metric_params", None) or {}
+    elif prepared.metric and options.metric not in (None, prepared.metric):
+        raise ValueError(f"--lat and --lon need --metric {prepared.metric}, got {options.metric}.")
+    else:
+        metric = named_metric(options.input.metric_of_points(options.metric, options.p), options.p)
+        p, more = options.p, {}
+    return {"metric": prepared.metric or metric} | ({} if p is None else {"p": p}) | more
 
 
 def _read_labels(table: "Table", flag: str, source: str | None) -> "Labels":

@@ -86,8 +86,8 @@ class Output(Group):
     """Where the labelled rows go, and the classes to score them against."""
 
     output: Path | None = option(
-        ".csv, .tsv, .parquet or .xlsx for the input with a column 'cluster', or .npy for "
-        "the labels alone",
+        ".csv, .tsv, .parquet, .xlsx or .jsonl for the input with a column 'cluster', or .npy "
+        "for the labels alone",
         "-o",
         "--output",
         metavar="OUT",
@@ -101,12 +101,12 @@ class Output(Group):
         if self.output:
             formats.check_output(self.output, *inputs)
 
-    def write(self, table: "Table", labels: "np.ndarray") -> None:
-        """Write the rows with their labels, if -o asks for that."""
+    def write(self, table: "Table", labels: "np.ndarray", **more: "np.ndarray") -> None:
+        """Write the rows with their labels and `more` columns, if -o asks for that."""
         from gpuclust.files import formats
 
         if self.output:
-            formats.write_labels(self.output, table, labels)
+            formats.write_labels(self.output, table, labels, more)
 
     def print(self, table: "Table", truth: "np.ndarray | None", labels: "np.ndarray") -> None:
         """End a summary with the scores, where the labels went, and the notes on the table."""

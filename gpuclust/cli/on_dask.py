@@ -52,7 +52,7 @@ def run(
 
 def build_estimator(parameters: Parameters, given: Iterable[str], places: bool, device: str) -> Any:
     """Return the estimator for Dask. An algorithm or `given` option that it lacks is refused."""
-    if AUTO in (parameters.eps, parameters.n_clusters):
+    if parameters.eps == AUTO or isinstance(parameters.n_clusters, str):
         raise ValueError("auto is not available with --scheduler. Run gpuclust tune on a sample.")
     for name in given:
         if name == "more_files":

@@ -91,3 +91,12 @@ def flag(name: str) -> str:
 def names(text: str) -> list[str]:
     """Split a list at its commas."""
     return [name.strip() for name in text.split(",")]
+
+
+def whole_numbers(text: str) -> list[int]:
+    """Read a list such as 5,10,25, in which 2..8 stands for a range with both its ends."""
+    try:
+        ends = [[int(end) for end in part.split("..", 1)] for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"write 5,10,25 or 2..8, not {text!r}") from None
+    return [number for pair in ends for number in range(pair[0], pair[-1] + 1)]

@@ -61,7 +61,9 @@ class PointInput(Input):
     )
     lat: str | None = column("latitudes in degrees", _COORDINATES)
     lon: str | None = column("longitudes in degrees", _COORDINATES)
-    text: str | None = column("the texts that become the points", TEXTS)
+    text: str | None = column(
+        "the texts that become the points; with --columns they only describe the clusters", TEXTS
+    )
     embed: str | list[str] | None = option(EMBEDDERS, section=TEXTS, metavar="NAME")
     no_cache: bool = option("neither read nor store embeddings on disk", section=TEXTS)
     center: bool = option("subtract the mean embedding", section=TEXTS)
@@ -78,7 +80,7 @@ class PointInput(Input):
     @cached_property
     def text_column(self) -> str | None:
         """The column of texts, if the points are made from one."""
-        return self.column_of_texts(self.text)
+        return None if self.columns or self.has_places else self.column_of_texts(self.text)
 
     @property
     def has_places(self) -> bool:
@@ -88,6 +90,8 @@ class PointInput(Input):
     def steps(self) -> dict[str, Any]:
         """Return the parameters with which a representation or a study embeds and reduces."""
         if self.embed and self.text_column is None:
+            if self.text is not None:
+                raise ValueError("--embed makes the points from --text: drop --columns and --lat.")
             raise ValueError("--embed needs --text, which names the column of texts.")
         return {
             "embed": None if self.text_column is None else self.embed or "tfidf",

@@ -1,17 +1,15 @@
 """Label new rows with a saved model."""
 
-import math
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gpuclust.cli import summary
+from gpuclust.cli import saved, summary
 from gpuclust.cli.files import Input, Output, read_truth
 from gpuclust.cli.options import Device, Group, column, names, option
 
 if TYPE_CHECKING:
     from gpuclust.files.preparation import Preparation
-    from gpuclust.files.table import Table
 
 _MODEL = ("model", "Rows are prepared as the fitted ones were.")
 _RENAMED = "if FILE has another name for them"
@@ -58,20 +56,17 @@ class Options(Group):
 def run(options: Options) -> None:
     """Load the model, label the rows of the file, write the labels and print a summary."""
     from gpuclust.files.problems import Problems
+    from gpuclust.models import check_predicts
 
     options.output.check(*options.input.paths, options.model)
-    model, table, problems = _load(options), options.input.read(), Problems()
+    rows = options.input
+    model = saved.load(options.model, options.machine.device, rows.embed, not rows.no_cache)
+    check_predicts(model.estimator)
+    table, problems = rows.read(), Problems()
     truth, reserved = read_truth(table, options.output.truth, problems)
-    preparation = _renamed(model.preparation, options.input)
-    if preparation.sources is None:  # a model from Python that knows no names
-        preparation = replace(preparation, columns=_unnamed_columns(model, table, reserved))
+    preparation = _renamed(model.preparation, rows)
     with summary.progress_bar():
-        prepared = preparation.apply(table, problems)
-        if (found := prepared.X.shape[1]) != (fitted := model.estimator.n_features_in_):
-            raise ValueError(
-                f"The model takes {fitted} coordinate(s), but {options.input.file} gives {found}. "
-                "Name them with --columns."
-            )
+        prepared = saved.prepare(model, preparation, table, reserved, problems)
         labels = model.label(prepared)
     options.output.write(table, labels)
     summary.print_field("model", type(model.estimator).__name__)
@@ -79,50 +74,6 @@ def run(options: Options) -> None:
     summary.print_columns(prepared)
     summary.print_clusters(labels)
     options.output.print(table, truth, labels)
-
-
-def _load(options: Options) -> Any:
-    """Return the model with a preparation, which for a bare estimator only picks its columns."""
-    from gpuclust.files.formats import names_a_table
-    from gpuclust.files.preparation import Preparation
-    from gpuclust.models import ModelFileError, PreparedModel, check_predicts, load
-
-    if not options.model.is_file():
-        raise ValueError(f"There is no file {options.model}.")
-    embed, cache = options.input.embed, not options.input.no_cache
-    try:
-        model = load(options.model, device=options.machine.device, embed=embed, cache=cache)
-    except ModelFileError as error:
-        if names_a_table(options.model.name):
-            raise ValueError(f"{error} The order is: gpuclust predict MODEL FILE.") from error
-        raise
-    estimator = getattr(model, "estimator", model)
-    check_predicts(estimator)
-    # The preparation picks the columns by name, and hands on a plain matrix.
-    columns = vars(estimator).pop("feature_names_in_", None)
-    if isinstance(model, PreparedModel):
-        return model
-    return PreparedModel(model, Preparation(None if columns is None else tuple(columns)))
-
-
-def _unnamed_columns(model: Any, table: "Table", reserved: dict[str, str]) -> tuple[str, ...]:
-    """Choose the columns for a model that knows only how many it was fitted on.
-
-    If the usual choice gives too few, the model was fitted on the codes and metadata as well. If it
-    gives too many, the model was fitted without the flags.
-    """
-    from gpuclust.files.columns import BESIDE_LIST, CODE
-
-    used, left_out = table.choose({name: why for name, why in reserved.items() if table.has(name)})
-    if not used:
-        table.refuse_without_coordinates(left_out)
-    width = sum(math.prod(each.values.shape[1:]) for each in table.numbers(used, gaps=True))
-    if width < model.estimator.n_features_in_:
-        wanted = {*used, *(name for name, why in left_out if why in (CODE, BESIDE_LIST))}
-        used = [name for name in table.names if name in wanted]
-    if max(width, len(used)) > model.estimator.n_features_in_:
-        used = [name for name in used if table.kind(name) != "flag"]
-    return tuple(used)
 
 
 def _renamed(preparation: "Preparation", rows: _NewRows) -> "Preparation":

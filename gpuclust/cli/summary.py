@@ -4,6 +4,7 @@ import shlex
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from gpuclust import progress
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from gpuclust.files.table import Table
 
 _MOST_SIZES = 10
+_collected = ContextVar[list[tuple[str, str]] | None]("gpuclust_summary", default=None)
 
 
 @contextmanager
@@ -45,7 +47,21 @@ def fit_with_progress(estimator: Any, X: Any, **arguments: Any) -> tuple["ndarra
 
 def print_field(name: str, value: object) -> None:
     """Print one line of a summary."""
-    print(f"{name + ':':<11}{value}", flush=True)
+    if (fields := _collected.get()) is None:
+        print(f"{name + ':':<11}{value}", flush=True)
+    else:
+        fields.append((name, str(value)))
+
+
+@contextmanager
+def collecting(wanted: bool) -> Iterator[list[tuple[str, str]]]:
+    """Yield a list which, if `wanted`, takes the lines of the summary in place of the screen."""
+    fields: list[tuple[str, str]] = []
+    token = _collected.set(fields if wanted else None)
+    try:
+        yield fields
+    finally:
+        _collected.reset(token)
 
 
 def print_notes(notes: Iterable[str]) -> None:
@@ -128,11 +144,16 @@ def print_fit(estimator: Any, labels: Any, seconds: float) -> None:
     print_field("time", f"{seconds:.2f} s")
 
 
-def print_agreement(truth: "ndarray", labels: "ndarray") -> None:
-    """Print how well the clusters match known classes. Noise is one cluster, skipped rows none."""
+def agreement(truth: "ndarray", labels: "ndarray") -> dict[str, float]:
+    """Score the clusters against known classes. Noise is one cluster, and skipped rows none."""
     from gpuclust.inputs.incomplete import MISSING
     from gpuclust.metrics import adjusted_rand_score, v_measure_score
 
-    truth, labels = truth[labels != MISSING], labels[labels != MISSING]
-    rand, v_measure = adjusted_rand_score(truth, labels), v_measure_score(truth, labels)
+    pair = truth[labels != MISSING], labels[labels != MISSING]
+    return {"adjusted_rand": adjusted_rand_score(*pair), "v_measure": v_measure_score(*pair)}
+
+
+def print_agreement(truth: "ndarray", labels: "ndarray") -> None:
+    """Print the scores of `agreement`."""
+    rand, v_measure = agreement(truth, labels).values()
     print_field("scores", f"adjusted Rand {rand:.3f}, V-measure {v_measure:.3f}")

@@ -1,6 +1,5 @@
 """Suggest DBSCAN's eps, HDBSCAN's smallest cluster, or the number of clusters."""
 
-import argparse
 import json
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from gpuclust.cli.auto import SILHOUETTE_ROWS
 from gpuclust.cli.estimators import Parameters, named_metric, quantity
 from gpuclust.cli.files import read_truth
-from gpuclust.cli.options import Device, Group, column, flag, names, option
+from gpuclust.cli.options import Device, Group, column, flag, names, option, whole_numbers
 from gpuclust.cli.points import PointInput
 from gpuclust.cli.summary import print_columns, print_field, print_notes, progress_bar
 
@@ -19,15 +18,6 @@ _OWN_OPTIONS = {
 }
 _PICTURES = (".png", ".svg", ".pdf")
 _PLACES = "Distances are straight lines in km: up to 500 km, within 0.03% of those along the Earth."
-
-
-def whole_numbers(text: str) -> list[int]:
-    """Read a list such as 5,10,25, in which 2..8 stands for a range with both its ends."""
-    try:
-        ends = [[int(end) for end in part.split("..", 1)] for part in text.split(",")]
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"write 5,10,25 or 2..8, not {text!r}") from None
-    return [number for pair in ends for number in range(pair[0], pair[-1] + 1)]
 
 
 class Options(Group):

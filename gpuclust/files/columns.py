@@ -24,7 +24,10 @@ _IDENTIFIER = re.compile(
     re.IGNORECASE,
 )
 _MAYBE_IDENTIFIER = re.compile(r".*id|(.*[\W_])?(key|no\.?|nr\.?|number)|#|", re.IGNORECASE)
-_LABEL = re.compile(r"(labels?|class|target|cluster)_?\d*", re.IGNORECASE)
+_LABEL = re.compile(
+    r"(labels?|class|target|cluster(_(membership|core|outlier_score|distance))?)_?\d*",
+    re.IGNORECASE,
+)
 # These match the words of a name, joined by spaces.
 _NUMBER = r" ?(no|nr|num|number)"
 _PHONE = re.compile(rf".*(phone|tele?fono?|\b(tel|mobile|cell|fax|contact|msisdn))({_NUMBER})?")

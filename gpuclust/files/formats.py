@@ -1,7 +1,7 @@
 """Opens and writes files according to the ending of their names."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -110,8 +110,13 @@ def check_writable(path: Path, *inputs: Path) -> None:
         raise InputError(f"{path} is the input. Choose another name for the output.")
 
 
-def write_labels(path: str | Path, table: Table, labels: np.ndarray) -> None:
-    """Write the labels alone to .npy, or else beside the table: the whole file or nothing."""
+def write_labels(
+    path: str | Path, table: Table, labels: np.ndarray, more: Mapping[str, np.ndarray] | None = None
+) -> None:
+    """Write the labels alone to .npy, or else beside the table and before `more` columns.
+
+    The whole file is written, or nothing.
+    """
     path = Path(path)
     _check_ending(path)
     if len(labels) != len(table):
@@ -121,7 +126,7 @@ def write_labels(path: str | Path, table: Table, labels: np.ndarray) -> None:
         if path.suffix.lower() == ".npy":
             writers.write_npy(draft, len(labels), [labels])
         else:
-            table.write(draft, {LABEL_COLUMN: labels})
+            table.write(draft, {LABEL_COLUMN: labels, **(more or {})})
 
 
 def check_subset(path: Path, source: Path) -> None:

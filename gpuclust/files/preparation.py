@@ -56,6 +56,19 @@ class Prepared(NamedTuple):
         return values if self.points is None else values[self.points.kept]
 
     @property
+    def kept(self) -> np.ndarray:
+        """Which rows of the table are rows of `X`."""
+        return self.spread(np.zeros(self.X.shape[0], np.int64)) == 0
+
+    def scatter(self, values: np.ndarray) -> np.ndarray:
+        """Undo `of_points`, with NaN for the rows of the table that `X` lacks."""
+        if (kept := self.kept).all():
+            return values
+        scattered = np.full(len(kept), np.nan)
+        scattered[kept] = values
+        return scattered
+
+    @property
     def coordinates(self) -> list[str]:
         """`used`, with a name such as "region=North" for each coordinate of a category."""
         fitted = dict(zip(self.preparation.categories, self.preparation.levels, strict=True))

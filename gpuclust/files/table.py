@@ -59,7 +59,7 @@ class Variable(NamedTuple):
     values: Any
     unit: str = ""
     """The sign of a currency, or "%", for which 30% has the value 0.3."""
-    levels: tuple[str, ...] = ()
+    levels: Sequence[str] = ()
 
 
 def side_by_side(variables: Sequence[Variable]) -> Any:

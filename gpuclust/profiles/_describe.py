@@ -8,7 +8,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from gpuclust.files.columns import position
-from gpuclust.files.table import Numbered
+from gpuclust.files.table import Numbered, Variable
 from gpuclust.inputs.arrays import column_names, read_matrix, to_host
 from gpuclust.inputs.columns import as_vector
 from gpuclust.inputs.list_columns import list_column
@@ -18,7 +18,6 @@ from gpuclust.profiles import _reading
 from gpuclust.profiles._description import Description
 from gpuclust.profiles._profiler import Profiler
 from gpuclust.profiles._reading import Contents
-from gpuclust.profiles._variables import Variable
 from gpuclust.text import Points
 from gpuclust.text._embedder import read_texts
 

@@ -20,7 +20,7 @@ from gpuclust.profiles._groups import Groups
 from gpuclust.profiles._summaries import Summary, Trait
 from gpuclust.profiles._terms import Terms
 
-_MOST_TRAITS, _PARTS_OF_NAME, _PRINTED = 4, 3, 20
+_MOST_TRAITS, _PARTS_OF_NAME, _PRINTED = 6, 3, 20
 _LEAST_EFFECT = 0.3
 _LONGEST_EXAMPLE, _WIDTH = 200, 100
 _NOISE_NAMES = {NOISE: "noise", INFINITE: "infinite", MISSING: "missing"}

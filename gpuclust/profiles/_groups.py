@@ -10,6 +10,7 @@ from gpuclust.inputs.incomplete import is_noise
 SAMPLED_ROWS = 50_000
 """Terms and typical rows come from a sample of about this size."""
 _FEWEST_SAMPLED = 20
+_BLOCK_ROWS = 4096
 
 
 class Groups:
@@ -62,3 +63,16 @@ class Groups:
             draws = np.random.default_rng(0).random(len(taken), np.float32)
             taken = taken & (draws < chances[self.codes])
         return np.flatnonzero(taken)
+
+
+def squared_distances(X: Any, centers: Any, codes: np.ndarray) -> np.ndarray:
+    """Return how far each row lies from the centre that its code names."""
+    if not sparse.issparse(X):
+        blocks = (slice(start, start + _BLOCK_ROWS) for start in range(0, len(X) + 1, _BLOCK_ROWS))
+        return np.concatenate([np.square(X[b] - centers[codes[b]]).sum(axis=1) for b in blocks])
+    centers = sparse.csr_array(centers) if sparse.issparse(centers) else centers
+    cells, found = sparse.coo_array(X), (centers * centers).sum(axis=1)[codes].astype(np.float64)
+    if cells.nnz:
+        beside = centers[codes[cells.row], cells.col]
+        np.add.at(found, cells.row, cells.data * (cells.data - 2 * beside))
+    return found.clip(0)

@@ -3,21 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
+from gpuclust.files.preparation import Prepared
+from gpuclust.files.table import Kind, Numbered, Variable, side_by_side
 from gpuclust.profiles._description import Description
-from gpuclust.profiles._groups import SAMPLED_ROWS, Groups
+from gpuclust.profiles._groups import SAMPLED_ROWS, Groups, squared_distances
 from gpuclust.profiles._summaries import Categories, Flags, Numbers, Places, Summary, Times
 from gpuclust.profiles._terms import Terms, term_weights
-from gpuclust.profiles._variables import Variable
 from gpuclust.text import Points
 
 _TYPICAL_ROWS = 3
 _CANDIDATES = 30  # more than are shown, as some may be the same text
-_BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,18 +37,40 @@ class Profiler:
     places: tuple[np.ndarray, np.ndarray] | None = None
     texts: Sequence[str] | np.ndarray | None = None
 
+    @classmethod
+    def of(cls, prepared: Prepared, texts: Sequence[str] | np.ndarray | None = None) -> Self:
+        """Return the profiler of a prepared table. With `texts`, a matrix is their embeddings."""
+        fitted, variables, places = prepared.preparation, list(prepared.variables), None
+        if fitted.lat:
+            count = 1 if variables[0].kind == "matrix" else 2
+            latitudes, longitudes = side_by_side(variables[:count]).T
+            places, variables = (latitudes, longitudes), variables[count:]
+        if fitted.time:
+            times = prepared.scatter(prepared.X[:, -1])
+            plain = fitted.time_format == "number"
+            kind: Kind = "number" if plain else "date"
+            variables.append(Variable(fitted.time, kind, times if plain else times / 86_400e6))
+        named = (
+            _with_names(each, prepared.used) if each.kind == "matrix" else each
+            for each in variables
+            if texts is None or each.kind != "matrix"
+        )
+        return cls(list(named), places, texts)
+
     def describe(self, labels: np.ndarray, points: Points | None = None) -> Description:
         """Describe the clusters. Typical rows lie nearest to their mean in `points`, if given."""
+        if points is not None and sparse.issparse(points.X) and self.texts is not None:
+            points = None  # TF-IDF without its rare words, which `term_weights` improves on
         groups = Groups(labels)
         rows = groups.sample(self._usable if points is None else points.kept)
         summaries, terms = list(self._summaries(groups)), self._terms(groups, rows)
         if points is not None:
             positions = rows if points.kept.all() else np.cumsum(points.kept)[rows] - 1
-            deviations = _squared_distances(groups, rows, points.X[positions])
+            deviations = _from_means(groups, rows, points.X[positions])
         else:
             deviations = sum((each.deviations(rows) for each in summaries), np.zeros(len(rows)))
             if terms is not None:
-                deviations += _squared_distances(groups, rows, terms.weights)
+                deviations += _from_means(groups, rows, terms.weights)
                 deviations[np.diff(terms.weights.indptr) == 0] = np.inf  # empty, yet near any mean
         typical = list(self._typical_rows(groups, rows, deviations))
         return Description(groups, summaries, terms, typical, self.texts)
@@ -102,15 +124,16 @@ def _heading(name: str) -> str:
     return f"column {name}" if name.isdecimal() and len(name) < 4 else name  # but not a year
 
 
-def _squared_distances(groups: Groups, rows: np.ndarray, X: Any) -> np.ndarray:
-    """Return how far each row of `X` lies from its group's mean, but for a constant per group."""
+def _from_means(groups: Groups, rows: np.ndarray, X: Any) -> np.ndarray:
+    """Return the squared distance of each row of `X`, which holds the `rows`, from their mean."""
     codes = groups.codes[rows]
     means = groups.sums(X, rows) / np.bincount(codes, minlength=len(groups)).clip(1)[:, None]
-    if sparse.issparse(X):
-        cells, found = sparse.coo_array(X), np.zeros(len(rows))
-        if cells.nnz:
-            own_means = sparse.csr_array(means)[codes[cells.row], cells.col]
-            np.add.at(found, cells.row, cells.data * (cells.data - 2 * own_means))
-        return found
-    blocks = (slice(start, start + _BLOCK_ROWS) for start in range(0, len(rows) + 1, _BLOCK_ROWS))
-    return np.concatenate([np.square(X[b] - means[codes[b]]).sum(axis=1) for b in blocks])
+    return squared_distances(X, means, codes)
+
+
+def _with_names(matrix: Variable, used: list[str]) -> Variable:
+    """Name the columns of a matrix, which is a whole file or a column of lists."""
+    width = matrix.values.shape[1]
+    if matrix.name in used and not sparse.issparse(matrix.values):
+        return matrix._replace(levels=[f"{matrix.name}[{i}]" for i in range(width)])
+    return matrix._replace(levels=used if len(used) >= width else Numbered(width))

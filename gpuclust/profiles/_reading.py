@@ -1,5 +1,6 @@
 """Reads the columns of a data frame, whatever they hold, through Arrow."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,13 +9,17 @@ import pyarrow as pa
 from pyarrow import compute, types
 
 from gpuclust.files.columns import position, why_no_coordinate
+from gpuclust.files.formats import read_table
+from gpuclust.files.kinds import survey
+from gpuclust.files.table import Variable
 from gpuclust.inputs.arrays import is_cudf, read_matrix
 from gpuclust.inputs.list_columns import list_column
-from gpuclust.profiles._variables import Variable
+from gpuclust.inputs.parameters import InputError
 from gpuclust.text._tokens import words
 
 _SAMPLED_CELLS = 2000
 _FEWEST_WORDS = 3
+_FEW_CODES = 20
 _TICKS_PER_DAY = {"s": 86400, "ms": 86400e3, "us": 86400e6, "ns": 86400e9}
 
 
@@ -34,7 +39,7 @@ def read_frame(frame: Any, names: list[str], wanted: Sequence[str] | None) -> Co
         cells = column(frame, i if wanted is None else position(name, names, "columns"))
         if list_column(cells) is not None:
             found = found._replace(vectors=read_matrix(cells, f"Column {name!r} of X"))
-        elif (variable := _typed(name, cells)) is not None:
+        elif (variable := _typed(name, cells) or _spelt_out(name, cells)) is not None:
             is_number = wanted is None and variable.kind == "number"
             if not (is_number and why_no_coordinate(name, variable.values)):
                 found.variables.append(variable)
@@ -64,7 +69,7 @@ def column(frame: Any, i: int) -> Any:
         return pa.array(series.map(str, na_action="ignore").to_numpy(object), from_pandas=True)
 
 
-def days(name: str, times: Any) -> Variable:
+def _days(name: str, times: Any) -> Variable:
     """Return a column of Arrow's dates or times as days since 1970, or of durations as days."""
     times = times.cast(pa.timestamp("s")) if types.is_date(times.type) else times
     values = _floats(times.cast(pa.int64())) / _TICKS_PER_DAY[times.type.unit]
@@ -76,7 +81,7 @@ def days(name: str, times: Any) -> Variable:
 def _typed(name: str, cells: Any) -> Variable | None:
     kind = cells.type
     if types.is_date(kind) or types.is_timestamp(kind) or types.is_duration(kind):
-        return days(name, cells)
+        return _days(name, cells)
     if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):
         return Variable(name, "number", _floats(cells))
     if types.is_dictionary(kind):
@@ -88,12 +93,30 @@ def _floats(cells: Any) -> np.ndarray:
     return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
+def _sample(cells: Any) -> list[str]:
+    """Return some of the cells that hold strings."""
+    if "string" not in str(cells.type) or types.is_nested(cells.type):
+        return []
+    rows = np.random.default_rng(0).choice(len(cells), min(len(cells), _SAMPLED_CELLS), False)
+    return [cell for cell in cells.cast(pa.large_string()).take(rows).to_pylist() if cell]
+
+
+def _spelt_out(name: str, cells: Any) -> Variable | None:
+    """Read strings such as "$1,200.50", "30%", "yes" or "2024-01-31" as those of a file are."""
+    sample = Counter(_sample(cells))
+    kind, unit = survey(sample)
+    is_code = kind == "number" and not unit and len(sample) <= min(sample.total() / 2, _FEW_CODES)
+    if kind not in ("number", "flag", "date") or is_code:
+        return None
+    try:
+        return read_table(pa.table({name: cells})).numbers([name], gaps=True)[0]
+    except InputError:  # such as phone numbers
+        return None
+
+
 def _kind_of_strings(cells: Any) -> str | None:
     """Return "category" for few distinct values, "text" for sentences, and None for names."""
-    if "string" not in str(cells.type) or types.is_nested(cells.type):
-        return None
-    rows = np.random.default_rng(0).choice(len(cells), min(len(cells), _SAMPLED_CELLS), False)
-    sample = [cell for cell in cells.cast(pa.large_string()).take(rows).to_pylist() if cell]
+    sample = _sample(cells)
     if len(set(sample)) <= max(len(sample) // 2, 2):
         return "category" if sample else None
     sentences = [cell for cell in sample if " " in cell or not cell.isascii()]

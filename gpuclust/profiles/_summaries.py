@@ -4,6 +4,7 @@ Numbers and shares are ranked on one scale, the standardised mean difference bet
 the other rows. Every array has a row for each group, and a last one for all rows.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from datetime import date
 from typing import Any, NamedTuple, Protocol
@@ -31,8 +32,8 @@ class Trait(NamedTuple):
     text: str
     """Such as "spend $1,840 (overall $702)"."""
     effect: float
-    """The standardised mean difference from the other rows. A place has an infinite one, and so has
-    a period that covers less than half of the table's."""
+    """The standardised mean difference from the other rows. That of a place is infinite, and
+    that of a period which covers less than half of the table's is at least 1."""
 
 
 class Summary(Protocol):
@@ -106,7 +107,9 @@ class Times(Numbers):
         if 2 * spans[0] < spans[1]:
             start, end = (self._time(ends[group], spans[0]) for ends in (self._starts, self._ends))
             period = start if start == end else f"{start} to {end}"
-            yield Trait(name, f"{name} {period}", f"{name} {period}", np.inf)
+            effect = float(self.effects[group, 0])
+            text = f"{name} {period}"
+            yield Trait(name, text, text, math.copysign(max(abs(effect), 1), effect))
             return
         for trait in super().traits(group):
             yield trait._replace(brief=f"{'late' if trait.effect > 0 else 'early'} {name}")

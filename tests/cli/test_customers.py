@@ -47,6 +47,19 @@ def test_one_command_finds_the_segments_and_one_more_labels_next_month(run, labe
     )
 
 
+def test_the_same_command_profiles_the_segments_in_their_own_units(run):
+    save_csv("in.csv", ROWS, "american")
+    outcome = run(f"cluster in.csv {JOB} --missing impute -o out.csv --profile profile.csv")
+    typed = pd.DataFrame(ROWS, columns=HEADER).groupby(pd.read_csv("out.csv").cluster)
+    profile = pd.read_csv("profile.csv")[:-1].set_index("cluster").sort_index()
+    for name in ("Age", "Spend", "Discount", "Newsletter"):  # neither imputed, logged nor scaled
+        assert profile[name].tolist() == pytest.approx(typed[name].mean().tolist())
+    assert profile["Joined end"].tolist() == typed.Joined.max().astype(str).tolist()
+    assert sorted(profile.Plan) == ["Basic", "Basic", "Business", "Family"]
+    assert profile.name.is_unique and "Plan Business 100% (overall 2" in outcome.out
+    assert re.search(r"Spend \$\d{3} \(overall \$\d,\d{3}\)", " ".join(profile.summary))
+
+
 def test_the_summary_offers_the_columns_that_these_segments_need(run):
     fields = run("cluster in.xlsx -a kmeans -k 4 --missing impute -o out.npy").fields
     assert adjusted_rand_score(TRUTH, np.load("out.npy")) < 0.7

@@ -91,6 +91,25 @@ def test_odd_columns_of_pandas():
     assert row["gaps"] is None and row["name_2"] == 1
 
 
+def test_amounts_flags_and_dates_in_strings_are_read_as_in_a_file():
+    frame = pd.DataFrame(
+        {
+            "spend": ["$1,200.50", "$1,800.50", "$10", None],
+            "rate": ["30%", "10%", "1%", "2%"],
+            "member": ["yes", "Yes", "no", "no"],
+            "since": ["2024-01-31", "2024-02-02", "2019-01-01", "2019-01-02"],
+            "phone": [f"+1 202 555 010{i}" for i in range(4)],
+            "floor": ["1", "1", "2", "2"],
+        }
+    )
+    found = describe(frame, [0, 0, 1, 1])
+    row = found.table()[0]
+    assert (row["spend"], row["rate"], row["member"]) == pytest.approx((1500.5, 0.2, 1))
+    assert row["floor"] == "1"
+    assert row["since end"] == date(2024, 2, 2) and "phone" not in row
+    assert "spend $1,500 (overall $1,004)" in found[0].summary
+
+
 def test_a_large_offset_hides_no_difference():
     X = np.random.default_rng(0).normal(size=(400, 2)) + np.repeat([[0, 0], [0, 3]], 200, axis=0)
     near, far = (describe(X + shift, np.arange(400) // 200)[1].traits for shift in (0, 1e12))

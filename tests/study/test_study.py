@@ -180,7 +180,7 @@ def test_k_means_of_texts_is_spherical_as_in_a_study(command):
         ("study in.csv --text body", "--text: no column is named 'body'"),
         ("study in.csv --text text --embed tfidf bert", "got 'bert'"),
         ("study in.csv --text text -o out.csv", "must end in .html"),
-        ("cluster in.csv -a kmeans --text text --columns x", "--text stands alone"),
+        ("cluster in.csv -a kmeans --text text --scale", "--text stands alone"),
         ("cluster in.csv -a kmeans --text text --center", "would make sparse rows"),
         ("cluster in.csv -a kmeans --components 3", "needs reduce"),
     ],

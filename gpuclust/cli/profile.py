@@ -1,0 +1,124 @@
+"""What `cluster` tells beyond labels: each cluster's profile, and each row's scores."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gpuclust.cli import summary
+from gpuclust.cli.options import Group, option
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from gpuclust.cli.points import PointInput
+    from gpuclust.files.preparation import Prepared
+    from gpuclust.files.problems import Problems
+    from gpuclust.files.table import Table
+    from gpuclust.profiles import Description
+
+_SECTION = ("explanation", None)
+_PRINTED_CLUSTERS, _PRINTED_TOPICS, _PRINTED_OUTLIERS = 10, 20, 5
+_WIDEST_MATRIX = 50
+"""The columns of a wider matrix are pixels or embeddings, whose means tell a reader nothing."""
+
+
+class Explanation(Group):
+    """Where the profile goes, and whether rows get scores."""
+
+    profile: Path | None = option(
+        "write every cluster's profile to .csv, .xlsx, .parquet, .jsonl or .json",
+        section=_SECTION,
+        metavar="FILE",
+    )
+    scores: bool = option(
+        "add each row's membership, outlier score and distance to its centre to the output, and "
+        "name the oddest rows",
+        section=_SECTION,
+    )
+
+    def check(self, output: Path | None, *inputs: Path) -> None:
+        """Refuse, before any work is done, what could not be written."""
+        from gpuclust.files import formats
+        from gpuclust.profiles._description import check_ending
+
+        if self.profile:
+            formats.check_writable(check_ending(self.profile), *inputs)
+            if output and self.profile.resolve() == output.resolve():
+                raise ValueError(f"-o and --profile both name {output}. Give each its own file.")
+        if self.scores and output and output.suffix.lower() == ".npy":
+            raise ValueError("--scores adds columns, but .npy holds only labels. Write .parquet.")
+
+    def row_scores(
+        self, estimator: Any, prepared: "Prepared", X: Any, labels: "np.ndarray"
+    ) -> dict[str, "np.ndarray"]:
+        """Return the columns that --scores adds to the table, given the `labels` of `X`."""
+        if not self.scores:
+            return {}
+        from gpuclust.files.table import LABEL_COLUMN
+        from gpuclust.profiles import row_scores
+
+        with summary.progress_bar():
+            found = row_scores(estimator, X, labels)
+        if not found:
+            summary.print_notes(["--scores adds nothing: this metric gives clusters no centres."])
+        return {f"{LABEL_COLUMN}_{name}": prepared.scatter(each) for name, each in found.items()}
+
+    def describe(
+        self, table: "Table", prepared: "Prepared", texts: Any, labels: "np.ndarray"
+    ) -> "Description | None":
+        """Return the profiles, and write them if asked to. A wide matrix gets them only then."""
+        from gpuclust.profiles import Profiler
+        from gpuclust.text import Points
+
+        prepared, fitted = with_unused_categories(table, prepared), prepared.preparation
+        if not self.profile:
+            told = [each for each in prepared.variables if not _is_wide(each.values)]
+            if not told and texts is None:
+                return None
+            prepared = prepared._replace(variables=told)
+        with summary.progress_bar():
+            points = None if prepared.metric or fitted.time else Points(prepared.X, prepared.kept)
+            description = Profiler.of(prepared, texts).describe(labels, points)
+        if self.profile:
+            description.save(self.profile)
+            summary.print_field("profile", self.profile)
+        return description
+
+
+def read_texts(source: "PointInput", table: "Table", problems: "Problems") -> "np.ndarray | None":
+    """Return the texts of --text, whether they are embedded or only describe the clusters."""
+    if (name := source.text_column) is not None and not table.has(name):
+        return None  # which the preparation reports
+    with problems.gathering():
+        if name := name or source.text:
+            return table.texts(table.name_of(name, "--text"))
+    return None
+
+
+def with_unused_categories(table: "Table", prepared: "Prepared") -> "Prepared":
+    """Add the categories that were not clustered to the variables, as they too tell of clusters."""
+    unused = [name for name, why in prepared.left_out if why == "categories" and table.has(name)]
+    more = [table.categories(name, gaps=True) for name in unused]
+    return prepared._replace(variables=[*prepared.variables, *more])
+
+
+def print_outliers(columns: dict[str, "np.ndarray"]) -> None:
+    """Print the rows with the greatest outlier scores, counted from 1 as in the output."""
+    import numpy as np
+
+    if (scores := columns.get("cluster_outlier_score")) is not None:
+        oddest = np.argsort(-scores, kind="stable")[:_PRINTED_OUTLIERS]
+        shown = (f"{row + 1} ({scores[row]:.3g})" for row in oddest if not np.isnan(scores[row]))
+        summary.print_field("oddest", f"rows {', '.join(shown)}, counting from 1")
+
+
+def print_profiles(description: "Description | None") -> None:
+    """End a summary with the largest clusters in words."""
+    if description is not None and (largest := description.clusters(1)):
+        most = _PRINTED_TOPICS if largest[0].examples else _PRINTED_CLUSTERS
+        text = description.to_text(most)
+        hint = "; --profile FILE writes them all" * bool(description.clusters(most + 1)[most:])
+        print(f"\n{text}{hint}", flush=True)
+
+
+def _is_wide(values: Any) -> bool:
+    return values.ndim == 2 and (values.shape[1] > _WIDEST_MATRIX or hasattr(values, "nnz"))
