@@ -49,8 +49,9 @@ def test_the_embedding_spans_the_lowest_eigenvectors(way, monkeypatch):
     parts = [kneighbors_graph(rng.random((n, 2)), 9) for n in (200, 90, 40)]
     edges = csr_array(block_diag([*parts, np.ones((1, 1))]))  # the last vertex has only a loop
     weights = edges + edges.T
-    monkeypatch.setattr(spectral, "_PLANAR", 0 if way in ("lanczos", "stalled") else 100)
-    monkeypatch.setattr(spectral, "_RESTARTS", 1 if way == "stalled" else 300)
+    restarts = {"lanczos": 300, "stalled": 1}.get(way, 0)
+    monkeypatch.setattr(spectral, "_restarts_before_factorizing", lambda walk, count: restarts)
+    monkeypatch.setattr(spectral, "_FEWEST_RESTARTS", 1)
     monkeypatch.setattr(spectral, "_FEW_VERTICES", 400 if way == "small" else 300)
     given = weights.toarray() if way == "dense" else weights
     rows, n_connected = spectral.spectral_embedding(given, 8, 0.0, np.random.RandomState(0))
@@ -59,6 +60,13 @@ def test_the_embedding_spans_the_lowest_eigenvectors(way, monkeypatch):
     assert n_connected == 3
     assert subspace_angles(rows, eigh(matrix)[1][:, :8] / roots[:, None]).max() < 1e-7
     assert abs(given - weights).max() == 0
+
+
+@pytest.mark.parametrize(("width", "factorized"), [(2, True), (30, False)])
+def test_only_a_flat_graph_is_factorized_at_once(width, factorized):
+    edges = csr_array(kneighbors_graph(np.random.default_rng(0).random((3000, width)), 9))
+    restarts = spectral._restarts_before_factorizing(edges + edges.T, 8)
+    assert (restarts < spectral._FEWEST_RESTARTS) == factorized
 
 
 def test_separates_moons_alike_on_every_device(device):

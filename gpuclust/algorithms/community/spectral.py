@@ -24,11 +24,12 @@ Product = Callable[[np.ndarray], np.ndarray]
 _FEW_VERTICES = 300
 _SHIFT = 1e-7
 """Makes the Laplacian definite. Eigenvalues far below it are hardly told apart."""
-_PLANAR = 100
-"""A graph in a plane has a bandwidth of about the root of this many times its vertices, or less."""
 _POWER = 8
 """Products for each Lanczos step, whose orthogonalisation costs several of them."""
-_RESTARTS = 300
+_FILL_PER_ENTRY = 400
+"""One entry in a Lanczos step takes about as long as a factorisation does for this much of its
+bandwidth's cube. From graphs of neighbours in 2, 3 and 384 dimensions."""
+_FEWEST_RESTARTS = 3
 _ROTATIONS = 30
 _SEED = {"rng": 0} if "rng" in signature(eigsh).parameters else {}
 """Newer SciPy draws the vector with which ARPACK goes on after a breakdown."""
@@ -102,7 +103,8 @@ def _next_vectors(
     """Return the eigenvectors of `walk` that follow the `known`, by descending eigenvalue.
 
     A graph from many dimensions has wide gaps between its eigenvalues, which suits plain Lanczos,
-    and factors that would fill all memory. A flat one has narrow gaps and sparse factors.
+    and factors that would fill all memory. A flat one has narrow gaps and sparse factors. So plain
+    Lanczos gets about the time that factorising would take, and gives way if that is too little.
     """
     n, count = len(start), width - known.shape[1]
     if n <= max(_FEW_VERTICES, 5 * width):
@@ -118,15 +120,18 @@ def _next_vectors(
             found = eigsh(operator, count, which="LA", v0=start, tol=tol, maxiter=restarts, **_SEED)
         return found[1][:, ::-1]
 
-    if not isinstance(walk, np.ndarray) and _bandwidth(walk) ** 2 > _PLANAR * n:
+    if (restarts := _restarts_before_factorizing(walk, count)) >= _FEWEST_RESTARTS:
         with suppress(ArpackNoConvergence):
-            return largest(partial(_lazy_steps, walk), _RESTARTS)
+            return largest(partial(_lazy_steps, walk), restarts)
     return largest(_solver(walk), None)
 
 
-def _bandwidth(walk: sparse.csr_array) -> int:
+def _restarts_before_factorizing(walk: Matrix, count: int) -> int:
+    if isinstance(walk, np.ndarray) or walk.nnz == 0:
+        return 0
     places, edges = np.argsort(reverse_cuthill_mckee(walk, symmetric_mode=True)), walk.tocoo()
-    return int((places[edges.row] - places[edges.col]).max(initial=0))
+    bandwidth, steps = int((places[edges.row] - places[edges.col]).max()), max(count, 20 - count)
+    return min(bandwidth**3 // (_FILL_PER_ENTRY * walk.nnz * steps), 10 * len(places))
 
 
 def _lazy_steps(walk: sparse.csr_array, x: np.ndarray) -> np.ndarray:
