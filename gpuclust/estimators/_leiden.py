@@ -15,6 +15,8 @@ from gpuclust.algorithms.community.votes import heaviest_labels, vote
 from gpuclust.algorithms.search.graph import neighbor_graph
 from gpuclust.backend.interface import Array
 from gpuclust.backend.interface.community import Graph
+from gpuclust.backend.interface.search import Neighbors
+from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.estimators._base import Estimator
 from gpuclust.execution import effort
 from gpuclust.execution.job import Job, running
@@ -163,7 +165,9 @@ class Leiden(ClusterMixin, Estimator):
             points = metric.checked(backend, fitted, "the fitted X", dtype)
             queries = metric.checked(backend, matrix, dtype=dtype, beside=points)
             found = backend.search.nearest(metric.index(backend, points), queries, self._k)
-            return job.give(vote(backend.xp, found, job.take(labels)))
+            return job.give(
+                vote(backend.xp, _related(job, metric, points, found), job.take(labels))
+            )
 
     def _read_metric(self) -> Metric | None:
         """Return None for a given graph."""
@@ -198,6 +202,24 @@ def _graph_of(
         edges = csr_array(undirected(checked_affinities(matrix)))
         parts = job.take(edges.indptr, np.int64), job.take(edges.indices), job.take(edges.data)
         return whole_weights(backend.xp, *parts), None, None
-    neighbors, recall = neighbor_graph(backend, metric, metric.checked(backend, matrix), k)
+    points = metric.checked(backend, matrix)
+    neighbors, recall = neighbor_graph(backend, metric, points, k)
     copies = lowest_copies(backend.xp, neighbors) if metric.is_norm else None
-    return graph_of_neighbors(backend, metric, neighbors), copies, recall
+    return (
+        graph_of_neighbors(backend, metric, _related(job, metric, points, neighbors)),
+        copies,
+        recall,
+    )
+
+
+def _related(job: Job, metric: Metric, points: Array, neighbors: Neighbors) -> Neighbors:
+    """Put sparse rows without a positive cosine infinitely far apart.
+
+    Most pairs of documents tie at a right angle, so the lowest rows would become hubs.
+    """
+    if not (isinstance(points, SparseRows) and points.angular):
+        return neighbors
+    reduced = neighbors.reduced
+    return neighbors._replace(
+        reduced=job.backend.xp.where(reduced < metric.limit(1), reduced, np.inf)
+    )

@@ -89,6 +89,13 @@ def test_sparse_rows_and_distances_give_the_labels_of_the_points():
         assert_array_equal(Leiden(2.0, metric="precomputed").fit_predict(distances), wanted)
 
 
+def test_documents_without_a_shared_word_are_not_linked():
+    counts = csr_array([[1.0, 1, 0, 0], [0, 0, 1, 0], [2, 1, 0, 0], [0, 0, 0, 0], [0, 0, 3, 0]])
+    model = Leiden(0.0, metric="cosine", device="reference").fit(counts)
+    assert model.labels_.tolist() == [0, 1, 0, 2, 1]
+    assert model.predict([[0, 1, 0, 1], [0, 0, 0, 1], [0, 0, 0, 0]]).tolist() == [0, -1, -1]
+
+
 def test_the_model_does_not_follow_the_callers_rows():
     model = Leiden().fit(rows := X.copy())
     rows[:] = 0
