@@ -146,8 +146,9 @@ def _solver(walk: Matrix) -> Product:
     if isinstance(walk, np.ndarray):
         np.negative(walk, out=walk)
         np.fill_diagonal(walk, 1 + _SHIFT)
-        factor = linalg.cho_factor(walk.T, overwrite_a=True, check_finite=False)
-        return partial(linalg.cho_solve, factor, check_finite=False)
+        upper = linalg.cho_factor(walk.T, overwrite_a=True, check_finite=False)[0]
+        # cho_solve takes the routines for many vectors, which first rearrange the matrix.
+        return lambda x: linalg.blas.dtrsv(upper, linalg.blas.dtrsv(upper, x, trans=1))
     shifted = (sparse.eye_array(walk.shape[0]) * (1 + _SHIFT) - walk).tocsc()
     options = {"SymmetricMode": True}
     return splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options).solve
