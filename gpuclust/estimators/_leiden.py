@@ -74,7 +74,7 @@ class Leiden(ClusterMixin, Estimator):
     level_modularities_ : float64 array of shape (n_resolutions,)
     recall_ : float, or None for a given graph
         The share of the true neighbours that the search found. It is 1 unless `X` is dense,
-        Euclidean or cosine, and has at least 100,000 rows and 32 columns: then it is measured.
+        Euclidean or cosine, and has at least 30,000 rows and 32 columns: then it is measured.
     device_ : str
     n_features_in_ : int
     feature_names_in_ : array of str
@@ -165,9 +165,8 @@ class Leiden(ClusterMixin, Estimator):
             points = metric.checked(backend, fitted, "the fitted X", dtype)
             queries = metric.checked(backend, matrix, dtype=dtype, beside=points)
             found = backend.search.nearest(metric.index(backend, points), queries, self._k)
-            return job.give(
-                vote(backend.xp, _related(job, metric, points, found), job.take(labels))
-            )
+            found = _related(job, metric, points, found)
+            return job.give(vote(backend.xp, found, job.take(labels)))
 
     def _read_metric(self) -> Metric | None:
         """Return None for a given graph."""
@@ -205,11 +204,8 @@ def _graph_of(
     points = metric.checked(backend, matrix)
     neighbors, recall = neighbor_graph(backend, metric, points, k)
     copies = lowest_copies(backend.xp, neighbors) if metric.is_norm else None
-    return (
-        graph_of_neighbors(backend, metric, _related(job, metric, points, neighbors)),
-        copies,
-        recall,
-    )
+    neighbors = _related(job, metric, points, neighbors)
+    return graph_of_neighbors(backend, metric, neighbors), copies, recall
 
 
 def _related(job: Job, metric: Metric, points: Array, neighbors: Neighbors) -> Neighbors:
@@ -219,7 +215,5 @@ def _related(job: Job, metric: Metric, points: Array, neighbors: Neighbors) -> N
     """
     if not (isinstance(points, SparseRows) and points.angular):
         return neighbors
-    reduced = neighbors.reduced
-    return neighbors._replace(
-        reduced=job.backend.xp.where(reduced < metric.limit(1), reduced, np.inf)
-    )
+    rows, reduced = neighbors
+    return Neighbors(rows, job.backend.xp.where(reduced < metric.limit(1), reduced, np.inf))
