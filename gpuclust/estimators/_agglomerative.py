@@ -154,9 +154,12 @@ def _ordered(job: Job, metric: Metric, matrix: Array, tree: np.ndarray) -> np.nd
 
 
 def _connected_tree(
-    job: Job, metric: Metric, method: str, matrix: Array, graph: Any
+    job: Job, metric: Metric, method: str, matrix: Array, graph: Any, n_roots: int | None
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    """Return the children, heights and number of components, by scikit-learn's host routines."""
+    """Return the children, heights and number of components, by scikit-learn's host routines.
+
+    With `n_roots`, merging stops when that many clusters are left.
+    """
     from sklearn.cluster import linkage_tree, ward_tree  # half a second that most fits can save
 
     if is_sparse(matrix):
@@ -169,12 +172,13 @@ def _connected_tree(
         return float(metric.distances(job.backend, a[None], b[None])[0, 0])
 
     if method == "ward":
-        result = ward_tree(points, connectivity=graph, return_distance=True)
+        result = ward_tree(points, connectivity=graph, n_clusters=n_roots, return_distance=True)
     else:
         named = {(Form.ROOT, 2): "l2", (Form.ROOT, 1): "l1", (Form.GIVEN, 1): "precomputed"}
         affinity = named.get((metric.form, metric.p), distance)  # type: ignore[arg-type]
-        result = linkage_tree(points, graph, None, method, affinity, return_distance=True)
-    return np.asarray(result[0], np.int64), result[4], result[1]
+        result = linkage_tree(points, graph, n_roots, method, affinity, return_distance=True)
+    merges = slice(len(points) - (n_roots or 1))
+    return np.asarray(result[0], np.int64).reshape(-1, 2)[merges], result[4][merges], result[1]
 
 
 @stores_parameters
@@ -194,7 +198,8 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         joined pairs are measured. Such a tree is built on the host, by scikit-learn, for the four
         linkages that it has.
     compute_full_tree : "auto" or bool, default="auto"
-        Ignored: the whole tree is always built.
+        False stops merging at `n_clusters`, if `connectivity` is given. "auto" does so from
+        max(100, 0.02 * n_samples) clusters. `children_` and `distances_` are then shorter.
     linkage : {"ward", "complete", "average", "single", "weighted", "centroid", "median"}
     distance_threshold : float, default=None
         Clusters merge while they are closer than this.
@@ -258,18 +263,32 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         connected = self.connectivity is not None and len(matrix) > 1
         device = "cpu" if connected and self.device == "auto" else self.device
         with running(device, _work(metric, self.linkage, matrix), matrix) as job:
+            n_roots = self._early_stop(len(matrix)) if connected else None
             if connected:
                 children, heights, components = _connected_tree(
-                    job, metric, self.linkage, matrix, self.connectivity
+                    job, metric, self.linkage, matrix, self.connectivity, n_roots
                 )
             else:
                 tree = _tree(job, metric, self.linkage, matrix)
                 children, heights, components = tree[:, :2].astype(np.int64), tree[:, 2].copy(), 1
             self.n_leaves_, self.n_connected_components_ = len(matrix), components
-            self.n_clusters_ = self.n_clusters or _count_apart(heights, self.distance_threshold)
-            labels = cut_top(children, self.n_clusters_)
+            # Heights that fall again count one by one under a graph, as in scikit-learn.
+            reached = heights if connected else np.maximum.accumulate(heights)
+            self.n_clusters_ = (
+                self.n_clusters or int((reached >= self.distance_threshold).sum()) + 1
+            )
+            labels = (
+                _by_root(children, len(matrix)) if n_roots else cut_top(children, self.n_clusters_)
+            )
             self._store(job, labels_=labels, children_=children, distances_=heights)
         return self
+
+    def _early_stop(self, n_samples: int) -> int | None:
+        """Return the number of clusters at which merging under a graph stops, if not at one."""
+        k, is_full = self.n_clusters, self.compute_full_tree
+        if k is None or (k < max(100, 0.02 * n_samples) if is_full == "auto" else is_full):
+            return None
+        return int(k) if k < n_samples else None  # scikit-learn's routine needs one merge
 
     def _checked_metric(self) -> Metric:
         """Check every parameter, and return the metric."""
@@ -294,6 +313,10 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         return metric
 
 
-def _count_apart(heights: np.ndarray, threshold: Any) -> int:
-    """Count the clusters left when merging stops at the first height that reaches `threshold`."""
-    return int((np.maximum.accumulate(heights) >= threshold).sum()) + 1
+def _by_root(children: np.ndarray, n_leaves: int) -> np.ndarray:
+    """Label the leaves of an unfinished tree, in the order of their roots' numbers."""
+    roots = np.arange(n_leaves + len(children))
+    roots[children] = roots[n_leaves:, None]
+    while not np.array_equal(above := roots[roots], roots):
+        roots = above
+    return np.unique(roots[:n_leaves], return_inverse=True)[1]

@@ -155,11 +155,23 @@ def test_equals_scikit_learn(method, cut, graph):
     assert_allclose(ours.distances_, theirs.distances_)
     assert_array_equal(np.sort(ours.children_), np.sort(theirs.children_))
     assert (ours.n_leaves_, ours.n_connected_components_) == (67, 1)
-    if cut[0] or hierarchy.is_monotonic(np.c_[ours.children_, ours.distances_, np.ones(66)]):
-        assert ours.n_clusters_ == theirs.n_clusters_
-        assert len(set(zip(ours.labels_, theirs.labels_, strict=True))) == ours.n_clusters_
+    assert ours.n_clusters_ == theirs.n_clusters_
+    assert len(set(zip(ours.labels_, theirs.labels_, strict=True))) == ours.n_clusters_
     if method != "single":  # where scikit-learn orders two children by its spanning tree
-        assert (cut[1] and graph) or np.array_equal(ours.labels_, theirs.labels_)
+        assert_array_equal(ours.labels_, theirs.labels_)
+
+
+@pytest.mark.parametrize("method", ["ward", "average", "single"])
+@pytest.mark.parametrize(("k", "whole"), [(5, False), (100, "auto"), (100, True), (119, False)])
+def test_merging_under_a_graph_stops_where_scikit_learns_does(method, k, whole):
+    X = np.random.default_rng(0).normal(size=(120, 3))
+    settings = {"linkage": method, "connectivity": kneighbors_graph(X, 6)}
+    ours, theirs = (
+        kind(k, compute_full_tree=whole, **settings).fit(X)
+        for kind in (AgglomerativeClustering, cluster.AgglomerativeClustering)
+    )
+    assert len(ours.children_) == len(ours.distances_) == 120 - (1 if whole is True else k)
+    assert_array_equal(ours.labels_, theirs.labels_)
 
 
 def test_connectivity_under_any_metric_and_in_pieces():
