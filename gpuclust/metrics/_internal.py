@@ -15,10 +15,12 @@ from gpuclust.algorithms.distances import validity
 from gpuclust.algorithms.distances.groups import Grouping
 from gpuclust.algorithms.distances.validity import CoincidenceError, UndefinedScoreError
 from gpuclust.backend.interface import Array
-from gpuclust.inputs.arrays import read_matrix
+from gpuclust.execution.results import require_host_room
+from gpuclust.inputs.arrays import gpu_of, read_matrix
 from gpuclust.inputs.metric_names import read_metric
 from gpuclust.inputs.metrics import Metric
 from gpuclust.inputs.parameters import InputError, check_choice, check_integer
+from gpuclust.inputs.sparse import in_form_of, is_sparse
 from gpuclust.metrics._dbcv import dbcv
 from gpuclust.metrics._labels import read_grouping, read_labels
 from gpuclust.metrics._silhouettes import silhouettes
@@ -42,9 +44,10 @@ def silhouette_score(
     """
     if sample_size is not None:
         size = check_integer("sample_size", sample_size, 1)
-        matrix = read_matrix(X, sparse=True)
+        matrix = _with_every_pair(X, metric)
         rows = check_random_state(random_state).permutation(len(matrix))[:size]
         X, (labels,) = sample_of(matrix, [read_labels(labels, "labels", len(matrix))], rows, metric)
+    X = _with_every_pair(X, metric)
     with _scoring("silhouette", X, labels, metric, metric_params, noise) as read:
         return silhouettes(*read, noise, device, mean=True)
 
@@ -63,8 +66,10 @@ def silhouette_samples(
     a is its mean distance to the rest of its cluster, and b the least mean distance to another.
     A row alone in its cluster gets 0, and an excluded noise row NaN. The result is float32 if `X`
     is, and on its GPU if it is on one. Takes O(n_samples**2 * n_features) time, and for the cosine
-    metric O(n_samples * n_clusters * n_features).
+    metric O(n_samples * n_clusters * n_features). As in scikit-learn, a pair that sparse
+    precomputed distances do not store is at 0.
     """
+    X = _with_every_pair(X, metric)
     with _scoring("silhouette", X, labels, metric, metric_params, noise) as read:
         return silhouettes(*read, noise, device, mean=False)
 
@@ -235,6 +240,16 @@ def _scoring(
         yield without_gaps(matrix, [labels], chosen, noise), labels, chosen
     except UndefinedScoreError as error:
         raise UndefinedScoreError(f"The {score} is undefined: {error}.") from None
+
+
+def _with_every_pair(X: Any, metric: str) -> Array:
+    """Read `X`, and make sparse precomputed distances dense, if there is room."""
+    matrix = read_matrix(X, sparse=True)
+    if metric != "precomputed" or not is_sparse(matrix):
+        return matrix
+    remedy = "Pass the points with their metric, in place of sparse distances."
+    require_host_room(gpu_of(matrix), 8 * len(matrix) * matrix.shape[1], remedy)
+    return in_form_of(None, matrix)
 
 
 def _or_nan(

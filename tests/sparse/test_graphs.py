@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import sklearn.cluster
+import sklearn.metrics
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.neighbors import kneighbors_graph, radius_neighbors_graph
@@ -54,6 +55,16 @@ def test_optics_needs_only_the_pairs_within_max_eps(device):
     assert_allclose(ours.reachability_, dense.reachability_)
 
 
+def test_silhouettes_take_a_missing_pair_to_be_at_zero(device):
+    D, labels = sparse.csr_array(gpuclust.pairwise_distances(POINTS)), np.arange(80) % 3
+    for name, more in [("samples", {}), ("score", {"sample_size": 50, "random_state": 0})]:
+        ours, theirs = (
+            getattr(m, f"silhouette_{name}") for m in (gpuclust.metrics, sklearn.metrics)
+        )
+        found = ours(D, labels, metric="precomputed", device=device, **more)
+        assert_allclose(found, theirs(D, labels, metric="precomputed", **more), atol=1e-12)
+
+
 def test_what_a_graph_cannot_answer_is_refused():
     with pytest.raises(ValueError, match="fewer than n_neighbors=6"):
         nearest_neighbors(GRAPH, 6, metric="precomputed")
@@ -64,7 +75,7 @@ def test_what_a_graph_cannot_answer_is_refused():
     with pytest.raises(ValueError, match="every pair"):
         gpuclust.linkage(LISTS, "average", metric="precomputed")
     with pytest.raises(ValueError, match="every pair"):
-        gpuclust.metrics.silhouette_score(LISTS, np.arange(80) % 2, metric="precomputed")
+        gpuclust.metrics.dunn_index(LISTS, np.arange(80) % 2, metric="precomputed")
     with pytest.raises(ValueError, match="-2 in row 1, column 0"):
         DBSCAN(metric="precomputed").fit(sparse.csr_array([[0, 1], [-2, 0]]))
     with pytest.raises(ValueError, match="sparse both"):
