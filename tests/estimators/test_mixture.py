@@ -52,6 +52,16 @@ def assert_same_fit(ours, theirs, rtol=1e-8):
     assert (ours.n_iter_, ours.converged_) == (theirs.n_iter_, theirs.converged_)
 
 
+@pytest.mark.parametrize("kind", ["diag", "spherical"])
+def test_without_reg_covar_a_component_may_shrink_onto_one_row(kind):
+    rows, precisions = np.array([[0.0, 1], [1, 0], [2, 2], [50, 60]]), np.ones((2, 2))
+    start = {"weights_init": [0.5, 0.5], "means_init": rows[[0, 3]]}
+    start["precisions_init"] = precisions if kind == "diag" else precisions[0]
+    model = GaussianMixture(2, covariance_type=kind, reg_covar=0, **start).fit(rows)
+    assert 0 < model.covariances_[1].min() <= model.covariances_[1].max() < 1e-10
+    assert model.predict(rows).tolist() == [0, 0, 0, 1]
+
+
 def test_passes_scikit_learns_checks():
     check_estimator(GaussianMixture(device="cpu"), on_skip=None)
 

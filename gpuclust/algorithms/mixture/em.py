@@ -157,6 +157,8 @@ class EM:
         found = estimate(
             partial(self._source, densities), mixture.kind, points, mixture.means, self._reg_covar
         )
+        if not (self._reg_covar or mixture.has_matrices):
+            _widen_collapsed(found)
         return maximize(mixture.kind, found, self._reg_covar), found.log_likelihood
 
     def _tied_step(self, mixture: Mixture) -> tuple[Mixture, float] | None:
@@ -308,6 +310,16 @@ def _centered(moments: Moments, anchors: Anchors, idle: np.ndarray) -> Estimates
     variances = _diagonals(covariances)
     variances[variances <= _ROUNDING * squares] = 0
     return Estimates(counts, means, covariances, squares, moments.log_likelihood / counts.sum())
+
+
+def _widen_collapsed(found: Estimates) -> None:
+    """Give a component that has shrunk onto one point the variances that scikit-learn's has.
+
+    The floor under its weight acts there as a row of that weight at the origin.
+    """
+    collapsed = (found.counts > 0) & ~found.covariances.any(axis=1)
+    share = _ROUNDING / (found.counts[collapsed, None] + _ROUNDING)
+    found.covariances[collapsed] = share * found.means[collapsed] ** 2
 
 
 def _diagonals(covariances: np.ndarray) -> np.ndarray:
