@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         pairwise_distances,
         partitioned_neighbors,
     )
+    from gpuclust.estimators._functions import dbscan, k_means, kmeans_plusplus
     from gpuclust.estimators._gdbscan import GDBSCAN
     from gpuclust.estimators._hdbscan import HDBSCAN
     from gpuclust.estimators._kmeans import KMeans
@@ -47,8 +48,11 @@ __all__ = [
     "MiniBatchKMeans",
     "SpectralClustering",
     "Within",
+    "dbscan",
     "deduplicate",
     "describe",
+    "k_means",
+    "kmeans_plusplus",
     "linkage",
     "load",
     "memory_budget",
@@ -79,6 +83,9 @@ _MODULES = {
     "MiniBatchKMeans": "estimators._minibatch",
     "describe": "profiles",
     "SpectralClustering": "estimators._spectral",
+    "dbscan": "estimators._functions",
+    "k_means": "estimators._functions",
+    "kmeans_plusplus": "estimators._functions",
     "linkage": "estimators._agglomerative",
     "memory_budget": "backend.budget",
     "nearest_neighbors": "estimators._distances",

@@ -101,6 +101,8 @@ REPLACEMENTS = [
     *_each(
         _CLUSTER, "gpuclust", "AgglomerativeClustering DBSCAN HDBSCAN OPTICS SpectralClustering"
     ),
+    *_each(_CLUSTER, "gpuclust", "dbscan kmeans_plusplus"),
+    *_each(_CLUSTER, "gpuclust", "k_means", translate=_same_seeds),
     *_each(_CLUSTER, "gpuclust", "KMeans", translate=_same_seeds, complete=_complete_kmeans),
     *_each(
         _CLUSTER, "gpuclust", "MiniBatchKMeans", translate=_same_seeds, complete=_complete_minibatch

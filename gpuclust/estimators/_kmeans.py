@@ -43,7 +43,7 @@ from gpuclust.inputs.parameters import (
 from gpuclust.inputs.points import checked_points
 from gpuclust.inputs.weights import point_weights
 
-_OBJECTIVES = {"euclidean": 1.0, "cosine": 0.5}
+OBJECTIVES = {"euclidean": 1.0, "cosine": 0.5}
 """What one unit of squared distance between a metric's points adds to the inertia."""
 
 _TYPICAL_ITERATIONS = 30
@@ -85,7 +85,8 @@ default="k-means++"
 
     Attributes
     ----------
-    cluster_centers_ : float64 array of shape (n_clusters, n_features)
+    cluster_centers_ : array of shape (n_clusters, n_features)
+        float32 if `X` is, and else float64.
     labels_ : int32 array of shape (n_samples,)
         Each row's nearest among `cluster_centers_`.
     inertia_ : float
@@ -103,8 +104,9 @@ default="k-means++"
     O((n_samples + n_clusters) * n_features). A cluster that runs empty restarts at the row
     farthest from its centre.
 
-    Unlike in scikit-learn, `cluster_centers_` are float64 for float32 input too, and a callable
-    `init` sees `X` as it is, not centred. Sparse `X` gives the centres of its dense form.
+    Unlike in scikit-learn, float32 input is iterated in float64, with only the last centres
+    rounded, and a callable `init` sees `X` as it is, not centred. Sparse `X` gives the centres of
+    its dense form.
 
     References
     ----------
@@ -160,10 +162,12 @@ default="k-means++"
             draws = isinstance(self.init, str) or callable(self.init)
             rng = check_random_state(self.random_state) if draws else None
             init, log = self._init(job, matrix.shape[1], rng), print if self.verbose else None
-            best = job.run(fit_kmeans, init, n_runs, int(self.max_iter), tol, log, rng=rng)
+            dtype = result_dtype(matrix)
+            best = job.run(fit_kmeans, init, n_runs, int(self.max_iter), tol, log, dtype, rng=rng)
+            centers = best.centers.astype(dtype, copy=False)
             self._metric_name, self._n_features_out = self.metric, k
-            self.inertia_, self.n_iter_ = best.inertia * _OBJECTIVES[self.metric], best.n_iter
-            self._store(job, labels_=best.labels, cluster_centers_=best.centers)
+            self.inertia_, self.n_iter_ = best.inertia * OBJECTIVES[self.metric], best.n_iter
+            self._store(job, labels_=best.labels, cluster_centers_=centers)
         if best.n_used < k:
             warnings.warn(
                 f"Number of distinct clusters ({best.n_used}) found smaller than n_clusters ({k}). "
@@ -196,7 +200,7 @@ default="k-means++"
         matrix = self._read(X, fitting=False)
         data = Dataset(matrix, read_metric(self._metric_name), sample_weight, point_weights)
         with self._beside_centers(data) as (job, centers):
-            return -job.run(total_inertia, centers) * _OBJECTIVES[self._metric_name]
+            return -job.run(total_inertia, centers) * OBJECTIVES[self._metric_name]
 
     def _run_work(self, matrix: Array) -> float:
         """Estimate the work of one run."""
@@ -235,7 +239,7 @@ default="k-means++"
         check_real("tol", self.tol, zero=True)
         check_flag("copy_x", self.copy_x)
         check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
-        check_choice("metric", self.metric, _OBJECTIVES)
+        check_choice("metric", self.metric, OBJECTIVES)
         if not isinstance(self.verbose, np.bool_):
             check_integer("verbose", self.verbose, 0)
         if isinstance(self.init, str):

@@ -10,14 +10,16 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from gpuclust.algorithms.blocks import InMemory
+from gpuclust.algorithms.kmeans.lloyd import rounded
 from gpuclust.algorithms.kmeans.minibatch import Settings, State, assess, fit_minibatch, step_once
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.kmeans import require_room_for_centers
-from gpuclust.estimators._kmeans import KMeans
+from gpuclust.estimators._kmeans import OBJECTIVES, KMeans
 from gpuclust.execution import effort
 from gpuclust.execution.datasets import Dataset
 from gpuclust.execution.job import Job, running
-from gpuclust.inputs.metrics import Metric
+from gpuclust.inputs.arrays import result_dtype
+from gpuclust.inputs.metric_names import read_metric
 from gpuclust.inputs.parameters import (
     InputError,
     check_enough_rows,
@@ -59,12 +61,15 @@ class MiniBatchKMeans(KMeans):
         and otherwise 1.
     reassignment_ratio : float, default=0.01
         Centres that have seen less than this share of the busiest one's weight restart.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        Under "cosine", rows are scaled to length 1, and so are the centres after each step.
     device : str, default="auto"
         "auto", "cpu", "cuda", "cuda:N" or "reference". `GPUCLUST_DEVICE` overrides "auto".
 
     Attributes
     ----------
-    cluster_centers_ : float64 array of shape (n_clusters, n_features)
+    cluster_centers_ : array of shape (n_clusters, n_features)
+        float32 if `X` is, or if every batch of `partial_fit` was, and else float64.
     labels_ : int32 array of shape (n_samples,)
         Set if `compute_labels`. After `partial_fit`, those of its batch.
     inertia_ : float
@@ -88,7 +93,7 @@ class MiniBatchKMeans(KMeans):
     """
 
     # Parameters of KMeans that this class does not offer.
-    algorithm, copy_x, metric = "lloyd", True, "euclidean"
+    algorithm, copy_x = "lloyd", True
 
     _RANDOM_STARTS = 3
     n_steps_: int
@@ -110,6 +115,7 @@ class MiniBatchKMeans(KMeans):
         init_size: int | None = None,
         n_init: int | str = "auto",
         reassignment_ratio: float = 0.01,
+        metric: str = "euclidean",
         device: str = "auto",
     ) -> None:
         self.n_clusters = n_clusters
@@ -124,6 +130,7 @@ class MiniBatchKMeans(KMeans):
         self.init_size = init_size
         self.n_init = n_init
         self.reassignment_ratio = reassignment_ratio
+        self.metric = metric
         self.device = device
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -134,8 +141,9 @@ class MiniBatchKMeans(KMeans):
         rng = check_random_state(self.random_state)
         with self._loaded(matrix, sample_weight) as (job, rows):
             end = fit_minibatch(rows, self._settings(job, n_runs, rng))
-            self.n_steps_, self.n_iter_, self.inertia_ = end.n_steps, end.n_iter, end.inertia
-            self._keep(job, end.state, rows, rng)
+            self.n_steps_, self.n_iter_ = end.n_steps, end.n_iter
+            self.inertia_ = end.inertia * OBJECTIVES[self.metric]
+            self._keep(job, end.state, rows, rng, result_dtype(matrix))
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -145,11 +153,13 @@ class MiniBatchKMeans(KMeans):
         matrix = self._read(X, fitting=first)
         if first:
             self._check_start(len(matrix))
-        elif len(self._counts) != self.n_clusters:
+        elif (len(self._counts), self._metric_name) != (self.n_clusters, self.metric):
             raise InputError(
-                f"n_clusters={self.n_clusters}, but the model has {len(self._counts)} centres. "
-                "Call fit, or start a new model."
+                f"n_clusters={self.n_clusters} and metric={self.metric!r}, but the model has "
+                f"{len(self._counts)} centres under {self._metric_name!r}. Call fit, or start a "
+                "new model."
             )
+        dtype = result_dtype(matrix) if first else result_dtype(matrix, self.cluster_centers_)
         rng = check_random_state(self.random_state) if first else self._rng
         with self._loaded(matrix, sample_weight) as (job, rows):
             state = None
@@ -158,7 +168,7 @@ class MiniBatchKMeans(KMeans):
                 state = State(centers, self._counts, self._waited)
             state = step_once(rows, self._settings(job, 1, rng), state)
             self.n_steps_ = 1 if first else self.n_steps_ + 1
-            self._keep(job, state, rows, rng)
+            self._keep(job, state, rows, rng, dtype)
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
@@ -169,7 +179,8 @@ class MiniBatchKMeans(KMeans):
     @contextmanager
     def _loaded(self, matrix: Array, sample_weight: Any) -> Iterator[tuple[Job, InMemory]]:
         """Start a job with all rows on its device."""
-        k, data = int(self.n_clusters), Dataset(matrix, Metric(), sample_weight, point_weights)
+        k, metric = int(self.n_clusters), read_metric(self.metric)
+        data = Dataset(matrix, metric, sample_weight, point_weights)
         # Only labelling all rows counts as work: small batches are no faster on a GPU.
         with running(self.device, effort.assignment(matrix, k), matrix) as job:
             require_room_for_centers(job.backend, matrix, k)
@@ -188,14 +199,17 @@ class MiniBatchKMeans(KMeans):
             print if self.verbose else None,
         )
 
-    def _keep(self, job: Job, state: State, rows: InMemory, rng: np.random.RandomState) -> None:
+    def _keep(
+        self, job: Job, state: State, rows: InMemory, rng: np.random.RandomState, dtype: Any
+    ) -> None:
         self.__dict__.pop("labels_", None)
+        centers = rounded(job.take(state.centers), dtype)
         if self.compute_labels:
-            labels, self.inertia_ = assess(job.backend, rows.points, rows.weights, state.centers)
-            self.labels_ = job.give(labels)
+            labels, inertia = assess(job.backend, rows.points, rows.weights, centers)
+            self.labels_, self.inertia_ = job.give(labels), inertia * OBJECTIVES[self.metric]
         self._counts, self._waited, self._rng = state.counts, state.waited, rng
         self._metric_name, self._n_features_out = self.metric, len(state.counts)
-        self._store(job, cluster_centers_=job.take(state.centers))
+        self._store(job, cluster_centers_=centers.astype(dtype, copy=False))
 
     def _check_start(self, n_samples: int) -> None:
         check_enough_rows(n_samples, self.n_clusters)

@@ -197,9 +197,10 @@ SCHEMAS = {
     "minibatch-kmeans": Schema(
         gpuclust.MiniBatchKMeans,
         "n_clusters init max_iter batch_size verbose compute_labels random_state tol "
-        "max_no_improvement init_size n_init reassignment_ratio",
+        "max_no_improvement init_size n_init reassignment_ratio metric",
         _MINIBATCH,
         finish=_finish_kmeans,
+        former={"metric": "euclidean"},
     ),
     "dbscan": Schema(
         gpuclust.DBSCAN, "eps min_samples metric metric_params algorithm leaf_size p", _DBSCAN

@@ -39,6 +39,8 @@ class Schema(NamedTuple):
     parts: Mapping[str, type] = MappingProxyType({})
     finish: Callable[[Any], None] | None = None
     """Sets derived attributes after loading, and checks that the results agree with each other."""
+    former: Mapping[str, Any] = MappingProxyType({})
+    """The values of parameters that files of earlier releases lack."""
 
 
 def to_record(schemas: Mapping[str, Schema], fitted: Any) -> dict[str, Any]:
@@ -63,8 +65,9 @@ def to_record(schemas: Mapping[str, Schema], fitted: Any) -> dict[str, Any]:
 def from_record(schemas: Mapping[str, Schema], record: Mapping[str, Any], **local: Any) -> Any:
     """Undo `to_record`. `local` sets those of the machine's parameters that the class takes."""
     schema, results = schemas[record["kind"]], record["results"]
-    check_names(record["parameters"], schema.parameters)
-    fitted = schema.cls(**record["parameters"])
+    parameters = {**schema.former, **record["parameters"]}
+    check_names(parameters, schema.parameters)
+    fitted = schema.cls(**parameters)
     fitted.set_params(**{name: value for name, value in local.items() if hasattr(fitted, name)})
     require(not (unknown := results.keys() - schema.results.keys()), f"{unknown} is unknown")
     sizes: dict[str, int] = {}

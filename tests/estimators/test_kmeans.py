@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from gpuclust import KMeans, progress
+from gpuclust import KMeans, MiniBatchKMeans, progress
 from tests import oracles
 
 EXPECTED_FAILURES = {
@@ -41,8 +41,10 @@ def assert_follows_scikit_learn(X, device, weights=None, **params):
     ours = KMeans(device=device, **params).fit(X, sample_weight=weights)
     theirs = sklearn.cluster.KMeans(**params).fit(X.astype(np.float64), sample_weight=weights)
     assert_array_equal(ours.labels_, theirs.labels_, strict=True)
-    assert_allclose(ours.cluster_centers_, theirs.cluster_centers_, atol=1e-12, strict=True)
-    assert ours.inertia_ == pytest.approx(theirs.inertia_, rel=1e-12)
+    is_rounded, centers = X.dtype == np.float32, theirs.cluster_centers_
+    centers, rtol = (centers.astype(np.float32), 2e-7) if is_rounded else (centers, 1e-12)
+    assert_allclose(ours.cluster_centers_, centers, max(rtol, 1e-7), 1e-12, strict=True)
+    assert ours.inertia_ == pytest.approx(theirs.inertia_, rel=rtol)
     assert ours.n_iter_ == theirs.n_iter_
     return ours, theirs
 
@@ -106,6 +108,17 @@ def test_devices_agree_bit_for_bit(cuda_backend, d, metric):
     )
     for name in ("labels_", "cluster_centers_", "inertia_", "n_iter_"):
         assert_array_equal(getattr(cuda, name), getattr(cpu, name), strict=True)
+
+
+@pytest.mark.parametrize("kind", [KMeans, MiniBatchKMeans])
+def test_labels_are_those_of_the_rounded_centres(device, kind):
+    # float32 holds only whole numbers here. The means 0.4 and 3.5 become 0 and 4, and 2 a tie.
+    X = np.float32(2**23) + np.array([0, 0, 0, 1, 1, 2, 3, 4, 5], np.float32)[:, None]
+    model = kind(2, init=X[[0, 6]], random_state=0, device=device)
+    getattr(model, "partial_fit", model.fit)(X)
+    assert (model.cluster_centers_.dtype, model.labels_[5]) == (np.float32, 0)
+    assert_describes_its_centres(model, X)
+    assert_array_equal(model.predict(X), model.labels_)
 
 
 def test_row_order_and_an_outlier_change_no_bit(device):

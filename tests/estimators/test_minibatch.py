@@ -8,6 +8,7 @@ import pytest
 import sklearn.cluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -32,7 +33,7 @@ def test_passes_scikit_learns_checks():
 
 def test_has_scikit_learns_parameters_and_defaults():
     theirs = sklearn.cluster.MiniBatchKMeans().get_params()
-    assert MiniBatchKMeans().get_params() == theirs | {"device": "auto"}
+    assert MiniBatchKMeans().get_params() == theirs | {"device": "auto", "metric": "euclidean"}
 
 
 @draws_by_weight
@@ -111,3 +112,21 @@ def test_rows_without_weight_attract_no_centre():
 def test_errors_name_the_parameter(bad, method):
     with pytest.raises(ValueError, match=next(iter(bad))):
         getattr(MiniBatchKMeans(**bad, device="cpu"), method)(X)
+
+
+def test_cosine_clusters_directions_whatever_the_lengths(device):
+    model = MiniBatchKMeans(4, batch_size=200, max_iter=2, random_state=0, metric="cosine")
+    longer = clone(model).set_params(device="cpu").fit(X * 2.0 ** (np.arange(len(X)) % 9)[:, None])
+    model.set_params(device=device).fit(X)
+    assert_array_equal(model.cluster_centers_, longer.cluster_centers_)
+    assert_allclose(np.linalg.norm(model.cluster_centers_, axis=1), 1)
+    distances = cdist(X, model.cluster_centers_, "cosine")
+    assert_array_equal(model.labels_, distances.argmin(axis=1))
+    assert model.inertia_ == pytest.approx(distances.min(axis=1).sum())
+    with pytest.raises(ValueError, match="centres under 'cosine'"):
+        model.set_params(metric="euclidean").partial_fit(X)
+
+
+def test_opposite_rows_leave_a_cosine_centre_where_it_is():
+    model = MiniBatchKMeans(1, init=[[0, 2]], metric="cosine").partial_fit([[1, 0], [-3, 0]])
+    assert model.cluster_centers_.tolist() == [[0, 1]]

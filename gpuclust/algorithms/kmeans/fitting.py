@@ -52,10 +52,14 @@ def fit_kmeans(
     max_iter: int,
     tol: float,
     log: Callable[[str], None] | None,
+    dtype: Any = np.float64,
 ) -> Partition:
-    """Return the best of `n_init` runs of Lloyd's iteration, with a label for each row."""
+    """Return the best of `n_init` runs of Lloyd's iteration, with a label for each row.
+
+    Its centres are rounded to values of `dtype`.
+    """
     lloyd = lloyd_for(blocks, max_iter=max_iter, tol=tol, spherical=init.spherical, log=log)
-    best = lloyd.best(init.centers(blocks) for _ in range(n_init))
+    best = lloyd.best((init.centers(blocks) for _ in range(n_init)), dtype)
     return best._replace(labels=blocks.per_row(np.int32, labels_of, best.labels, stage="labelling"))
 
 

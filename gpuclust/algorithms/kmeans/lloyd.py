@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,11 @@ def inertia(
 ) -> float:
     """Return the weighted sum of squared distances from the points to their own centres."""
     return backend.arrays.total(backend.kmeans.own_distances(X, centers, labels), weights)
+
+
+def rounded(centers: Array, dtype: Any) -> Array:
+    """Return float64 centres that `dtype` holds exactly."""
+    return centers.astype(dtype, copy=False).astype(np.float64, copy=False)
 
 
 def check_magnitude(name: str, largest: float) -> None:
@@ -148,17 +153,20 @@ class LloydLoop(ABC):
         self._max_shift = tol * of_points.variance
         self._grid = checked_grid(of_points, dtype, of_weights)
 
-    def best(self, starts: Iterable[Array]) -> Partition:
+    def best(self, starts: Iterable[Array], dtype: Any = np.float64) -> Partition:
         """Return the run of least inertia. A run that only renumbers the best does not count."""
-        runs = map(self.run, starts)
+        runs = (self.run(start, dtype) for start in starts)
         best = next(runs)
         for run in runs:
             if run.inertia < best.inertia and not self._renumbers(run, best):
                 best = run
         return best
 
-    def run(self, centers: Array) -> Partition:
-        """Iterate from float64 `centers` until labels repeat or the centres nearly stand still."""
+    def run(self, centers: Array, dtype: Any = np.float64) -> Partition:
+        """Iterate from float64 `centers` until labels repeat or the centres nearly stand still.
+
+        The last centres are rounded to values of `dtype`, and the labels are theirs.
+        """
         if self._log:
             self._log("Initialization complete")
         sums = self._sums(len(centers))
@@ -172,6 +180,10 @@ class LloydLoop(ABC):
             if self._has_converged(iteration, summary):
                 break
             progress.report("k-means", min(iteration + 1, self._max_iter - 1), self._max_iter)
+        if dtype != np.float64:
+            centers = rounded(centers, dtype)
+            with progress.reporting(None):
+                labels = self._assign(centers)
         progress.report("k-means", self._max_iter, self._max_iter)
         return self._conclude(sums, centers, labels, iteration + 1)
 

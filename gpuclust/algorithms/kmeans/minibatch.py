@@ -33,13 +33,14 @@ class Stepper(NamedTuple):
     """Moves centres by batches whose terms `grid` covers, and whose weights are above 0.
 
     From time to time, centres that have seen less than `ratio` of the busiest one's weight restart
-    at random rows.
+    at random rows. `spherical` scales the centres to length 1 after each step.
     """
 
     backend: Backend
     grid: Grid
     ratio: float
     rng: np.random.RandomState
+    spherical: bool = False
 
     def step(self, state: State, batch: Array, weights: Array | None) -> tuple[State, float]:
         """Return running means that include the batch, and its inertia under the former centres."""
@@ -54,10 +55,13 @@ class Stepper(NamedTuple):
         )
         counts = state.counts + added
         waited = state.waited + len(batch)
-        if waited < _ROWS_PER_CENTER_BETWEEN_REASSIGNMENTS * k and state.counts.all():
-            return State(centers, counts, waited, search), before
-        self._reassign(centers, counts, batch)
-        return State(centers, counts, 0, search), before
+        if waited >= _ROWS_PER_CENTER_BETWEEN_REASSIGNMENTS * k or not state.counts.all():
+            self._reassign(centers, counts, batch)
+            waited = 0
+        if self.spherical:  # a mean of zero has no direction, and its centre stays
+            units = backend.arrays.unit_rows(centers)
+            centers = backend.xp.where(backend.xp.isnan(units), state.centers, units)
+        return State(centers, counts, waited, search), before
 
     def _reassign(self, centers: Array, counts: np.ndarray, batch: Array) -> None:
         starved = counts < min(self.ratio, 1) * counts.max()
@@ -116,7 +120,7 @@ def fit_minibatch(blocks: InMemory, settings: Settings) -> Descent:
     n, size = rows.n_rows, min(settings.batch_size, rows.n_rows)
     spread = rows.block.spread(backend, variance=settings.tol > 0)
     grid = checked_grid(spread, rows.points.dtype, None)
-    stepper = Stepper(backend, grid, settings.reassignment_ratio, rng)
+    stepper = Stepper(backend, grid, settings.reassignment_ratio, rng, settings.init.spherical)
     state, max_steps = _best_start(rows, settings), settings.max_iter * n // size
     memory, smoothed, least, stalled = min(2 * size / (n + 1), 1), math.nan, math.inf, 0
     batches = _batches(backend, rows.points, rows.weights, size, rng)
@@ -130,7 +134,11 @@ def fit_minibatch(blocks: InMemory, settings: Settings) -> Descent:
             continue
         least, stalled = (smoothed, 0) if smoothed < least else (least, stalled + 1)
         max_shift = settings.tol * spread.variance
-        if stalled >= settings.patience or _stands_still(backend, former, state, max_shift):
+        is_still = _stands_still(backend, former, state, max_shift)
+        if is_still or stalled >= settings.patience:
+            if settings.log:
+                reason = "small centers change" if is_still else "lack of improvement in inertia"
+                settings.log(f"Converged ({reason}) at step {step}/{max_steps}")
             break
     progress.report("mini-batches", max_steps, max_steps)
     weight = n if rows.weights is None else backend.arrays.total(rows.weights, None)
@@ -142,7 +150,8 @@ def step_once(batch: InMemory, settings: Settings, state: State | None) -> State
     backend, rows = batch.backend, _with_weight(batch)
     spread = rows.block.spread(backend, variance=False)
     grid = checked_grid(spread, rows.points.dtype, weight_spread(backend, rows.weights))
-    stepper = Stepper(backend, grid, settings.reassignment_ratio, settings.init.rng)
+    init = settings.init
+    stepper = Stepper(backend, grid, settings.reassignment_ratio, init.rng, init.spherical)
     return stepper.step(state or _start(rows, settings), rows.points, rows.weights)[0]
 
 

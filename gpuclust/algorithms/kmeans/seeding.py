@@ -12,6 +12,7 @@ from gpuclust.backend.sparse.rows import SparseRows
 
 MOST_SEQUENTIAL_SEEDS = 256
 """Beyond this many, a pass over dense rows for each seed takes far longer than the iterations."""
+MOST_TRIALS = 32
 
 
 def kmeans_plusplus(blocks: LocalBlocks, n_clusters: int, rng: np.random.RandomState) -> Array:
@@ -32,18 +33,22 @@ def greedy_kmeans_plusplus(
 
     Points and weights must have passed `lloyd.check_magnitude`.
     """
-    backend, weights, first = blocks.backend, blocks.host_weights(), _first_seed(blocks, rng)
-    uniforms = rng.uniform(size=(n_clusters - 1, 2 + int(math.log(n_clusters))))
-    # Once all rows with weight lie on seeds, the first of those rows fills the remaining places.
-    spare = 0 if weights is None or weights[0] > 0 else int(np.argmax(weights > 0))
-    if not isinstance(blocks, InMemory):
-        points = backend.to_host(blocks.points_at(np.array([first, spare])))
-        seeds = blockwise_seeding.greedy_seeds(blocks, points[0], points[1], uniforms)
-        return backend.asarray(seeds)
-    rows = backend.kmeans.greedy_seeds(blocks.points, blocks.weights, first, uniforms)
+    if isinstance(blocks, InMemory):
+        return blocks.points_at(greedy_rows(blocks, n_clusters, rng))
+    backend, (first, spare, uniforms) = blocks.backend, _draws(blocks, n_clusters, rng, None)
+    points = backend.to_host(blocks.points_at(np.array([first, spare])))
+    return backend.asarray(blockwise_seeding.greedy_seeds(blocks, points[0], points[1], uniforms))
+
+
+def greedy_rows(
+    blocks: InMemory, n_clusters: int, rng: np.random.RandomState, n_trials: int | None = None
+) -> Array:
+    """Return the rows of `greedy_kmeans_plusplus`, each the best of up to `MOST_TRIALS` trials."""
+    first, spare, uniforms = _draws(blocks, n_clusters, rng, n_trials)
+    rows = blocks.backend.kmeans.greedy_seeds(blocks.points, blocks.weights, first, uniforms)
     if spare:
         rows[rows == 0] = spare
-    return blocks.points_at(rows)
+    return rows
 
 
 def random_rows(blocks: LocalBlocks, n_clusters: int, rng: np.random.RandomState) -> Array:
@@ -53,6 +58,18 @@ def random_rows(blocks: LocalBlocks, n_clusters: int, rng: np.random.RandomState
     distinct = min(n_clusters, int(np.count_nonzero(shares)))
     rows = rng.choice(n, size=distinct, replace=False, p=shares)
     return blocks.points_at(np.resize(rows, n_clusters).astype(np.int32))
+
+
+def _draws(
+    blocks: LocalBlocks, n_clusters: int, rng: np.random.RandomState, n_trials: int | None
+) -> tuple[int, int, np.ndarray]:
+    """Return the first seed's row, a spare row, and the numbers that draw each later seed's trials.
+
+    Once all rows with weight lie on seeds, the spare, the first of them, fills the other places.
+    """
+    weights, first = blocks.host_weights(), _first_seed(blocks, rng)
+    uniforms = rng.uniform(size=(n_clusters - 1, n_trials or 2 + int(math.log(n_clusters))))
+    return first, 0 if weights is None or weights[0] > 0 else int(np.argmax(weights > 0)), uniforms
 
 
 def _first_seed(blocks: LocalBlocks, rng: np.random.RandomState) -> int:
