@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import laplacian
 from scipy.spatial.distance import cdist
 from sklearn import cluster
 from sklearn.datasets import make_blobs, make_moons
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import kneighbors_graph
 from sklearn.utils.estimator_checks import check_estimator
@@ -97,6 +98,13 @@ def test_warns_of_more_components_than_clusters_and_splits_none():
     with pytest.warns(UserWarning, match="3 connected components"):
         labels = SpectralClustering(2, affinity="precomputed").fit_predict(graph)
     assert (labels.reshape(3, 4) == labels[::4, None]).all()
+
+
+def test_a_kernel_that_is_far_too_narrow_ends_with_a_warning():
+    rows = 100 * np.random.default_rng(0).random((400, 3))
+    with pytest.warns(ConvergenceWarning, match="lower gamma"):
+        labels = SpectralClustering(3, assign_labels="cluster_qr", random_state=0).fit_predict(rows)
+    assert set(labels) == {0, 1, 2}
 
 
 def test_a_kernel_that_does_not_fit_is_refused(monkeypatch):

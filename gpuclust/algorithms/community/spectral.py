@@ -5,6 +5,7 @@ Yu and Shi (2003). Multiclass spectral clustering.
 Damle, Minden and Ying (2019). Simple, direct and efficient multi-way spectral clustering.
 """
 
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -15,6 +16,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh, splu
+from sklearn.exceptions import ConvergenceWarning
 
 from gpuclust.jit.threads import claim_cores
 
@@ -30,6 +32,8 @@ _FILL_PER_ENTRY = 400
 """One entry in a Lanczos step takes about as long as a factorisation does for this much of its
 bandwidth's cube. From graphs of neighbours in 2, 3 and 384 dimensions."""
 _FEWEST_RESTARTS = 3
+_RESTARTS_WITH_FACTORS = 50
+_ROUGH_TOLERANCE = 0.1
 _ROTATIONS = 30
 _SEED = {"rng": 0} if "rng" in signature(eigsh).parameters else {}
 """Newer SciPy draws the vector with which ARPACK goes on after a breakdown."""
@@ -111,7 +115,7 @@ def _next_vectors(
         whole = (walk if isinstance(walk, np.ndarray) else walk.toarray()) - 3 * known @ known.T
         return linalg.eigh(whole, driver="evd")[1][:, : -count - 1 : -1]
 
-    def largest(product: Product, restarts: int | None) -> np.ndarray:
+    def largest(product: Product, restarts: int | None, tol: float) -> np.ndarray:
         def apart(x: np.ndarray) -> np.ndarray:
             return x - known @ (known.T @ x)
 
@@ -122,8 +126,18 @@ def _next_vectors(
 
     if (restarts := _restarts_before_factorizing(walk, count)) >= _FEWEST_RESTARTS:
         with suppress(ArpackNoConvergence):
-            return largest(partial(_lazy_steps, walk), restarts)
-    return largest(_solver(walk), None)
+            return largest(partial(_lazy_steps, walk), restarts, tol)
+    solve = _solver(walk)
+    with suppress(ArpackNoConvergence):
+        return largest(solve, _RESTARTS_WITH_FACTORS, tol)
+    warnings.warn(
+        "The graph's lowest eigenvalues are too close to tell apart, as when it all but falls to "
+        "pieces, so some clusters are arbitrary. Scale X, lower gamma, or pass "
+        "affinity='nearest_neighbors'.",
+        ConvergenceWarning,
+        stacklevel=4,
+    )
+    return largest(solve, None, _ROUGH_TOLERANCE)
 
 
 def _restarts_before_factorizing(walk: Matrix, count: int) -> int:
