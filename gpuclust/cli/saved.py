@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gpuclust.files.table import Table
 
 
-def check_save(path: Path, sources: list[Path], estimator_class: type) -> None:
+def check_save(path: Path, sources: list[Path], estimator_class: type | None = None) -> None:
     """Refuse, before any work is done, a model that would be of no use or could not be written."""
     from gpuclust.files import formats
     from gpuclust.models import check_predicts
@@ -27,6 +27,8 @@ def check_save(path: Path, sources: list[Path], estimator_class: type) -> None:
             f"--save {path} is named like a table. -o writes the labels; for the model, choose a "
             f"name such as {path.with_suffix('.gpuclust')}."
         )
+    if estimator_class is None:
+        return
     try:
         check_predicts(estimator_class)
     except ValueError as error:

@@ -1,18 +1,27 @@
 """Compare representations and tuned methods on a table, and write a report."""
 
-from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from gpuclust.cli import profile, saved
 from gpuclust.cli.files import read_truth
 from gpuclust.cli.options import Device, Group, column, option
 from gpuclust.cli.points import EMBEDDERS, REDUCTIONS, TEXTS, PointInput
-from gpuclust.cli.summary import print_columns, print_field, print_notes, progress_bar
+from gpuclust.cli.summary import print_columns, print_field, print_notes, print_rows, progress_bar
+
+if TYPE_CHECKING:
+    from gpuclust.files.table import Table
+    from gpuclust.study import Study
 
 
 class _SeveralRepresentations(PointInput):
     embed: list[str] | None = option(
-        EMBEDDERS, section=TEXTS, metavar="NAME", nargs="+", action="extend"
+        f"{EMBEDDERS.replace(' (the default)', '')}. By default minilm, if installed, and tfidf",
+        section=TEXTS,
+        metavar="NAME",
+        nargs="+",
+        action="extend",
     )
     reduce: list[str] | None = option(
         "try each representation also after this",
@@ -33,6 +42,10 @@ class Options(Group):
         "--output",
         metavar="NAME.html",
     )
+    labels: Path | None = option(
+        "write the rows with the best run's labels, as cluster -o does", metavar="OUT"
+    )
+    save: Path | None = option("keep the best run's model, for gpuclust predict", metavar="MODEL")
     truth: str | None = column("known classes: they score the runs, and tune nothing")
     assign_noise: bool = option("give noise to the nearest cluster")
     metric: str | None = option("by default cosine for texts, and else euclidean")
@@ -45,44 +58,38 @@ class Options(Group):
 
 def run(options: Options) -> None:
     """Read the file, run the study, print its verdict and write the report."""
-    from gpuclust.files import formats
+    from gpuclust.files.problems import Problems
     from gpuclust.inputs.parameters import check_integer
     from gpuclust.study import study
     from gpuclust.study._results import table_path
+    from gpuclust.text import usual_embedder
 
     source, report, steps, k = options.input, options.output, options.input.steps(), None
+    shared: dict[str, Any] = {"cache": not source.no_cache, "device": options.machine.device}
     if options.max_k is not None:
         k = range(2, check_integer("--max-k", options.max_k, 3) + 1)
     if source.lat and options.metric not in (None, "haversine"):
         raise ValueError("--lat and --lon measure along the Earth: leave out --metric.")
-    if report:
-        if report.suffix.lower() not in (".html", ".htm"):
-            raise ValueError(f"The report's name must end in .html, got {report}.")
-        for path in (report, table_path(report)):
-            formats.check_writable(path, *source.paths)
-        import_module("gpuclust.study._page")  # a missing extra is better met before the work
-    preparation, table = source.preparation(options.metric), source.read()
-    truth, reserved = read_truth(table, options.truth)
-    # The study scales plain numbers, so that its verdict knows the units.
-    kinds = [table.kind(name) for name in source.columns or () if table.has(name)]
-    is_plain = not (source.categories or source.log or "date" in kinds)
-    prepared = (replace(preparation, scale=None) if is_plain else preparation).fit(table, reserved)
-    truth = None if truth is None else prepared.of_points(truth)
-    print_field("rows", len(table))
+    _check_outputs(options)
+    preparation, table, problems = source.preparation(options.metric), source.read(), Problems()
+    truth, reserved = read_truth(table, options.truth, problems)
+    texts = profile.read_texts(source, table, problems)
+    prepared = preparation.fit(table, reserved, problems=problems)
+    print_rows(table)
     print_columns(prepared)
+    if steps["embed"] and not source.embed:
+        steps["embed"] = [usual_embedder(**shared), "tfidf"]
     with progress_bar():
         result = study(
-            prepared.X,
-            truth,
+            profile.with_unused_categories(table, prepared),
+            None if truth is None else prepared.of_points(truth),
             **steps,
             assign_noise=options.assign_noise,
-            scale=preparation.scale if is_plain and preparation.scale != "none" else None,
-            metric=prepared.metric or options.metric,
+            metric=options.metric,
             k=k,
-            columns=prepared.coordinates,
-            cache=not source.no_cache,
+            text=texts,
             random_state=options.seed,
-            device=options.machine.device,
+            **shared,
         )
     result.notes += table.notes
     print(f"\n{result}\n", flush=True)
@@ -91,3 +98,46 @@ def run(options: Options) -> None:
             result.save(report, f"Clusters in {source.file.name}")
     print_field("output", f"{report}, {table_path(report)}" if report else "none; -o saves it")
     print_notes(result.notes)
+    if options.labels or options.save:
+        _keep_best(options, result, table)
+
+
+def _check_outputs(options: Options) -> None:
+    """Refuse, before any work is done, what could not be written."""
+    from gpuclust.files import formats
+    from gpuclust.study._results import table_path
+
+    inputs, outputs = options.input.paths, [options.labels, options.save]
+    if report := options.output:
+        if report.suffix.lower() not in (".html", ".htm"):
+            raise ValueError(f"The report's name must end in .html, got {report}.")
+        outputs += [report, table_path(report)]
+        import_module("gpuclust.study._page")  # a missing extra is better met before the work
+    paths = [path for path in outputs if path]
+    for path in paths:
+        formats.check_writable(path, *inputs)
+        if sum(other.resolve() == path.resolve() for other in paths) > 1:
+            raise ValueError(f"Two outputs are named {path}. Give each its own file.")
+    if options.labels:
+        formats.check_output(options.labels, *inputs)
+    if options.save:
+        saved.check_save(options.save, inputs)
+
+
+def _keep_best(options: Options, result: "Study", table: "Table") -> None:
+    """Write the labels and the model of the best run. Of several embeddings, that of the first."""
+    from gpuclust.files import formats
+
+    if not result.best:
+        raise ValueError("No run found clusters, so neither labels nor a model are written.")
+    best, known = result.best[0], len(table.notes)
+    print_field("kept", f"{best.method} on {best.representation} ({best.parameters})")
+    if options.labels:
+        formats.write_labels(options.labels, table, result.source.spread(best.labels))
+        print_field("labels", options.labels)
+    if options.save:
+        with progress_bar():
+            estimator, prepared = result.refit(best)
+        is_assigned = best.method.endswith("noise assigned")
+        saved.save(options.save, estimator, prepared, estimator.labels_ if is_assigned else None)
+    print_notes(table.notes[known:])

@@ -4,12 +4,17 @@ import csv
 import io
 import math
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 
-from gpuclust.text import Points
+from gpuclust.files.places import in_space
+from gpuclust.files.preparation import Prepared
+from gpuclust.profiles import Description, Profiler
+from gpuclust.text import Points, Representation
 from gpuclust.tuning import EpsSuggestion, KChoice
 
 HEADINGS = {
@@ -46,6 +51,8 @@ class Run(NamedTuple):
     labels: np.ndarray
     """One for each row of the input, with -1 for noise and for empty texts."""
     advice: EpsSuggestion | KChoice | None
+    estimator: Any = None
+    """Unfitted, with the parameters that give these labels, before any noise is assigned."""
 
     @property
     def is_degenerate(self) -> bool:
@@ -66,6 +73,8 @@ class View:
     seconds: float
     anisotropy: float = math.nan
     runs: list[Run] = field(default_factory=list)
+    steps: Representation | None = None
+    """What embedded, centred and reduced the rows, if anything did. It is fitted."""
 
 
 @dataclass(eq=False, repr=False)
@@ -84,6 +93,8 @@ class Findings:
     columns: list[str] | None
     random_state: int
     device: str
+    source: Prepared
+    """The rows as the study took them, and their columns in the user's own units."""
 
     @property
     def runs(self) -> list[Run]:
@@ -93,6 +104,31 @@ class Findings:
     def is_best(self, run: Run) -> bool:
         """Tell whether `run` is among the `best`."""
         return any(run is best for best in self.best)
+
+    def view_of(self, run: Run) -> View:
+        """Return the view on which `run` was made."""
+        return next(view for view in self.views if any(run is own for own in view.runs))
+
+    def describe(self, run: Run) -> Description:
+        """Return the profiles of a run's clusters, as `gpuclust.describe` does."""
+        view = self.view_of(run)
+        kept = self.source.spread(np.where(view.points.kept, 0, -1)) == 0
+        points = None if view.metric == "haversine" else Points(view.points.X, kept)
+        return self._profiler.describe(self.source.spread(run.labels), points)
+
+    def refit(self, run: Run) -> tuple[Any, Prepared]:
+        """Return a run's estimator, fitted, and its points with the preparation of new rows."""
+        view, preparation = self.view_of(run), self.source.preparation
+        X, estimator = view.points.X, clone(run.estimator)
+        if view.metric == "haversine" and estimator.metric != "haversine":
+            X, preparation = in_space(X), replace(preparation, cartesian=True)
+        preparation = replace(preparation, representation=view.steps)
+        prepared = self.source._replace(X=X, preparation=preparation, points=view.points)
+        return estimator.fit(X), prepared
+
+    @cached_property
+    def _profiler(self) -> Profiler:
+        return Profiler.of(self.source, self.texts)
 
     def table(self) -> list[dict[str, Any]]:
         """Return a dict for each run, as `pandas.DataFrame` takes them."""

@@ -5,8 +5,11 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 
+from gpuclust.estimators._dbscan import DBSCAN
 from gpuclust.estimators._hdbscan import HDBSCAN
+from gpuclust.estimators._kmeans import KMeans
 from gpuclust.files.preparation import in_space
 from gpuclust.files.units import EARTH_RADIUS_KM
 from gpuclust.inputs.arrays import to_host
@@ -19,6 +22,7 @@ SCORED_ROWS = 10_000
 """Silhouettes of more rows come from a sample of so many."""
 _MOST_CLUSTERS = 20
 _MIN_SAMPLES = 10
+_STARTS = 3
 _SMALLEST_SHARES = (0.005, 0.01, 0.02)
 
 
@@ -29,6 +33,7 @@ class Fit(NamedTuple):
     parameters: str
     labels: np.ndarray
     seconds: float
+    estimator: Any
     advice: EpsSuggestion | KChoice | None = None
 
 
@@ -38,7 +43,10 @@ def dbscan(X: Any, metric: str, device: str) -> Fit:
     found = suggest_eps(X, metric=metric, device=device)
     eps = f"{found.eps * EARTH_RADIUS_KM:.4g}km" if metric == "haversine" else f"{found.eps:g}"
     parameters = f"eps={eps}, min_samples={found.min_samples}"
-    return Fit("DBSCAN", parameters, to_host(found.labels), time.perf_counter() - start, found)
+    model = DBSCAN(found.eps, min_samples=found.min_samples, metric=metric, device=device)
+    return Fit(
+        "DBSCAN", parameters, to_host(found.labels), time.perf_counter() - start, model, found
+    )
 
 
 def hdbscan(X: Any, metric: str, device: str) -> Fit:
@@ -53,7 +61,8 @@ def hdbscan(X: Any, metric: str, device: str) -> Fit:
     )
     best = int(np.argmax([merit(*pair) for pair in zip(scores, labellings, strict=True)]))
     parameters = f"min_cluster_size={sizes[best]}, min_samples={min_samples}"
-    return Fit("HDBSCAN", parameters, labellings[best], time.perf_counter() - start)
+    chosen = clone(model).set_params(min_cluster_size=sizes[best])
+    return Fit("HDBSCAN", parameters, labellings[best], time.perf_counter() - start, chosen)
 
 
 def kmeans(X: Any, metric: str, k: Iterable[int] | None, random_state: int, device: str) -> Fit:
@@ -67,12 +76,16 @@ def kmeans(X: Any, metric: str, k: Iterable[int] | None, random_state: int, devi
         points,
         k,
         metric=metric,
+        n_init=_STARTS,
         random_state=random_state,
         sample_size=SCORED_ROWS,
         device=device,
     )
     labels = to_host(choice.labels)
-    return Fit("k-means", f"k={choice.k}", labels, time.perf_counter() - start, choice)
+    model = KMeans(
+        choice.k, metric=metric, n_init=_STARTS, random_state=random_state, device=device
+    )
+    return Fit("k-means", f"k={choice.k}", labels, time.perf_counter() - start, model, choice)
 
 
 def without_noise(fit: Fit, X: Any, metric: str, device: str) -> Fit:
@@ -80,7 +93,7 @@ def without_noise(fit: Fit, X: Any, metric: str, device: str) -> Fit:
     start = time.perf_counter()
     labels = assign_noise(X, fit.labels, metric=metric, device=device)
     seconds = fit.seconds + time.perf_counter() - start
-    return Fit(f"{fit.method}, noise assigned", fit.parameters, labels, seconds)
+    return Fit(f"{fit.method}, noise assigned", fit.parameters, labels, seconds, fit.estimator)
 
 
 def merit(silhouette: float, labels: np.ndarray) -> float:

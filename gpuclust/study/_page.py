@@ -5,16 +5,19 @@ import math
 from collections.abc import Iterable
 from html import escape
 
+import numpy as np
+
 from gpuclust import __version__, progress
 from gpuclust.inputs.extras import import_extra
+from gpuclust.profiles import Description
 from gpuclust.study._findings import Findings, Run, View
-from gpuclust.study._profiles import MOST_CLUSTERS, Profiler
 from gpuclust.tuning import EpsSuggestion
 
 import_extra("matplotlib", "study", "A study's report")
 
 from gpuclust.study import _figures  # noqa: E402
 
+_MOST_CLUSTERS = 40
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1d232b; background: #fff;
@@ -31,6 +34,7 @@ th, td { text-align: left; vertical-align: top; padding: .3rem .6rem;
 .degenerate, figcaption, .aside { color: #66707c }
 figcaption, .aside { font-size: .875rem }
 figure { margin: 1.25rem 0 } img { max-width: 100% }
+.clusters li { min-width: 5rem }
 td ul { margin: 0; padding-left: 1rem } summary { cursor: pointer; padding: .3rem 0 }
 """
 _READING = (
@@ -55,14 +59,16 @@ def page(study: Findings, title: str) -> str:
     body += [_tag("h2", "Scores"), _scores(study)]
     body += [_tag("p", _READING + _READING_TRUTH * (study.truth is not None), css="aside")]
     body += [_tag("ul", *(_tag("li", note) for note in study.notes), css="aside")]
-    profiler, sections = Profiler(study), []
+    sections = []
     for view, projection in zip(study.views, projections, strict=True):
-        for run in filter(study.is_best, view.runs):
-            picture = _figures.maps(study, projection, [run])
-            body += [_tag("h2", f"Best: {run.method} on {view.name}")]
-            body.append(_figure(picture, "Map of a best run", projection.caption))
-            body.append(_clusters(study, profiler, view, run))
-        sections += _section(study, profiler, view, projection)
+        described = [(run, study.describe(run)) for run in view.runs]
+        for run, description in described:
+            if study.is_best(run):
+                picture = _figures.maps(study, projection, [(run, description)])
+                body += [_tag("h2", f"Best: {run.method} on {view.name}")]
+                body.append(_figure(picture, "Map of a best run", projection.caption))
+                body.append(_clusters(study, run, description))
+        sections += _section(study, view, projection, described)
     made_by = _tag("p", f"Made by gpuclust {__version__}, seed {study.random_state}.", css="aside")
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n'
@@ -80,7 +86,10 @@ def _scores(study: Findings) -> _Html:
 
 
 def _section(
-    study: Findings, profiler: Profiler, view: View, projection: _figures.Projection
+    study: Findings,
+    view: View,
+    projection: _figures.Projection,
+    described: list[tuple[Run, Description]],
 ) -> list[_Html]:
     n, width = view.points.X.shape
     facts = f"{n:,} rows in {width:,} dimensions, under the {view.metric} metric."
@@ -98,33 +107,39 @@ def _section(
         _figure(_figures.tuning(view), "k-distance and elbow plots", curves),
         *(_tag("p", _tag("b", f"{method}: "), doubt) for method, doubt in doubts if doubt),
         _figure(
-            _figures.maps(study, projection, view.runs), "Maps of the rows", projection.caption
+            _figures.maps(study, projection, described), "Maps of the rows", projection.caption
         ),
         *(
             _tag(
                 "details",
                 _tag("summary", f"The clusters of {run.method} ({run.n_clusters})"),
-                _clusters(study, profiler, view, run),
+                _clusters(study, run, description),
             )
-            for run in view.runs
+            for run, description in described
             if run.n_clusters
         ),
     ]
 
 
-def _clusters(study: Findings, profiler: Profiler, view: View, run: Run) -> _Html:
+def _clusters(study: Findings, run: Run, description: Description) -> _Html:
     classes = slice(0 if study.truth is None else 1)
     traits = "Stands out by" if study.texts is None else "Top terms"
     headings = ["Cluster", "Rows", *["Commonest class"][classes], traits, "Typical rows"]
     rows = []
-    for found in profiler.profiles(view, run):
-        examples = _tag("ul", *(_tag("li", _tag("bdi", text)) for text in found.examples))
-        counts = [str(found.cluster), f"{found.size:,}"]
-        rows.append(([*counts, *[found.commonest_class][classes], found.traits, examples], ""))
-    table = _table(headings, rows)
-    if run.n_clusters <= MOST_CLUSTERS:
+    for found in description.clusters(_MOST_CLUSTERS):
+        typical = found.examples or [f"row {row + 1}" for row in found.typical_rows]
+        examples = _tag("ul", *(_tag("li", _tag("bdi", text)) for text in typical))
+        known = [] if study.truth is None else [_commonest(study.truth[run.labels == found.label])]
+        rows.append(([str(found.label), f"{found.size:,}", *known, found.summary, examples], ""))
+    table = _table(headings, rows, "clusters")
+    if run.n_clusters <= _MOST_CLUSTERS:
         return table
-    return _tag("div", table, _tag("p", f"Only the {MOST_CLUSTERS} largest.", css="aside"))
+    return _tag("div", table, _tag("p", f"Only the {_MOST_CLUSTERS} largest.", css="aside"))
+
+
+def _commonest(truth: np.ndarray) -> str:
+    classes, counts = np.unique(truth, return_counts=True)
+    return f"{classes[counts.argmax()]} ({counts.max() / len(truth):.0%})"
 
 
 def _table(headings: list[str], rows: Iterable[tuple[list[str], str]], css: str = "") -> _Html:

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 
-from gpuclust import metrics, text
+from gpuclust import metrics
+from gpuclust.files.preparation import Preparation, Prepared
 from gpuclust.files.scaling import SCALES
 from gpuclust.inputs.arrays import column_names
 from gpuclust.inputs.parameters import InputError, check_choice, check_flag, check_integer
@@ -16,11 +18,13 @@ from gpuclust.metrics._labels import named_labels
 from gpuclust.reduction import METHODS, host_rows
 from gpuclust.study import _methods, _units, _verdict
 from gpuclust.study._results import Run, Study, View
+from gpuclust.text import CommonDirectionRemover, Embedder, Representation, anisotropy, embedder
 from gpuclust.text._cache import Cache
 from gpuclust.text._embedder import read_texts
 from gpuclust.tuning._silhouettes import silhouettes
 
 _FEWEST_ROWS = 12
+_NARROWEST_EMBEDDING = 32
 _EXTERNAL = (metrics.v_measure_score, metrics.adjusted_rand_score, metrics.purity_score)
 
 
@@ -28,7 +32,7 @@ def study(
     X: Any,
     truth: Any = None,
     *,
-    embed: str | text.Embedder | Sequence[str | text.Embedder] | None = None,
+    embed: str | Embedder | Sequence[str | Embedder] | None = None,
     reduce: str | Sequence[str] | None = None,
     n_components: int | None = None,
     center: bool = False,
@@ -38,6 +42,7 @@ def study(
     metric: str | None = None,
     k: Iterable[int] | None = None,
     columns: Sequence[str] | None = None,
+    text: Any = None,
     cache: Cache = True,
     random_state: int = 0,
     device: str = "auto",
@@ -47,6 +52,8 @@ def study(
     Parameters
     ----------
     X : sequence of texts if there is `embed`, else array-like or sparse matrix
+        Or the result of `Preparation.fit`, which decides the columns, their scale and the places.
+        Labels and `truth` are then for the rows that it did not skip.
     truth : array-like of shape (n_samples,), default=None
         Known classes. They score and rank the finished runs, and choose no parameter.
     embed : name, embedder or a list of them, default=None
@@ -69,15 +76,23 @@ def study(
         squares bends later, as in `gpuclust.tuning.choose_k`.
     columns : list of str, default=None
         Names for the columns of a matrix, by default those of a data frame.
+    text : sequence of texts, default=None
+        Describes the clusters of a matrix, which is taken for the texts' embeddings. From 32
+        columns on, the metric then defaults to cosine.
     """
     # Everything is checked first: embedding may take minutes, or cost money.
     shared: dict[str, Any] = {"cache": cache, "random_state": random_state, "device": device}
     embedders: list[Any] = [(name, _embedder(name, shared)) for name in _listed(embed)]
     reductions = [check_choice("reduce", name, METHODS) for name in _listed(reduce)]
     removed = check_integer("remove_components", remove_components, 0)
-    remover = text.CommonDirectionRemover(removed) if center or removed else None
+    remover = CommonDirectionRemover(removed) if center or removed else None
     check_flag("assign_noise", assign_noise)
-    metric, k = metric or ("cosine" if embedders else "euclidean"), None if k is None else list(k)
+    given = X if isinstance(X, Prepared) else None
+    rows = X if given is None else given.X
+    rows = np.array(read_texts(rows), object) if embedders else _matrix(rows)
+    is_embedded = embedders or (text is not None and rows.shape[1] >= _NARROWEST_EMBEDDING)
+    metric = (given and given.metric) or metric or ("cosine" if is_embedded else "euclidean")
+    k = None if k is None else list(k)
     if metric == "precomputed" or (metric == "haversine" and (reductions or remover or embedders)):
         raise InputError(f"A study needs rows that suit metric={metric!r} as they are.")
     if n_components is not None and not reductions:
@@ -85,19 +100,22 @@ def study(
     forced = scale is not None and check_choice("scale", scale, SCALES) != "auto"
     if forced and (embedders or metric == "haversine"):
         raise InputError(f"scale={scale!r} applies to columns, not to texts or places.")
-    texts = read_texts(X) if embedders else None
-    rows: Any = _matrix(X) if texts is None else texts
-    n = rows.shape[0] if texts is None else len(texts)
-    _check_enough(n)
+    _check_enough(n := rows.shape[0])
     if truth is not None:
         truth = named_labels(truth, "truth", n)
     named = column_names(X) if columns is None else columns
     names = None if named is None else [str(name) for name in named]
-    units = _units.Units(rows) if embedders else _units.rescale(rows, names, scale, metric)
+    if given is not None:
+        source, names = given._replace(X=rows), given.coordinates
+    elif embedders:
+        source = Prepared(rows, ["text"], [], Preparation(text="text"))
+    else:
+        source = _units.prepare(rows, names, scale, metric)
+    texts = _texts(source, rows if text is None and embedders else text)
 
     views = []
     for name, model in embedders or [("places" if metric == "haversine" else "columns", None)]:
-        base = _base_view(_name_of(name), model, units.rows, remover, metric)
+        base = _base_view(_name_of(name), model, source.X, remover, metric, shared)
         _check_enough(base.points.X.shape[0])
         for view in [base, *(_reduced(base, how, n_components, shared) for how in reductions)]:
             points = view.points.X
@@ -111,13 +129,14 @@ def study(
     return Study(
         views=views,
         best=best,
-        verdict=_verdict.paragraphs(views, truth, _units.caveat(units, best, metric, device)),
-        notes=[*units.notes, *_verdict.notes(views)],
+        verdict=_verdict.paragraphs(views, truth, _units.caveat(source, best, metric, device)),
+        notes=[*_units.notes(source), *_verdict.notes(views)],
         truth=truth,
         texts=texts,
         columns=names,
         random_state=random_state,
         device=device,
+        source=source,
     )
 
 
@@ -127,12 +146,12 @@ def _listed(value: Any) -> list[Any]:
     return list(dict.fromkeys(value)) if isinstance(value, list | tuple) else [value]
 
 
-def _embedder(name: Any, shared: dict[str, Any]) -> text.Embedder:
-    return name if isinstance(name, text.Embedder) else text.embedder(name, **shared)
+def _embedder(name: Any, shared: dict[str, Any]) -> Embedder:
+    return name if isinstance(name, Embedder) else embedder(name, **shared)
 
 
-def _name_of(embedder: Any) -> str:
-    return " ".join(str(embedder).split())
+def _name_of(model: Any) -> str:
+    return " ".join(str(model).split())
 
 
 def _matrix(X: Any) -> Any:
@@ -142,6 +161,14 @@ def _matrix(X: Any) -> Any:
     return host_rows(X)
 
 
+def _texts(source: Prepared, text: Any) -> list[str] | None:
+    if text is None:
+        return None
+    if len(texts := read_texts(text)) != (n := len(source.kept)):
+        raise InputError(f"text has {len(texts):,} texts, but X has {n:,} rows.")
+    return texts
+
+
 def _check_enough(n: int) -> None:
     if n < _FEWEST_ROWS:
         raise InputError(f"A study needs at least {_FEWEST_ROWS} rows to cluster, got {n}.")
@@ -149,29 +176,34 @@ def _check_enough(n: int) -> None:
 
 def _base_view(
     name: str,
-    model: text.Embedder | None,
+    model: Embedder | None,
     rows: Any,
-    remover: text.CommonDirectionRemover | None,
+    remover: CommonDirectionRemover | None,
     metric: str,
+    shared: dict[str, Any],
 ) -> View:
-    start = time.perf_counter()
-    points = text.Representation(model).fit_points(rows)
+    start, steps = time.perf_counter(), Representation(model, **shared)
+    points = steps.fit_points(rows)
     if remover is not None and not sparse.issparse(points.X):
-        points = points._replace(X=remover.fit_transform(points.X))
+        steps.set_params(center=True, remove_components=remover.n_components)
+        steps.remover_ = fitted = clone(remover)
+        points = points._replace(X=fitted.fit_transform(points.X))
         name += f" - top {remover.n_components}" if remover.n_components else " centred"
     seconds = time.perf_counter() - start
-    cone = text.anisotropy(points.X) if metric == "cosine" else math.nan
-    return View(name, name, points, metric, seconds, cone)
+    cone = anisotropy(points.X) if metric == "cosine" else math.nan
+    used = steps if steps.embedder_ or steps.remover_ else None
+    return View(name, name, points, metric, seconds, cone, steps=used)
 
 
 def _reduced(base: View, method: str, n_components: int | None, shared: dict[str, Any]) -> View:
     start = time.perf_counter()
-    steps = text.Representation(
-        reduce=method, n_components=n_components, metric=base.metric, **shared
-    )
+    steps = Representation(reduce=method, n_components=n_components, metric=base.metric, **shared)
     points = base.points._replace(X=steps.fit_points(base.points.X).X)
-    metric = steps.suited_metric or base.metric
-    return View(f"{base.name} + {method}", base.name, points, metric, time.perf_counter() - start)
+    if base.steps is not None:  # which are fitted, and may have cost money
+        for name in ("embed", "embedder_", "center", "remove_components", "remover_"):
+            setattr(steps, name, getattr(base.steps, name))
+    metric, seconds = steps.suited_metric or base.metric, time.perf_counter() - start
+    return View(f"{base.name} + {method}", base.name, points, metric, seconds, steps=steps)
 
 
 def _scored(
@@ -204,6 +236,7 @@ def _scored(
             merit=_methods.merit(of_clustered, labels),
             labels=labels,
             advice=fit.advice,
+            estimator=fit.estimator,
         )
         runs.append(run)
     return runs

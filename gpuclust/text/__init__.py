@@ -14,6 +14,7 @@ from gpuclust.text._anisotropy import anisotropy as anisotropy
 from gpuclust.text._embedder import Embedder as Embedder
 from gpuclust.text._embedder import EmptyTextWarning as EmptyTextWarning
 from gpuclust.text._names import embedder as embedder
+from gpuclust.text._names import usual_embedder as usual_embedder
 from gpuclust.text._noise import assign_noise as assign_noise
 from gpuclust.text._openai import OpenAIEmbedder as OpenAIEmbedder
 from gpuclust.text._representation import Points as Points

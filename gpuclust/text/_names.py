@@ -1,5 +1,8 @@
 """Embedders by the names that users type."""
 
+import warnings
+from importlib.util import find_spec
+
 from gpuclust.inputs.parameters import InputError
 from gpuclust.text._cache import Cache
 from gpuclust.text._embedder import Embedder
@@ -37,3 +40,16 @@ def embedder(
         f"embed must be tfidf, word2vec, {GOOGLE_NEWS}, {GLOVE}, vectors:FILE, minilm, "
         f"sentence:MODEL, openai or openai:MODEL, got {name!r}."
     )
+
+
+def usual_embedder(cache: Cache = True, device: str = "auto") -> str:
+    """Return "minilm" if it is installed and loads, and else "tfidf". It may have to download."""
+    if find_spec("sentence_transformers") is None:
+        return "tfidf"
+    try:
+        embedder("minilm", cache=cache, device=device).embed(["a text"])
+    except (ImportError, OSError, RuntimeError) as error:
+        cause = str(error).partition("\n")[0]
+        warnings.warn(f"TF-IDF stands in for MiniLM. {cause}", stacklevel=2)
+        return "tfidf"
+    return "minilm"

@@ -9,9 +9,10 @@ import pytest
 from sklearn import metrics
 from sklearn.datasets import load_wine, make_blobs, make_circles
 
+import gpuclust
 from gpuclust import DBSCAN
-from gpuclust.study import _methods, study
-from gpuclust.text import TfidfEmbedder
+from gpuclust.study import _figures, _methods, study
+from gpuclust.text import SentenceEmbedder, TfidfEmbedder, _names
 
 MARKUP = "<script>alert(1)</script> & $\\frac{$"
 CLASSES = [MARKUP, "=1+1", "cars"]
@@ -113,8 +114,8 @@ def test_one_cluster_with_outliers_does_not_outrank_an_even_split():
 
 def test_the_report_stands_alone_and_keeps_text_as_text(command):
     status, printed = command(
-        "study in.csv --text text --truth kind --reduce pca --components 2 --assign-noise "
-        "--max-k 5 -o in.html"
+        "study in.csv --text text --embed tfidf --truth kind --reduce pca --components 2 "
+        "--assign-noise --max-k 5 -o in.html"
     )
     assert status == 0 and "1 text(s) are empty" in printed and "row 61" in printed
     html = Path("in.html").read_text(encoding="utf-8")
@@ -146,12 +147,87 @@ def test_places_across_the_date_line(command):
     assert command("study places.csv --lat lat --lon lon --max-k 4 -o out.html")[0] == 0
     scores = pd.read_csv("out.scores.csv")
     assert scores.n_clusters.tolist() == [2, 2, 2] and "km" in scores.parameters[0]
-    assert re.search(r"around latitude (49|50)\.\d\d, longitude [78]", Path("out.html").read_text())
+    assert re.search(r"km of (49|50)\.\d\d°N [78]", Path("out.html").read_text("utf-8"))
 
 
 def test_columns_describe_the_clusters_of_a_table(blobs):
     frame = pd.DataFrame(blobs[0][:, :2], columns=["<b>age", "height"])
-    assert "&lt;b&gt;age (+1.4 sd)" in study(frame, k=range(2, 5)).to_html()
+    assert (
+        f"&lt;b&gt;age {blobs[0][blobs[1] == 1, 0].mean():.1f} (overall 6."
+        in study(frame, k=range(2, 5)).to_html()
+    )
+
+
+def test_maps_name_clusters_by_their_terms(command, monkeypatch):
+    figures = []
+    monkeypatch.setattr(_figures, "_png", lambda figure: figures.append(figure) or b"")
+    table = pd.read_csv("in.csv")[:60].assign(y=np.linspace(0, 0.1, 60))
+    result = study(table[["x", "y"]], table.kind, text=table.Text, scale=None, k=[2, 3])
+    result.to_html()
+    by_cluster, by_class = ([text.get_text() for text in ax.texts] for ax in figures[0].axes)
+    assert len(by_cluster) == 3 and "cars" in by_class
+    for name in by_cluster:
+        label, *terms = re.findall(r"\w+", name)
+        topic = table.x[result.best[0].labels == int(label)].iloc[0]
+        assert len(terms) == 2 and set(terms) < set(TOPICS[topic].split())
+
+
+def test_the_users_embeddings_are_compared_by_cosine_and_described_by_their_texts(command):
+    table, rng = pd.read_csv("in.csv")[:60], np.random.default_rng(0)
+    vectors = (np.eye(32)[table.x] + rng.normal(0, 0.02, (60, 32))) * rng.uniform(1, 9, (60, 1))
+    table.assign(vector=list(vectors)).to_parquet("in.parquet")
+    status, _ = command("study in.parquet --text text --columns vector --max-k 4 -o out.html")
+    texts = Page(Path("out.html").read_text("utf-8")).texts
+    assert status == 0 and any("32 dimensions, under the cosine" in text for text in texts)
+    assert set(TOPICS[1].split()) in [set(text.split(", ")) for text in texts]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--text text --embed tfidf --truth kind",
+        "--columns x,gap --categories kind --missing skip",
+        "--lat x --lon far",
+    ],
+)
+def test_the_best_runs_model_gives_its_labels(command, options):
+    table = pd.read_csv("in.csv").assign(gap=[None, *np.linspace(0, 1, 60) ** 9])
+    table.assign(far=table.x * 50 + np.linspace(0, 1, 61)).to_csv("in.csv", index=False)
+    status, printed = command(f"study in.csv {options} --max-k 4 --labels best.csv --save m")
+    assert status == 0 and "kept:" in printed
+    assert command("predict m in.csv -o again.npy")[0] == 0
+    labels = pd.read_csv("best.csv").cluster
+    assert labels.max() >= 1 and np.array_equal(np.load("again.npy"), labels)
+    assert (labels[0] == -3) == ("skip" in options)
+
+
+@pytest.mark.parametrize("places", [False, True])
+def test_every_run_can_be_fitted_again_and_saved(blobs, places, tmp_path):
+    options = {"metric": "haversine"} if places else {"center": True, "reduce": "pca"}
+    rows = blobs[0][:, :2] if places else blobs[0] * [1, 10, 100]
+    X = np.radians(rows) if places else rows
+    result = study(X, scale=None if places else "standard", k=[2, 3], **options)
+    for run in result.runs:
+        estimator, prepared = result.refit(run)
+        gpuclust.save(estimator, tmp_path / "m", preparation=prepared.preparation)
+        assert np.array_equal(gpuclust.load(tmp_path / "m").predict(rows), run.labels)
+
+
+@pytest.mark.parametrize("state", ["installed", "offline", "absent"])
+def test_minilm_is_tried_where_it_loads(command, monkeypatch, state):
+    def vectors(self, texts):
+        if state == "offline":
+            raise OSError("no connection")
+        return (
+            np.array([[word in text for word in " ".join(TOPICS).split()] for text in texts]) * 1.0
+        )
+
+    monkeypatch.setattr(SentenceEmbedder, "_vectors", vectors)
+    monkeypatch.setattr(_names, "find_spec", lambda name: None if state == "absent" else name)
+    status, printed = command("study in.csv --text text --max-k 4")
+    assert status == 0 and "\ntfidf " in printed
+    assert ("\nminilm " in printed) == (state == "installed")
+    assert ("TF-IDF stands in" in printed) == (state == "offline")
 
 
 @pytest.mark.parametrize(
@@ -180,6 +256,8 @@ def test_k_means_of_texts_is_spherical_as_in_a_study(command):
         ("study in.csv --text body", "--text: no column is named 'body'"),
         ("study in.csv --text text --embed tfidf bert", "got 'bert'"),
         ("study in.csv --text text -o out.csv", "must end in .html"),
+        ("study in.csv --labels a.scores.csv -o a.html", "Two outputs are named"),
+        ("study in.csv --save model.csv", "named like a table"),
         ("cluster in.csv -a kmeans --text text --scale", "--text stands alone"),
         ("cluster in.csv -a kmeans --text text --center", "would make sparse rows"),
         ("cluster in.csv -a kmeans --components 3", "needs reduce"),
