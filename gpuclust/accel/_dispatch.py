@@ -22,7 +22,7 @@ _TWIN, _IS_COMPLETE = "_gpuclust_twin", "_gpuclust_is_complete"
 _inside = ContextVar("inside", default=False)
 """Set during a call, so that the original's own calls of stand-ins stay on the original."""
 _said: set[str] | None = None
-_signature = cache(inspect.signature)
+_signature: Callable[[Any], inspect.Signature] = cache(inspect.signature)
 
 
 def set_verbose(verbose: bool) -> None:
@@ -55,7 +55,7 @@ def call_method(
     replacement: Replacement, stand_in: type, name: str, model: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
     """Call a method of a `model`, which is an instance of the class `stand_in`."""
-    method = getattr(super(stand_in, model), name)  # type: ignore[arg-type]
+    method = getattr(super(stand_in, model), name)
 
     def ours() -> tuple[Any, str]:
         twin = _ready_twin(replacement, stand_in, name, model)
@@ -130,7 +130,7 @@ def _within_call() -> Iterator[None]:
         _inside.reset(token)
 
 
-def _ready_twin(replacement: Replacement, stand_in: type, name: str, model: Any) -> Any:
+def _ready_twin(replacement: Replacement, stand_in: Any, name: str, model: Any) -> Any:
     """Return the twin, with the model's parameters and attributes, which a script may have set."""
     if type(model) is not stand_in:
         raise UnsupportedError(f"the subclass {type(model).__name__} may rely on its internals")

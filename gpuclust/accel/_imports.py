@@ -25,7 +25,7 @@ _swapped: dict[tuple[ModuleType, str], tuple[Any, Any]] = {}
 def start() -> None:
     """Replace the names, unless that has been done."""
     if _Finder not in sys.meta_path:
-        sys.meta_path.insert(0, _Finder)  # type: ignore[arg-type]
+        sys.meta_path.insert(0, _Finder)
         for name in {module: None for each in REPLACEMENTS for module in each.modules}:
             if module := sys.modules.get(name):
                 _replace(module)
@@ -34,7 +34,7 @@ def start() -> None:
 def stop() -> None:
     """Put the originals back."""
     if _Finder in sys.meta_path:
-        sys.meta_path.remove(_Finder)  # type: ignore[arg-type]
+        sys.meta_path.remove(_Finder)
     for module, name in [*_swapped]:
         _restore(module, name)
 
@@ -49,7 +49,7 @@ class _Finder:
             return None
         if name not in _DEFERRED:
             _deferral.wake(package, f"the script imports {name}")
-        others = (each for each in sys.meta_path if each is not _Finder)  # type: ignore[comparison-overlap]
+        others = (each for each in sys.meta_path if each is not _Finder)
         spec = next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
         if spec and spec.loader and spec.has_location:
             spec.loader = _Loader(spec.loader)  # type: ignore[assignment]

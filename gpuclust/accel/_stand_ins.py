@@ -61,11 +61,11 @@ def _subclass(replacement: Replacement, original: type) -> Any:
     def missing(self: Any, name: str) -> Any:
         if name in replacement.private:
             _dispatch.complete(replacement, self)
-        return original.__getattribute__(self, name)  # type: ignore[arg-type, call-arg]
+        return original.__getattribute__(self, name)  # type: ignore[call-arg]
 
     names = [name for name in (*_dispatch.FITTING, *_METHODS.split()) if hasattr(original, name)]
     members = {name: method(name) for name in names} | {"__doc__": original.__doc__}
     if replacement.private:
         members["__getattr__"] = missing
-    made = type(original)(original.__name__, (original,), members)  # type: ignore[misc]
+    made = type(original)(original.__name__, (original,), members)
     return made

@@ -80,7 +80,7 @@ def _to_centers(estimator: Any, X: Any, labels: np.ndarray, metric: str) -> np.n
             yield function(normalize(block) if on_sphere else block, slice(start, stop))
 
     if isinstance(estimator, KMeans | MiniBatchKMeans):
-        centers = to_host(estimator.cluster_centers_)[groups.labels]
+        centers = to_host(estimator.cluster_centers_)[groups.labels].astype(np.float64)
     elif hasattr(estimator, "means_"):
         centers = to_host(estimator.means_)[groups.labels]
     else:
