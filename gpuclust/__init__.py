@@ -101,6 +101,7 @@ _MODULES = {
 _SUBPACKAGES = (
     "accel",
     "dask",
+    "hdbscan",
     "metrics",
     "models",
     "neighbors",

@@ -17,6 +17,8 @@ EXTRAS = {"dask.md": "distributed", "dec.md": "torch"}  # which the extra `test`
 
 def pages():
     for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]:
+        if path.name == "bertopic.md":  # tests/test_bertopic.py runs it, in processes of its own
+            continue
         if code := "".join(BLOCK.findall(path.read_text("utf-8"))):
             marks = [pytest.mark.emulated] * ('device="cuda"' in code)
             yield pytest.param(path, id=path.name, marks=marks)

@@ -15,15 +15,19 @@ from gpuclust.algorithms.density.hdbscan import mutual_reachability
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import SparseRows, dense
 from gpuclust.estimators._base import Estimator
-from gpuclust.estimators._hdbscan_fitted import Fitted
+from gpuclust.estimators._bertopic import introduce_to_bertopic
+from gpuclust.estimators._hdbscan_fitted import Fitted, Predictions
 from gpuclust.estimators._hdbscan_search import Search, check_enough
+from gpuclust.estimators._hdbscan_trees import CondensedTable, EdgeTable, LinkageTable, cut
 from gpuclust.execution import effort
 from gpuclust.execution.job import Job, running
 from gpuclust.execution.results import result_matrix
 from gpuclust.hierarchy import selection
 from gpuclust.hierarchy.condensing import condense
+from gpuclust.hierarchy.membership import exemplars
 from gpuclust.hierarchy.merging import linkage_matrix
 from gpuclust.hierarchy.reachability import condensed_table
+from gpuclust.hierarchy.validity import relative_validity
 from gpuclust.inputs.arrays import to_host
 from gpuclust.inputs.graphs import bridged_graph
 from gpuclust.inputs.incomplete import floats, keep_rows, symmetric
@@ -47,6 +51,10 @@ _RESELECTABLE = (
     "max_cluster_size",
     "allow_single_cluster",
     "store_centers",
+)
+_PACKAGE_ALGORITHMS = (
+    *("best", "generic", "prims_kdtree", "prims_balltree"),
+    *("boruvka_kdtree", "boruvka_balltree"),
 )
 
 
@@ -79,6 +87,7 @@ class HDBSCAN(ClusterMixin, Estimator):
     leaf_size : int, default=40
     n_jobs : int, default=None
         These three are ignored: the search is chosen from the data and cannot change the answer.
+        The `hdbscan` package's names of algorithms are accepted too.
     cluster_selection_method : {"eom", "leaf"}, default="eom"
         Select by excess of mass, or the leaves of the condensed tree.
     allow_single_cluster : bool, default=False
@@ -90,6 +99,8 @@ class HDBSCAN(ClusterMixin, Estimator):
         Ignored: `X` is never written to, and the model keeps its own copy for predictions.
     prediction_data, gen_min_span_tree : bool, default=True
         Ignored, so that calls written for the `hdbscan` package run: both are always at hand.
+    approx_min_span_tree, core_dist_n_jobs, memory
+        Ignored likewise: the tree is always exact, and `reselect` reuses it.
     device : str, default="auto"
         "auto", "cpu", "cuda", "cuda:N" or "reference". `GPUCLUST_DEVICE` overrides "auto".
 
@@ -105,6 +116,11 @@ class HDBSCAN(ClusterMixin, Estimator):
     core_distances_ : float64 array of shape (n_samples,)
     cluster_persistence_ : float64 array of shape (n_clusters,)
         The share of its peak density by which each cluster outlasts its birth.
+    exemplars_ : list of n_clusters arrays of shape (n_exemplars, n_features)
+    relative_validity_ : float
+    minimum_spanning_tree_, single_linkage_tree_, condensed_tree_ : NumPy arrays
+        These five are computed when read. The trees also have `plot`, `to_numpy`, `to_pandas` and
+        `to_networkx`.
     centroids_, medoids_ : float64 arrays of shape (n_clusters, n_features)
         Set as `store_centers` asks.
     device_ : str
@@ -149,6 +165,9 @@ class HDBSCAN(ClusterMixin, Estimator):
     _: KW_ONLY
     prediction_data: bool = True
     gen_min_span_tree: bool = True
+    approx_min_span_tree: bool = False
+    core_dist_n_jobs: int | None = None
+    memory: Any = None
     device: str = "auto"
 
     labels_: Array = field(init=False)
@@ -170,6 +189,7 @@ class HDBSCAN(ClusterMixin, Estimator):
         sample_weight : array-like of shape (n_samples,), default=None
             A row of weight w counts as w copies of it. A weight of 0 leaves the row out.
         """
+        introduce_to_bertopic(HDBSCAN)
         search = self._read_search()
         criteria, metric = self._read_criteria(search), search.metric
         if self.copy != "warn":
@@ -180,9 +200,9 @@ class HDBSCAN(ClusterMixin, Estimator):
             backend, rows = job.backend, floats(job.backend, matrix)
             weights = read_weights(job.backend, sample_weight, len(rows))
             weights = None if weights is None else to_host(weights)
-            self._search, self._kept = search, keep_rows(job.backend, matrix, rows, metric, weights)
+            self._kept = keep_rows(job.backend, matrix, rows, metric, weights)
             weights = None if weights is None else weights[self._kept.rows]
-            check_enough(search.min_samples, len(self._kept.rows), weights)
+            self._search = search = self._suited(search, len(self._kept.rows), weights)
             rows = symmetric(job.backend, rows) if search.is_matrix else rows
             points = search.points(job, rows, self._kept)
             if metric.is_graph(points):
@@ -239,10 +259,9 @@ class HDBSCAN(ClusterMixin, Estimator):
         `min_cluster_size` are noise.
         """
         check_is_fitted(self)
-        height = check_real("cut_distance", cut_distance, zero=True, infinite=True)
-        labels = self._hierarchy.cut(height, check_integer("min_cluster_size", min_cluster_size, 1))
+        labels = cut(self._hierarchy, self._kept, cut_distance, min_cluster_size)
         with running("cpu", 0, self._data) as job:
-            return job.give(self._kept.labels(labels))
+            return job.give(labels)
 
     def predict(self, X: Any) -> Array:
         """Return the labels of `approximate_predict`."""
@@ -260,10 +279,7 @@ class HDBSCAN(ClusterMixin, Estimator):
         X : array-like of shape (n_queries, n_features)
             If precomputed, each query's distances to all the fitted rows.
         """
-        matrix = self._read_queries(X)
-        with self._running(matrix) as job:
-            labels, strengths = self._fitted.predict(job, matrix)
-            return job.give(labels), job.give(strengths)
+        return self._predictions(X)[:2]
 
     def membership_vectors(self, X: Any = None, *, out: np.ndarray | None = None) -> Array:
         """Return each row's soft membership in each cluster, of shape (n_rows, n_clusters).
@@ -282,39 +298,60 @@ class HDBSCAN(ClusterMixin, Estimator):
         check_is_fitted(self)
         matrix = self._data if X is None else self._read_queries(X)
         shape = len(matrix), len(self._selection.clusters)
+        fitted = self._fitted if X is None else self._for_new_rows()
         with self._running(matrix) as job:
             result, destination = result_matrix(
                 job, out, shape, np.float64, "Pass a numpy.memmap as out.", matrix, self._data
             )
             if shape[1] == 0:
                 return result
-            for rows, shares in self._fitted.memberships(job, None if X is None else matrix):
+            for rows, shares in fitted.memberships(job, None if X is None else matrix):
                 destination.put(result[rows], shares)
             return result
 
     @property
-    def minimum_spanning_tree_(self) -> np.ndarray:
+    def exemplars_(self) -> list[Array]:
+        """For each cluster, the rows that stay to the end in its leaves: its densest ones."""
+        check_is_fitted(self)
+        if self._search.is_matrix:
+            raise AttributeError("exemplars_ needs coordinates, which precomputed distances lack.")
+        groups = [self._kept.rows[group] for group in exemplars(self._tree, self._selection)]
+        with running("cpu", 0, self._data) as job:
+            return [job.give(self._data.take(job.give(rows), axis=0)) for rows in groups]
+
+    @property
+    def relative_validity_(self) -> float:
+        """The `hdbscan` package's estimate of DBCV, from -1 to 1, for comparing fits of one `X`."""
+        check_is_fitted(self)
+        return relative_validity(self._hierarchy, self._selection.labels)
+
+    @property
+    def minimum_spanning_tree_(self) -> EdgeTable:
         """NumPy rows of (row, row, mutual reachability), ascending. Rows left out come last."""
         check_is_fitted(self)
-        return self._hierarchy.edges(self._kept.rows, len(self._data))
+        edges = self._hierarchy.edges(self._kept.rows, len(self._data))
+        return EdgeTable(edges, None if self._search.is_matrix else self._data)
 
     @property
-    def single_linkage_tree_(self) -> np.ndarray:
+    def single_linkage_tree_(self) -> LinkageTable:
         """The hierarchy as SciPy's linkage matrix, for `dendrogram` and `fcluster`."""
-        return linkage_matrix(*self.minimum_spanning_tree_.T)
+        matrix = linkage_matrix(*np.asarray(self.minimum_spanning_tree_).T)
+        return LinkageTable(matrix, self._hierarchy, self._kept)
 
     @property
-    def condensed_tree_(self) -> np.ndarray:
+    def condensed_tree_(self) -> CondensedTable:
         """NumPy records of `parent`, `child`, `lambda_val` and `child_size`.
 
         A child below `n_samples` is a row. Clusters are numbered from `n_samples`, the root.
         """
         check_is_fitted(self)
-        weights = self._hierarchy.weights
-        return condensed_table(self._tree, weights, self._kept.rows, len(self._data))
+        n, (clusters, _, labels) = len(self._data), self._selection
+        table = condensed_table(self._tree, self._hierarchy.weights, self._kept.rows, n)
+        return CondensedTable(table, self._kept.labels(labels), n + clusters)
 
     def _read_search(self) -> Search:
-        check_search_hints(self.algorithm, self.leaf_size)
+        algorithm = "auto" if self.algorithm in _PACKAGE_ALGORITHMS else self.algorithm
+        check_search_hints(algorithm, self.leaf_size)
         min_size = check_integer("min_cluster_size", self.min_cluster_size, 2)
         min_samples = min_size if self.min_samples is None else self.min_samples
         return Search(
@@ -340,6 +377,11 @@ class HDBSCAN(ClusterMixin, Estimator):
             check_flag("allow_single_cluster", self.allow_single_cluster),
         )
 
+    def _suited(self, search: Search, n_rows: int, weights: np.ndarray | None) -> Search:
+        """Return the search with which these rows are fitted, or refuse them."""
+        check_enough(search.min_samples, n_rows, weights)
+        return search
+
     def _select(self, job: Job, criteria: selection.Criteria) -> None:
         hierarchy, kept = self._hierarchy, self._kept
         tree = condense(
@@ -362,6 +404,12 @@ class HDBSCAN(ClusterMixin, Estimator):
             **centers,
         )
 
+    def _predictions(self, X: Any) -> Predictions:
+        matrix = self._read_queries(X)
+        fitted = self._for_new_rows()
+        with self._running(matrix) as job:
+            return Predictions._make(map(job.give, fitted.predict(job, matrix)))
+
     def _read_queries(self, X: Any) -> Array:
         """Return new rows, sparse or dense as the fitted ones are."""
         matrix = self._read(X, fitting=False)
@@ -377,6 +425,13 @@ class HDBSCAN(ClusterMixin, Estimator):
     def _fitted(self) -> Fitted:
         found = self._core, self._hierarchy, self._tree, self._selection
         return Fitted(self._search, self._data, self._kept, *found)
+
+    def _for_new_rows(self) -> Fitted:
+        return self._fitted
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        introduce_to_bertopic(HDBSCAN)  # a topic model that is loaded does not fit again
+        super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

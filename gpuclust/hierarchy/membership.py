@@ -34,22 +34,30 @@ def memberships(
     the height at which it parts from the cluster. A point's shares sum to its greatest density
     within any cluster, relative to that cluster's peak.
     """
+    heights = np.maximum(parting_heights(tree, selection, homes), exits[:, None])
+    shares = density_share(distances, distances.min(axis=1, keepdims=True))
+    shares *= density_share(heights, heights.min(axis=1, keepdims=True))
+    return scaled_to(density_share(heights, peaks(tree)[selection.clusters]).max(axis=1), shares)
+
+
+def scaled_to(totals: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Scale each row of `shares` so that it sums to its total. A row of zeros stays one."""
+    sums = shares.sum(axis=1)
+    return shares * np.divide(totals, sums, out=np.zeros_like(sums), where=sums > 0)[:, None]
+
+
+def parting_heights(tree: CondensedTree, selection: Selection, homes: np.ndarray) -> np.ndarray:
+    """Return the height at which each of `homes` merges with each label's cluster; 0 inside it."""
     distinct, inverse = np.unique(homes, return_inverse=True)
     parting = np.empty((len(distinct), len(selection.clusters)))
     _parting_heights(tree, distinct, selection.clusters, np.empty(len(tree.parents)), parting)
-    heights = np.maximum(parting[inverse], exits[:, None])
-    shares = density_share(distances, distances.min(axis=1, keepdims=True))
-    shares *= density_share(heights, heights.min(axis=1, keepdims=True))
-    sums = shares.sum(axis=1, keepdims=True)
-    totals = density_share(heights, peaks(tree)[selection.clusters]).max(axis=1, keepdims=True)
-    return shares * np.divide(totals, sums, out=np.zeros_like(sums), where=sums > 0)
+    return parting[inverse]
 
 
 @compiled
 def _parting_heights(
     tree: CondensedTree, homes: np.ndarray, wanted: np.ndarray, heights: np.ndarray, out: np.ndarray
 ) -> None:
-    """Write the height at which each wanted cluster merges with each cluster of `homes`, or 0."""
     for row in range(len(homes)):
         heights[:] = -1.0
         cluster = homes[row]

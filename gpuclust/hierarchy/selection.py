@@ -15,10 +15,14 @@ class Criteria(NamedTuple):
     epsilon: float
     max_size: float
     allow_single: bool
+    max_epsilon: float = np.inf
+    """Excess of mass selects no cluster that is born above this height."""
+    in_tree_order: bool = False
+    """Whether to number the clusters as the tree lists them, and not by their lowest row."""
 
 
 class Selection(NamedTuple):
-    """The selected clusters, numbered by their lowest row."""
+    """The selected clusters and their rows."""
 
     clusters: np.ndarray
     """Each label's cluster in the condensed tree."""
@@ -34,7 +38,8 @@ def select(tree: CondensedTree, criteria: Criteria) -> Selection:
         marked = np.bincount(tree.parents[1:], minlength=count) == 0
         marked[0] = False
     else:
-        marked = tree.sizes <= criteria.max_size
+        births = np.append(tree.exits.max(initial=tree.deaths[0]), tree.births[1:])
+        marked = (tree.sizes <= criteria.max_size) & (births <= criteria.max_epsilon)
         marked[0] &= criteria.allow_single
         _unmark_outweighed(tree, marked, np.zeros(count))
     owners = np.empty(count, np.int32)
@@ -49,6 +54,9 @@ def select(tree: CondensedTree, criteria: Criteria) -> Selection:
     if owners[0] == 0:  # the root holds every row, so only its densest are kept
         by_row[tree.exits > reaches[0]] = -1
     labels, clusters = number_by_first_row(by_row, count)
+    if criteria.in_tree_order:
+        clusters = np.sort(clusters)
+        labels = np.where(by_row < 0, -1, clusters.searchsorted(by_row))
     return Selection(clusters, reaches[clusters], labels)
 
 

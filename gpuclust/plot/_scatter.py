@@ -48,7 +48,7 @@ def scatter(
     legend : bool, default=True
         Names the 20 largest groups.
     """
-    points, names = _in_the_plane(X, method, metric, random_state, device)
+    points, names = in_the_plane(X, method, metric, random_state, device)
     groups = read_groups(np.zeros(len(points)) if labels is None else labels, "labels", len(points))
     ax = axes(ax, *names)
     if len(points) <= _MOST_MARKERS:
@@ -60,7 +60,7 @@ def scatter(
     return ax
 
 
-def _in_the_plane(
+def in_the_plane(
     X: Any, method: str | None, metric: str, random_state: Any, device: str
 ) -> tuple[np.ndarray, tuple[str, str]]:
     if method is None and not is_sparse(X) and read_matrix(X).shape[1] <= 2:

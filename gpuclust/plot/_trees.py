@@ -1,15 +1,21 @@
 """Pictures of hierarchies."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import LogLocator, NullFormatter
 from scipy.cluster import hierarchy
 from sklearn.utils.validation import check_is_fitted
 
+from gpuclust.backend.sparse.rows import SparseRows
+from gpuclust.inputs.arrays import to_host
 from gpuclust.inputs.parameters import InputError, check_integer
+from gpuclust.inputs.sparse import as_matrix
+from gpuclust.plot._scatter import in_the_plane
 from gpuclust.plot._style import (
     GREY,
     MOST_DRAWN,
@@ -126,8 +132,24 @@ def condensed_tree(model: Any, *, max_clusters: int = 200, ax: Axes | None = Non
     Selected clusters and their descendants are in colour. The `max_clusters` largest are drawn.
     """
     _require(model, "condensed_tree_", "a fitted HDBSCAN")
-    most, table = check_integer("max_clusters", max_clusters, 1), model.condensed_tree_
-    groups = read_groups(model.labels_, "labels_")
+    most = check_integer("max_clusters", max_clusters, 1)
+    return draw_condensed(model.condensed_tree_, model.labels_, most, ax=ax)
+
+
+def draw_condensed(
+    table: np.ndarray,
+    labels: Any,
+    most: int = 200,
+    *,
+    ax: Axes | None = None,
+    palette: Sequence[Any] | None = None,
+    named: bool = False,
+) -> Axes:
+    """Draw a condensed tree. `palette` colours the labels in turn, and `named` writes them."""
+    groups = read_groups(labels, "labels_")
+    if palette is not None:
+        colors = to_rgba_array(palette)[:, :3]
+        groups.colors[~groups.is_noise] = np.resize(colors, (np.sum(~groups.is_noise), 3))
     n, splits = len(groups.codes), table[table["child"] >= len(groups.codes)]
     splits = splits[np.argsort(splits["child"])]
     parents = np.append(0, splits["parent"] - n)
@@ -151,10 +173,42 @@ def condensed_tree(model: Any, *, max_clusters: int = 200, ax: Axes | None = Non
         color = GREY if codes[cluster] < 0 else groups.colors[codes[cluster]]
         ax.fill_betweenx(ys, x - half, x + half, color=color, linewidth=0.5)
         ax.plot([middles[parents[cluster]], x], [births[cluster]] * 2, color=MUTED, linewidth=0.6)
+        if named and codes[cluster] >= 0 and (not cluster or codes[parents[cluster]] < 0):
+            ax.text(x, births[cluster], groups.names[codes[cluster]], ha="center", va="bottom")
     ax.set(xticks=[], yscale="log", ylim=(low, high))
     ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,)))
     ax.yaxis.set_major_formatter("{x:g}")
     ax.yaxis.set_minor_formatter(NullFormatter())
+    return ax
+
+
+def draw_edges(
+    edges: np.ndarray,
+    rows: Any,
+    ax: Axes | None,
+    nodes: dict[str, Any],
+    lines: dict[str, Any],
+    tapered: bool,
+    colorbar: bool,
+) -> Axes:
+    """Draw a spanning tree on its `rows`, with Matplotlib's options for `nodes` and `lines`."""
+    if rows is None:
+        raise InputError(
+            "This picture needs coordinates, which precomputed distances lack. Draw "
+            "single_linkage_tree_ or condensed_tree_ instead."
+        )
+    edges = edges[np.isfinite(edges[:, 2])]
+    joined, ends = np.unique(edges[:, :2].astype(np.int64), return_inverse=True)
+    rows = as_matrix(rows, to_host) if isinstance(rows, SparseRows) else to_host(rows)
+    points, names = in_the_plane(rows[joined], None, "euclidean", 0, "cpu")
+    heights, ax = edges[:, 2], axes(ax, *names)
+    drawn = LineCollection(list(points[ends]), array=heights, rasterized=len(ends) > 2000, **lines)
+    if tapered:  # edges are sorted, so the shortest are drawn widest
+        drawn.set_linewidth(list(lines["linewidths"] * np.linspace(1.5, 0.25, len(ends))))
+    ax.add_collection(drawn)
+    ax.scatter(*points.T, linewidths=0, rasterized=drawn.get_rasterized(), **nodes)
+    if colorbar:
+        ax.figure.colorbar(drawn, ax=ax, label="mutual reachability")
     return ax
 
 

@@ -22,7 +22,7 @@ from gpuclust.models import _estimators, _preparation
 from tests.models.cases import ESTIMATORS, NEW, SAVED, SPARSE, X, answers
 
 OF_THE_MACHINE = {"device", "n_jobs", "memory", "cache"}
-IGNORED = {"prediction_data", "gen_min_span_tree"}
+IGNORED = {"prediction_data", "gen_min_span_tree", "approx_min_span_tree", "core_dist_n_jobs"}
 IGNORED |= {  # by UMAP, or refused
     *("output_metric", "output_metric_kwds", "low_memory", "tqdm_kwds", "angular_rp_forest"),
     *("transform_queue_size", "transform_seed", "transform_mode", "force_approximation_algorithm"),

@@ -54,13 +54,14 @@ def attach(
     min_samples: int,
     weights: Array | None,
     stretch: Stretch,
+    listed: int,
 ) -> Attachments:
-    """Join each query to the most reachable of its 2 * `min_samples` nearest points.
+    """Join each query to the most reachable of its `listed` nearest points.
 
     `core` holds the points' reduced core distances. A query does not count towards its own, and
     the nearer point wins a tie, so a query that is one of the points joins itself.
     """
-    xp, stretched, listed = backend.xp, stretch(core), 2 * min_samples
+    xp, stretched = backend.xp, stretch(core)
 
     def attach_batch(batch: Array) -> Attachments:
         own, (rows, reduced) = core_distances(
