@@ -82,6 +82,14 @@ def test_passing_our_models_gives_probabilities_and_topics_as_good_as_stock(run)
     run(SCRIPT.replace(line, PASSING), absent=["umap"])
 
 
+@needs_bertopic
+def test_an_unedited_script_runs_on_gpuclust_with_topics_as_good_as_stock(run):
+    said = run(SCRIPT, ["-m", "gpuclust.accel", "-v"])
+    for call in ("UMAP.fit_transform", "HDBSCAN.fit", "all_points_membership_vectors"):
+        assert f"{call} ran on gpuclust" in said
+    assert "ran on the original" not in said
+
+
 def test_an_unpickled_model_is_known_to_bertopic_and_others_pass_through(monkeypatch):
     model = HDBSCAN(3, device="cpu").fit([[0], [1], [2], [10], [11], [12]])
     asks = SimpleNamespace(is_supported_hdbscan=bool, hdbscan_delegator=lambda *given: given)

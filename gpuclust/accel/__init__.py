@@ -18,7 +18,7 @@ __all__ = ["install", "uninstall"]
 
 
 def install(verbose: bool = False) -> None:
-    """Put gpuclust behind the names of scikit-learn and umap-learn, here and in joblib's workers.
+    """Put gpuclust behind scikit-learn, hdbscan and umap-learn, here and in joblib's workers.
 
     Call it before those names are imported: `from sklearn.cluster import KMeans` keeps what it got.
 

@@ -16,7 +16,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m gpuclust.accel",
         usage="%(prog)s [-h] [-v] (script.py | -m module) [arguments ...]",
-        description="Run a program with gpuclust behind the names of scikit-learn and umap-learn.",
+        description="Run a program with gpuclust behind scikit-learn, hdbscan and umap-learn.",
     )
     parser.add_argument("-v", "--verbose", action="store_true", help="say what ran where, and why")
     parser.add_argument("-m", dest="is_module", action="store_true", help="run a module")

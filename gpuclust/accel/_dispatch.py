@@ -41,7 +41,7 @@ def call_function(replacement: Replacement, original: Any, /, *args: Any, **kwar
 
     def ours() -> tuple[Any, str]:
         bound = _signature(original).bind(*args, **kwargs)
-        given = {name: twin_of(value) or value for name, value in bound.arguments.items()}
+        given = {name: _as_argument(value) for name, value in bound.arguments.items()}
         for name, parameter in _signature(original).parameters.items():
             if parameter.kind == parameter.VAR_KEYWORD:
                 given |= given.pop(name, {})
@@ -147,6 +147,7 @@ def _ready_twin(replacement: Replacement, stand_in: Any, name: str, model: Any) 
         for each in _signature(stand_in).parameters
         if hasattr(model, each)
     }
+    given |= vars(model).get(replacement.keywords, {})
     fresh = kind(**_for_ours(replacement, stand_in, kind, given))
     if starts:
         return fresh
@@ -169,6 +170,12 @@ def _for_ours(replacement: Replacement, original: Any, ours: Any, given: Paramet
     return given
 
 
+def _as_argument(value: Any) -> Any:
+    """Return a stand-in's twin, unless it has been given other clusters, as `hdbscan.flat` does."""
+    twin = twin_of(value)
+    return twin if twin and vars(twin).get("labels_") is vars(value).get("labels_") else value
+
+
 def _continues(model: Any, name: str) -> bool:
     """Tell whether a fitting method builds on the former fit, if there is one."""
     return name in ("partial_fit", "update") or getattr(model, "warm_start", False)
@@ -184,5 +191,5 @@ def _learnt(model: Any) -> dict[str, Any]:
 
 
 def _forget_fit(replacement: Replacement, model: Any) -> None:
-    for name in [*_learnt(model), *replacement.private, _TWIN, _IS_COMPLETE]:
+    for name in [*_learnt(model), *replacement.private, *replacement.derived, _TWIN, _IS_COMPLETE]:
         vars(model).pop(name, None)

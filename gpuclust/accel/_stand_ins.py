@@ -61,11 +61,14 @@ def _subclass(replacement: Replacement, original: type) -> Any:
     def missing(self: Any, name: str) -> Any:
         if name in replacement.private:
             _dispatch.complete(replacement, self)
+        if name in replacement.derived:
+            twin = _dispatch.twin_of(self)
+            vars(self)[name] = twin and replacement.derived[name](self, twin)
         return original.__getattribute__(self, name)  # type: ignore[call-arg]
 
     names = [name for name in (*_dispatch.FITTING, *_METHODS.split()) if hasattr(original, name)]
     members = {name: method(name) for name in names} | {"__doc__": original.__doc__}
-    if replacement.private:
+    if replacement.private or replacement.derived:
         members["__getattr__"] = missing
     made = type(original)(original.__name__, (original,), members)
     return made

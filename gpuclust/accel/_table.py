@@ -1,7 +1,7 @@
 """What the accelerator replaces. One more name takes one more entry in `REPLACEMENTS`."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 Parameters = dict[str, Any]
@@ -27,6 +27,10 @@ class Replacement:
     """Takes a stand-in and our fitted model, and gives the first what the original's code needs."""
     private: tuple[str, ...] = ()
     """Attributes that other code reads, for which `complete` is called."""
+    derived: dict[str, Callable[[Any, Any], Any]] = field(default_factory=dict)
+    """Private attributes that are None until a fit. Each is made from the same two when read."""
+    keywords: str = ""
+    """The attribute in which the original keeps its `**kwargs`."""
     deferred: bool = False
     """Whether the modules, of which the last defines this class, wait to run until needed."""
 
@@ -80,6 +84,21 @@ def _complete_umap(model: Any, ours: Any) -> None:
         model.set_params(**given)
 
 
+def _raw_data(model: Any, ours: Any) -> Any:
+    from gpuclust.inputs.arrays import to_host
+    from gpuclust.inputs.sparse import as_matrix, is_sparse
+
+    rows = as_matrix(ours._data, to_host) if is_sparse(ours._data) else to_host(ours._data)
+    return None if ours._search.is_matrix else rows
+
+
+def _prediction_data(model: Any, ours: Any) -> Any:
+    """Let the hdbscan package index the rows, which only its own code needs."""
+    if model.prediction_data:
+        model.generate_prediction_data()
+    return vars(model).get("_prediction_data")
+
+
 def _each(modules: tuple[str, ...], ours: str, names: str, **options: Any) -> list[Replacement]:
     """Replace some names by our own of the same spelling."""
     return [Replacement(name, modules, f"{ours}:{name}", **options) for name in names.split()]
@@ -95,6 +114,19 @@ _SCORES = """
 _UMAP_STATE = """
     _a _b _initial_alpha _input_distance_func _knn_dists _knn_indices _knn_search_index _metric_kwds
     _n_neighbors _raw_data _rhos _sigmas _small_data _sparse_data graph_dists_
+"""
+# From these the hdbscan package's own properties, pictures and other modules work on our fit.
+_HDBSCAN_STATE = {
+    "_condensed_tree": lambda _, ours: ours.condensed_tree_.to_numpy(),
+    "_single_linkage_tree": lambda _, ours: ours.single_linkage_tree_.to_numpy(),
+    "_min_spanning_tree": lambda _, ours: ours.minimum_spanning_tree_.to_numpy(),
+    "_outlier_scores": lambda _, ours: ours.outlier_scores_,
+    "_relative_validity": lambda _, ours: ours.relative_validity_,
+    "_raw_data": _raw_data,
+    "_prediction_data": _prediction_data,
+}
+_PREDICTIONS = """
+    all_points_membership_vectors approximate_predict approximate_predict_scores membership_vector
 """
 
 REPLACEMENTS = [
@@ -119,6 +151,15 @@ REPLACEMENTS = [
     *_each(("sklearn.metrics",), "gpuclust", "pairwise_distances"),
     *_each(("sklearn.metrics.cluster", "sklearn.metrics"), "gpuclust.metrics", _SCORES),
     *_each(("sklearn.metrics.cluster",), "gpuclust.metrics", "contingency_matrix"),
+    *_each(
+        ("hdbscan",),
+        "gpuclust.hdbscan",
+        "HDBSCAN",
+        derived=_HDBSCAN_STATE,
+        keywords="_metric_kwargs",
+    ),
+    *_each(("hdbscan",), "gpuclust.hdbscan", "hdbscan"),
+    *_each(("hdbscan.prediction", "hdbscan"), "gpuclust.hdbscan", _PREDICTIONS),
     Replacement(
         "UMAP",
         ("umap", "umap.umap_"),

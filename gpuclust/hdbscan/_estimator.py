@@ -122,7 +122,7 @@ class HDBSCAN(_hdbscan.HDBSCAN):
 
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
         """Cluster `X`, of shape (n_samples, n_features) or, if precomputed, square."""
-        vars(self).pop("_prediction_core", None)
+        self.__dict__.pop("_prediction_core", None)
         return super().fit(X)
 
     def fit_predict(self, X: Any, y: Any = None) -> Array:  # type: ignore[override]
