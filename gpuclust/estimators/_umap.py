@@ -104,7 +104,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         The symmetric fuzzy graph, on the host.
     recall_ : float, or None with `precomputed_knn`
         The share of the true neighbours that the search found. It is 1 unless `X` is dense,
-        Euclidean or cosine, and has at least 100,000 rows and 32 columns: then it is measured.
+        Euclidean or cosine, and has at least 30,000 rows and 32 columns: then it is measured.
     device_ : str
     n_features_in_ : int
     feature_names_in_ : array of str

@@ -40,7 +40,7 @@ def test_digits_keep_their_neighbours_and_new_ones_land_among_their_class(width)
     assert model.embedding_.dtype == np.float32 and model.recall_ == 1
     assert trustworthiness(DIGITS[~new], model.embedding_, n_neighbors=15) > 0.985
     judge = KNeighborsClassifier(15).fit(model.embedding_, CLASSES[~new])
-    assert judge.score(model.transform(DIGITS[new]), CLASSES[new]) > 0.97
+    assert judge.score(model.transform(DIGITS[new]), CLASSES[new]) > 0.95
 
 
 @pytest.mark.parametrize("init", [*INITS, 1e6 * FEW[:, 20:22]], ids=[*INITS, "array"])

@@ -21,12 +21,12 @@ _FILTERS, _DEGREE, _GUARDS = 16, 16, 2
 def principal_places(
     backend: Backend, points: Array, rows: Array, width: int, rng: np.random.RandomState
 ) -> np.ndarray:
-    """Project these `rows` of the points on the principal axes of a sample of them.
+    """Project these `rows` of the points on the principal axes of a sample of all.
 
     Values far beyond the usual are clipped, so that an outlier takes no axis for itself.
     """
-    sampled = backend.asarray(rng.permutation(len(rows))[:_SAMPLE_ROWS])
-    sample = _on_host(backend, points, rows[sampled])
+    sampled = backend.asarray(rng.permutation(len(points))[:_SAMPLE_ROWS])
+    sample = _on_host(backend, points, sampled)
     center = np.median(sample[:_CENTER_ROWS], axis=0)
     scale = usual_size(abs(sample - center).max(axis=1), 0.95)
 

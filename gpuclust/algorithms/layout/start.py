@@ -10,15 +10,24 @@ from gpuclust.backend.interface import Array, Backend
 
 # These were chosen with `benchmarks.umap_quality`.
 _COARSEST, _COARSE_EPOCHS, _SEED_SHARE = 1000, 100, 0.25
-_RADIUS, _JITTER = 5.0, 0.05
+_RADIUS, _RADII, _JITTER = 5.0, (2.0, 12.0), 0.05
 _JOINING_ROUNDS = 16
 
 
-def framed(places: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
-    """Bring host places of any scale to that of a layout, draw in far ones, and part equal ones."""
-    places = places - np.median(places, axis=1, keepdims=True)
-    places = np.clip(places / usual_size(abs(places).max(axis=0), 0.9), -2, 2)
-    return (_RADIUS * places + _JITTER * (rng.random_sample(places.shape) - 0.5)).astype(np.float32)
+def framed(
+    places: np.ndarray, rng: np.random.RandomState, neighbors: np.ndarray | None = None
+) -> np.ndarray:
+    """Bring host places of any scale to that of a layout, draw in far ones, and part equal ones.
+
+    With the place of one of each row's `neighbors`, the usual edge gets the length 1. So a start
+    that keeps neighbours together is wide, and repulsion does not bend it out of shape.
+    """
+    centred = places - np.median(places, axis=1, keepdims=True)
+    size, radius = usual_size(abs(centred).max(axis=0), 0.9), _RADIUS
+    if neighbors is not None:
+        radius = np.clip(size / usual_size(abs(places - neighbors).max(axis=0), 0.5), *_RADII)
+    jitter = _JITTER * (rng.random_sample(places.shape) - 0.5)
+    return (radius * np.clip(centred / size, -2, 2) + jitter).astype(np.float32)
 
 
 def usual_size(sizes: np.ndarray, share: float) -> float:

@@ -1,7 +1,5 @@
 """UMAP (McInnes, Healy and Melville, arXiv:1802.03426) of a given fuzzy graph, and of new rows."""
 
-import math
-
 import numpy as np
 
 from gpuclust import progress
@@ -14,6 +12,8 @@ from gpuclust.backend.interface.layout import EDGES_PER_EPOCH, Graph
 INITS = ("auto", "recursive", "spectral", "tswspectral", "pca", "random")
 
 _FEWEST_TURNS, _MOST_TURNS = 8, 32
+_GENTLER = 0.5
+"""A recursive start leaves rows near their places, and shorter steps keep more of its shape."""
 _PLACING_STEPS, _PLACED_VALUES = 8, 1 << 22
 
 
@@ -39,7 +39,9 @@ def lay_out(
     everyone = backend.xp.arange(n)
 
     def principal(rows: Array) -> np.ndarray:
-        return framed(principal_places(backend, points, rows, width, rng), rng)
+        both = backend.xp.concatenate([rows, edges[0][rows].astype(np.int64)])
+        places, neighbors = np.hsplit(principal_places(backend, points, both, width, rng), 2)
+        return framed(places, rng, neighbors)
 
     if not isinstance(init, str):
         start = framed(init.T, rng)
@@ -50,6 +52,7 @@ def lay_out(
     elif init.endswith("spectral"):
         start = framed(spectral_places(backend, graph, principal(everyone), rng), rng)
     else:
+        descent = descent._replace(learning_rate=_GENTLER * descent.learning_rate)
         start = recursive_start(backend, edges, everyone, principal, descent, rng)
     epochs = (500 if n <= 10_000 else 200) if epochs is None else epochs
     places = descent.run(backend, backend.asarray(start), edges, epochs, rng)
@@ -66,7 +69,8 @@ def place_new(
     row takes its place. No row's place depends on the others.
     """
     xp, (n, k), width = backend.xp, rows.shape, embedding.shape[1]
-    places, total = xp.empty((n, width), np.float32), round(math.log2(k + 1), 9)
+    # Flatter weights than the graph's put more new rows among their class.
+    places, total = xp.empty((n, width), np.float32), k / 2
     for start, stop in progress.slices("placing rows", n, max(_PLACED_VALUES // (k * width), 1)):
         near = distances[start:stop]
         with progress.reporting(None):
