@@ -116,6 +116,7 @@ FEATURES = {
     "average": _estimator("AgglomerativeClustering", 2_000, linkage="average"),
     "single": _estimator("AgglomerativeClustering", 4_000, linkage="single"),
     "diana": _estimator("DIANA", 2_000),
+    "umap": Feature(3_000, lambda _, device: (gpuclust.UMAP(device=device).fit, None), True),
     "knn": Feature(20_000, _neighbors, True),
     "pairwise": Feature(2_000, partial(_pairwise, "euclidean"), True),
     "pairwise-cosine": Feature(2_000, partial(_pairwise, "cosine"), True),

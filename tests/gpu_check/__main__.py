@@ -48,7 +48,7 @@ def steps(output):
     # Our kernels are all named run_*; races inside CuPy's are not ours to judge.
     racecheck = ["--tool=racecheck", "--kernel-name", "kns=run_"]
     quick = ["--device=cuda", "--quick", "--no-peers", "--budget=0.2", "--timeout=40"]
-    quick += ["--rows", "eps60", "k64-given", "k4096-given", "knn", "silhouette", "diag"]
+    quick += ["--rows", "eps60", "k64-given", "k4096-given", "knn", "silhouette", "diag", "umap"]
     quick += [f"--output={output / 'benchmarks.json'}"]
     return {
         "ptx": Step([*pytest, "-n0", PTX_TESTS], 120),
