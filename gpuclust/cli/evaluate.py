@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from gpuclust.cli import saved
 from gpuclust.cli.estimators import Parameters, named_metric
+from gpuclust.cli.files import read_labels
 from gpuclust.cli.options import Device, Group, flag, names, option
 from gpuclust.cli.points import PointInput
 from gpuclust.cli.summary import print_columns, print_field, progress_bar
 
 if TYPE_CHECKING:
     from gpuclust.files.preparation import Preparation, Prepared
-    from gpuclust.files.table import Labels, Table
 
 _SOURCE = "a column of FILE, or a .npy or .csv file with a label for each row"
 
@@ -74,9 +74,9 @@ def run(options: Options) -> None:
         steps = options.input.representation(options.metric, options.random_state, device)
     table, given = options.input.read(), {}
     if model is None or options.labels or table.has(LABEL_COLUMN):
-        given["labels"] = _read_labels(table, "--labels", options.labels)
+        given["labels"] = read_labels(table, "--labels", options.labels)
     if options.truth:
-        given["truth"] = _read_labels(table, "--truth", options.truth)
+        given["truth"] = read_labels(table, "--truth", options.truth)
     # Labels among the coordinates would flatter the scores.
     reserved = {each.column: f"the {role}" for role, each in given.items() if each.column}
     with progress_bar():
@@ -145,14 +145,3 @@ def _metric(options: Options, prepared: "Prepared", model: Any) -> dict[str, Any
         metric = named_metric(options.input.metric_of_points(options.metric, options.p), options.p)
         p, more = options.p, {}
     return {"metric": prepared.metric or metric} | ({} if p is None else {"p": p}) | more
-
-
-def _read_labels(table: "Table", flag: str, source: str | None) -> "Labels":
-    from gpuclust.files import formats
-
-    if source is None or not formats.names_a_table(source):
-        return table.labels(source, flag)
-    labels = formats.read_table(source).labels(None, flag)
-    if (count := len(labels.values)) != len(table):
-        raise ValueError(f"{flag} has {count:,} labels, but there are {len(table):,} rows.")
-    return labels._replace(column=None)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from gpuclust.files.problems import Problems
-    from gpuclust.files.table import ReadOptions, Table
+    from gpuclust.files.table import Labels, ReadOptions, Table
 
 _FILE = ("file", "Needed only where the file is ambiguous.")
 
@@ -129,3 +129,15 @@ def read_truth(
     with problems.gathering() if problems else nullcontext():
         classes = table.labels(name, "--truth").values
     return classes, {name: "the truth"}
+
+
+def read_labels(table: "Table", flag: str, source: str | None) -> "Labels":
+    """Return the labels in the column, or else the file, that the option `flag` names."""
+    from gpuclust.files import formats
+
+    if source is None or not formats.names_a_table(source):
+        return table.labels(source, flag)
+    labels = formats.read_table(source).labels(None, flag)
+    if (count := len(labels.values)) != len(table):
+        raise ValueError(f"{flag} has {count:,} labels, but there are {len(table):,} rows.")
+    return labels._replace(column=None)

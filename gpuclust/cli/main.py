@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from gpuclust import __version__
 from gpuclust.backend.budget import memory_budget
 from gpuclust.cli import cluster, dedup, demo, evaluate, info, predict, study, tune, verify
+from gpuclust.cli import map as map_command
 from gpuclust.files.atomic import as_private_as
 
 _COMMANDS = {
@@ -22,6 +23,7 @@ _COMMANDS = {
     "tune": tune,
     "study": study,
     "dedup": dedup,
+    "map": map_command,
     "demo": demo,
     "info": info,
     "verify": verify,

@@ -48,7 +48,7 @@ class CellTable(Values):
         names = [unused_name(name, self.names) for name in added]
         for taken, name in zip(added, names, strict=True):
             if name != taken:
-                self.notes.append(f"The column {taken} exists, so the labels are in {name}.")
+                self.notes.append(f"The column {taken} exists, so the new one is {name}.")
         padded = {f"a{i}": self._padded(values) for i, values in enumerate(added.values())}
         nulled = "".join(f"CASE WHEN filled THEN {name} END AS {name}, " for name in padded)
         wanted = np.ones(self._length, bool) if rows is None else self._padded(rows)

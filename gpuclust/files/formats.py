@@ -129,6 +129,15 @@ def write_labels(
             table.write(draft, {LABEL_COLUMN: labels, **(more or {})})
 
 
+def write_places(path: Path, table: Table, places: np.ndarray) -> None:
+    """Write a layout alone to .npy, or else beside the table as map_1, map_2 and so on."""
+    with _draft(path, table) as draft:
+        if path.suffix.lower() == ".npy":
+            writers.write_matrix(draft, places, np.arange(len(places)))
+        else:
+            table.write(draft, {f"map_{i}": each.copy() for i, each in enumerate(places.T, 1)})
+
+
 def check_subset(path: Path, source: Path) -> None:
     """Refuse a format in which `write_subset` could not write rows of the file `source`."""
     own = find_files([source])[0].suffix.lower()

@@ -5,19 +5,22 @@ from typing import Any
 import numpy as np
 from matplotlib import patheffects
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize, to_rgb
 from matplotlib.lines import Line2D
 from scipy.ndimage import maximum_filter
 
 from gpuclust.inputs.arrays import column_names, read_matrix
-from gpuclust.inputs.parameters import check_choice
+from gpuclust.inputs.parameters import InputError, check_choice
 from gpuclust.inputs.sparse import is_sparse
-from gpuclust.plot._style import Groups, axes, read_groups
+from gpuclust.plot._style import GREY, Groups, axes, numbers, read_groups
 from gpuclust.reduction import METHODS, Reduction, host_rows
 
 _MOST_MARKERS = 20_000
 _MOST_LAID_OUT = 20_000
 _MOST_NAMED = 20
 _PIXELS = 500
+_SHADES = 64
 _AXIS_NAMES = {"pca": "principal component", "umap": "UMAP", "tsne": "t-SNE"}
 
 
@@ -25,6 +28,7 @@ def scatter(
     X: Any,
     labels: Any = None,
     *,
+    values: Any = None,
     method: str | None = None,
     metric: str = "euclidean",
     legend: bool = True,
@@ -39,6 +43,9 @@ def scatter(
 
     Parameters
     ----------
+    values : array of shape (n_samples,), default=None
+        Numbers to colour by in place of `labels`, on a scale from their 1st to their 99th
+        percentile. NaN is grey.
     method : {"pca", "umap", "tsne"}, default=None
         None draws two columns as they are, and takes "pca" for more. "tsne" lays out
         20,000 rows and places the rest by their neighbours. To draw one layout twice, pass the
@@ -48,8 +55,14 @@ def scatter(
     legend : bool, default=True
         Names the 20 largest groups.
     """
+    if labels is not None and values is not None:
+        raise InputError("labels and values both set the colours. Pass one of them.")
     points, names = in_the_plane(X, method, metric, random_state, device)
-    groups = read_groups(np.zeros(len(points)) if labels is None else labels, "labels", len(points))
+    n = len(points)
+    if values is None:
+        groups = read_groups(np.zeros(n) if labels is None else labels, "labels", n)
+    else:
+        groups, scale = _shades(numbers(values, "values"), n)
     ax = axes(ax, *names)
     if len(points) <= _MOST_MARKERS:
         _draw_markers(ax, points, groups)
@@ -57,7 +70,23 @@ def scatter(
         _draw_image(ax, points, groups)
     if legend and labels is not None:
         _name_groups(ax, points, groups)
+    if legend and values is not None:
+        ax.figure.colorbar(scale, ax=ax, shrink=0.6)
     return ax
+
+
+def _shades(values: np.ndarray, n: int) -> tuple[Groups, ScalarMappable]:
+    """Make a group of each step of a colour scale, and a last one of the missing values."""
+    if values.shape != (n,):
+        raise InputError(f"values must have the shape ({n},), got {values.shape}.")
+    known = np.isfinite(values)
+    low, high = np.quantile(values[known], [0.01, 0.99]) if known.any() else (0, 1)
+    scale = ScalarMappable(Normalize(low, high), "viridis")
+    steps = np.linspace(low, high, _SHADES + 1)
+    codes = np.where(known, np.digitize(values, steps[1:-1]), _SHADES)
+    colors = np.vstack([scale.to_rgba(steps[1:])[:, :3], to_rgb(GREY)])
+    sizes = np.bincount(codes, minlength=_SHADES + 1)
+    return Groups(codes, [], sizes, colors, np.arange(_SHADES + 1) == _SHADES), scale
 
 
 def in_the_plane(
