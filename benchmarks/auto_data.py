@@ -4,6 +4,7 @@ The halves were fixed before any score was seen. They share no seed, no file of 
 of texts.
 """
 
+import csv
 import math
 import os
 from collections.abc import Callable, Iterator
@@ -16,6 +17,18 @@ from sklearn.preprocessing import scale
 
 Rng = np.random.Generator
 Parts = list[np.ndarray]
+
+TEXTS = {
+    "headlines": "text/huffpost_headlines_10k.csv",
+    "stackoverflow": "topics/stackoverflow_titles_10k.csv",
+    "banking": "topics/banking77_queries_10k.csv",
+    "googlenews": "topics/googlenews_titles_11k.csv",
+}
+MODELS = {
+    "minilm": ("sentence-transformers/all-MiniLM-L6-v2", "", None),
+    "e5": ("intfloat/e5-small-v2", "query: ", 5000),
+}
+"""Each model, the prefix of its texts, and how many it embeds. E5 took no part in the tuning."""
 
 
 class Task(NamedTuple):
@@ -188,7 +201,39 @@ def text_subsets(
         classes = rng.choice(own, _log_uniform(rng, 4, len(own)), replace=False)
         shares = 1 / np.arange(1, len(classes) + 1) ** (seed % 2)
         groups = [rng.permutation(np.flatnonzero(y == each)) for each in classes]
-        kept = [rows[: max(10, round(len(rows) * s))] for rows, s in zip(groups, shares, strict=True)]
+        kept = [
+            rows[: max(10, round(len(rows) * s))] for rows, s in zip(groups, shares, strict=True)
+        ]
         rows = rng.permutation(np.concatenate(kept))
         rows = rows[: _log_uniform(rng, 500, 4 * max(len(rows), 500))]
         yield Task(name, X[rows], [y[rows]])
+
+
+def text_sets(model: str, folder: Path) -> list[Task]:
+    """Return the texts in GPUCLUST_DATA under one of `MODELS`, embedded once into `folder`."""
+    from gpuclust.text import SentenceEmbedder
+
+    tasks, (checkpoint, prefix, most) = [], MODELS[model]
+    for name, file in TEXTS.items():
+        path = Path(os.environ.get("GPUCLUST_DATA", ""), file)
+        if not path.exists():
+            continue
+        with path.open(newline="", encoding="utf-8") as lines:
+            records = list(csv.DictReader(lines))
+        numbers: dict[str, int] = {}
+        classes = np.array([numbers.setdefault(each["label"], len(numbers)) for each in records])
+        if not (saved := folder / f"{name}.{model}.npy").exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            texts = [prefix + record["text"] for record in records[:most]]
+            np.save(saved, SentenceEmbedder(checkpoint).fit_transform(texts))
+        tasks.append(Task(name, np.load(saved), [classes[:most]]))
+    return tasks
+
+
+def directions(held_out: bool, seed: int) -> np.ndarray:
+    """Return unit rows without clusters: a Gaussian with a falling spectrum, off the origin."""
+    rng = np.random.default_rng([held_out, seed])
+    n, width = _log_uniform(rng, 100, 3000), _log_uniform(rng, 32, 768)
+    X = rng.normal(size=(n, width)) / np.arange(1, width + 1) ** rng.uniform(0, 0.5)
+    X += rng.normal(0, X.std() * rng.uniform(0, 2), width)
+    return X / np.linalg.norm(X, axis=1, keepdims=True)

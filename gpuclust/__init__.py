@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from gpuclust.backend.budget import memory_budget
     from gpuclust.deep._dec import DEC
     from gpuclust.estimators._agglomerative import AgglomerativeClustering, linkage
+    from gpuclust.estimators._auto import AutoCluster
     from gpuclust.estimators._dbscan import DBSCAN
     from gpuclust.estimators._diana import DIANA
     from gpuclust.estimators._distances import (
@@ -41,6 +42,7 @@ __all__ = [
     "STDBSCAN",
     "UMAP",
     "AgglomerativeClustering",
+    "AutoCluster",
     "Equal",
     "GaussianMixture",
     "KMeans",
@@ -79,6 +81,7 @@ _MODULES = {
     "HDBSCAN": "estimators._hdbscan",
     "OPTICS": "estimators._optics",
     "KMeans": "estimators._kmeans",
+    "AutoCluster": "estimators._auto",
     "Leiden": "estimators._leiden",
     "MiniBatchKMeans": "estimators._minibatch",
     "describe": "profiles",

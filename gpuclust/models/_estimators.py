@@ -113,6 +113,17 @@ _LEIDEN = _LABELLED | {
     "metric": Field("_metric", Metric, optional=True),
     "n_neighbors": Field("_k", int),
 }
+_AUTO = _LABELLED | {
+    "n_clusters": Field("n_clusters_", int, "k"),
+    "reliable": Field("reliable_", bool),
+    "explanation": Field("explanation_", str),
+    "method": Field("method_", str),
+    "metric": Field("metric_", str),
+    "levels": Field("levels_", "integers", "ln", below="n", least=-1),
+    "level": Field("level_", int),
+    "rows": Field("_data", "rows", "nd"),
+    "reduced_reaches": Field("_reaches", "floats", "k"),
+}
 _SPECTRAL = _LABELLED | {"affinities": Field("affinity_matrix_", "rows", "nn")}
 _MIXTURE = _COMMON | {
     "weights": Field("weights_", "floats", "k"),
@@ -172,6 +183,13 @@ def _finish_leiden(model: Any) -> None:
         require(model.n_features_in_ == n, "the graph is not square")
     else:
         model._data = read_matrix(model._data, sparse=True)
+
+
+def _finish_auto(model: Any) -> None:
+    check_choice("metric", model.metric_, ("euclidean", "cosine", "haversine"))
+    model._data = read_matrix(model._data, sparse=True)
+    require(0 <= model.level_ < len(model.levels_), "level is out of range")
+    require(model.levels_[model.level_].max() < model.n_clusters_, "a label has no cluster")
 
 
 def _finish_dec(model: Any) -> None:
@@ -244,6 +262,9 @@ SCHEMAS = {
         "resolution n_neighbors affinity metric p metric_params n_iterations nested random_state",
         _LEIDEN,
         finish=_finish_leiden,
+    ),
+    "auto": Schema(
+        gpuclust.AutoCluster, "n_clusters metric outliers random_state", _AUTO, finish=_finish_auto
     ),
     "spectral": Schema(
         gpuclust.SpectralClustering,

@@ -186,6 +186,12 @@ def leiden_with_hubs(device: str) -> Results:
     return _fitted(model.fit(_graph(211)), "labels_ modularity_")
 
 
+def auto_cluster(rows: Searched, device: str) -> Results:
+    X = rows.make(131)
+    model = gpuclust.AutoCluster(metric=rows.metric, device=device).fit(X)
+    return _fitted(model, "levels_ level_ reliable_") | {"predict": model.predict(X[:77] * 1.001)}
+
+
 def within_budget(size: str, run: Callable[[str], Results], device: str) -> Results:
     with gpuclust.memory_budget(size):
         return run(device)
@@ -236,6 +242,7 @@ CASES: dict[str, dict[str, Case]] = {
         "wide": Case(partial(umap, INPUTS["cosine"], 131, 11)),
     },
     "leiden": _over(leiden, "cosine") | {"graph": Case(leiden_with_hubs)},
+    "auto": _over(auto_cluster, "tree cosine"),
     "scores": _over(scores, "product difference matrix sparse", 1e-5),
     "distances": _over(distances, "product difference sparse", 1e-6),
 }

@@ -66,6 +66,7 @@ ESTIMATORS = {
     "optics": lambda: gpuclust.OPTICS().fit(X),
     "agglomerative": lambda: gpuclust.AgglomerativeClustering(3).fit(X),
     "diana": lambda: gpuclust.DIANA(3, compute_full_tree=True).fit(X),
+    "auto": lambda: gpuclust.AutoCluster().fit(X),
     "leiden": lambda: gpuclust.Leiden([1.0, 4.0], n_neighbors=8).fit(X),
     "spectral": lambda: gpuclust.SpectralClustering(3, gamma=0.1, random_state=0).fit(X),
     "gmm": lambda: gpuclust.GaussianMixture(3, random_state=0).fit(X),
