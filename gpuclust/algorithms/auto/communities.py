@@ -28,7 +28,7 @@ _LEVEL_RATIO = 3
 _SAMPLED, _SCORED = 8000, 1500
 """The rows that locate the clusters, and those among them whose silhouettes are taken."""
 _AGREEMENT = 0.7
-_BORDER_SHARE, _MOST_PIECES = 0.9, 3
+_BORDER_SHARE, _MOST_PIECES = 0.75, 3
 
 
 class _Candidate(NamedTuple):
