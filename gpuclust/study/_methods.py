@@ -10,7 +10,7 @@ from sklearn.base import clone
 from gpuclust.estimators._dbscan import DBSCAN
 from gpuclust.estimators._hdbscan import HDBSCAN
 from gpuclust.estimators._kmeans import KMeans
-from gpuclust.files.preparation import in_space
+from gpuclust.files.places import in_space
 from gpuclust.files.units import EARTH_RADIUS_KM
 from gpuclust.inputs.arrays import to_host
 from gpuclust.text import assign_noise
