@@ -24,8 +24,8 @@ assert "pynndescent" not in sys.modules, "umap-learn was imported"
 np.savez("found", topics, probabilities, filled, new_topics, new_probabilities)
 """
 # V-measure against the 12 sections, before and after reduce_outliers, of one run of BERTopic 0.17.4
-# with its defaults on umap-learn 0.6.1 and hdbscan 0.8.44, after numpy.random.seed(0). The layout
-# was that of `python -m benchmarks.topic_model --ways stock`.
+# with its defaults on umap-learn 0.6.1 and hdbscan 0.8.44, after numpy.random.seed(0). The second
+# is from a fit with calculate_probabilities=True on that run's layout. Another run began at 0.358.
 STOCK = 0.355, 0.436
 SLOW_IMPORTS = ["torch", "transformers", "sentence_transformers", "openai"]  # BERTopic's optional
 

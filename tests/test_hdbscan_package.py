@@ -181,6 +181,21 @@ def test_a_device_gives_the_same_answers(device):
         assert_array_equal(to_host(found), expected)
 
 
+def test_exemplars_are_of_the_kind_of_the_input(backend):
+    rows = X[:150].astype(np.float32)
+    expected = gpuclust.HDBSCAN(10, device="cpu").fit(rows).exemplars_
+    found = gpuclust.HDBSCAN(10, device=backend.name).fit(backend.asarray(rows)).exemplars_
+    assert {type(each) for each in found} == {type(backend.asarray(rows))}
+    assert_array_equal(np.vstack([*map(to_host, found)]), np.vstack(expected))
+
+
+def test_sparse_rows_have_exemplars_and_a_picture():
+    model, dense = (gpuclust.HDBSCAN(10, device="cpu").fit(r) for r in (sparse.csr_array(X), X))
+    assert_array_equal(sparse.vstack(model.exemplars_).toarray(), np.vstack(dense.exemplars_))
+    drawn = model.minimum_spanning_tree_.plot(Figure().subplots()).collections[0]
+    assert len(drawn.get_segments()) == len(X) - 1
+
+
 def test_reselecting_and_pickling_keep_the_packages_count():
     model = pickle.loads(pickle.dumps(hdbscan.HDBSCAN(10, device="cpu").fit(X)))
     finer = model.reselect(min_cluster_size=4)
