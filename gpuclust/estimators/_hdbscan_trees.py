@@ -9,7 +9,7 @@ from gpuclust.hierarchy.reachability import Hierarchy
 from gpuclust.inputs.incomplete import Kept
 from gpuclust.inputs.parameters import check_choice, check_integer, check_real
 
-_MOST_LEAVES = 100
+_MOST_LEAVES = 40
 
 
 class _Tree(np.ndarray):
@@ -105,8 +105,8 @@ class LinkageTable(_Tree):
     ) -> Any:
         """Draw the picture of `gpuclust.plot.dendrogram` on `axis`, and return the axes.
 
-        It has 100 leaves at most: `p` if `truncate_mode` is "lastp", and as many as `p` levels can
-        hold if it is "level". The other arguments are ignored.
+        It has `p` leaves if `truncate_mode` is "lastp". Otherwise it has 40 at most, and under
+        "level" no more than `p` levels can hold. The other arguments are ignored.
         """
         from gpuclust.plot._trees import dendrogram
 
