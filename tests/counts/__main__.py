@@ -3,6 +3,7 @@
 import argparse
 
 from tests.counts.fits import FITS, count
+from tests.emulator import meter
 from tests.emulator.card import MODELS
 
 COLUMNS = {
@@ -17,6 +18,31 @@ COLUMNS = {
     "Rechecks": lambda c: c.rechecks,
     "Chain": lambda c: c.longest_chain,
 }
+WORK_COLUMNS = {
+    "float64": lambda work: f"{work.float64:,}",
+    "float32": lambda work: f"{work.float32:,}",
+    "Tensor": lambda work: f"{work.tensor:,}",
+    "Bytes": lambda work: f"{work.bytes:,}",
+    "Projected µs": lambda work: f"{1e6 * sum(meter.seconds(work)):,.1f}",
+    "float64's share": lambda work: f"{meter.float64_share(work):.0%}",
+}
+
+
+def work_cells(works):
+    return [column(meter.total(works)) for column in WORK_COLUMNS.values()]
+
+
+def print_work(name, fit, detail):
+    """Print a fit's operations and bytes, and the time that they project on an RTX 4090."""
+    launches = count(fit, "sm_89", metered=True).work
+    print_row(name, fit, work_cells(work for _, work in launches))
+    for kernel in dict(launches) if detail else ():
+        cells = work_cells(work for each, work in launches if each == kernel)
+        print(f"| | {kernel.removeprefix('run_')} | {' | '.join(cells)} |")
+
+
+def print_row(name, fit, cells):
+    print(f"| `{name}` | {fit.n:,} x {fit.d:,} | {' | '.join(cells)} |", flush=True)
 
 
 def main():
@@ -24,14 +50,18 @@ def main():
     parser.add_argument("fits", nargs="*", default=[""], help="parts of the fits' names")
     parser.add_argument("--card", choices=MODELS, default="sm_90")
     parser.add_argument("--detail", action="store_true", help="list launches and operations")
+    parser.add_argument("--work", action="store_true", help="project the time on an RTX 4090")
     options = parser.parse_args()
-    print(f"| Fit | Input | {' | '.join(COLUMNS)} |\n|---|---|{'---|' * len(COLUMNS)}")
+    columns = WORK_COLUMNS if options.work else COLUMNS
+    print(f"| Fit | Input | {' | '.join(columns)} |\n|---|---|{'---|' * len(columns)}")
     for name, fit in FITS.items():
         if not any(part in name for part in options.fits):
             continue
+        if options.work:
+            print_work(name, fit, options.detail)
+            continue
         counters = count(fit, options.card)
-        cells = [f"{column(counters):,}" for column in COLUMNS.values()]
-        print(f"| `{name}` | {fit.n:,} x {fit.d:,} | {' | '.join(cells)} |", flush=True)
+        print_row(name, fit, [f"{column(counters):,}" for column in COLUMNS.values()])
         if options.detail:
             for kernel, times in counters.launches.items():
                 print(f"{times:8} {kernel.removeprefix('run_')}")

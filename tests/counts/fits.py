@@ -1,12 +1,14 @@
 """Small seeded fits that reach every family of kernels, and the counts of one."""
 
 import copy
+import platform
 import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pytest
 from scipy.sparse import csr_array
 from sklearn.exceptions import ConvergenceWarning
 
@@ -14,6 +16,8 @@ import gpuclust
 from gpuclust import Equal, Within, metrics
 from gpuclust.backend.cuda.search.selftest import tensor_cores_usable
 from tests.emulator import emulate
+
+metered = pytest.mark.skipif(platform.machine() != "x86_64", reason="the meter reads x86-64")
 
 
 def groups(n, d):
@@ -30,6 +34,10 @@ def with_outlier(n, d):
     X = groups(n, d)
     X[n // 3] = 1e30
     return X
+
+
+def doubles(n, d):
+    return groups(n, d) + np.float64(0.1)
 
 
 def events(n, d):
@@ -86,10 +94,12 @@ FITS = {
     "kmeans/given": Fit(kmeans(64), groups, 4000, 64),
     "kmeans/seeded": Fit(kmeans(64, given=False), groups, 4000, 64),
     "kmeans/narrow": Fit(kmeans(16), groups, 4000, 3),
+    "kmeans/narrow-64": Fit(kmeans(64), groups, 20_000, 3),
     "kmeans/concentrated": Fit(kmeans(16, 5), uniform, 2000, 1536),
     "kmeans/sparse": Fit(kmeans(16, given=False), sparse, 1000, 100),
     "minibatch": Fit(minibatch(), groups, 5120, 32),
     "dbscan/narrow": Fit(fitting(gpuclust.DBSCAN, 0.03), groups, 40_000, 2),
+    "dbscan/float64": Fit(fitting(gpuclust.DBSCAN, 0.03), doubles, 40_000, 2),
     "dbscan/wide": Fit(fitting(gpuclust.DBSCAN, 6.0), groups, 3000, 100),
     "dbscan/sparse": Fit(fitting(gpuclust.DBSCAN, 0.2, metric="cosine"), sparse, 1000, 100),
     "gdbscan": Fit(fitting(gpuclust.GDBSCAN, _CONDITIONS), events, 5000, 3),
@@ -111,21 +121,24 @@ FITS = {
     "knn/narrow": Fit(neighbors, groups, 20_000, 3),
     "knn/outlier": Fit(neighbors, with_outlier, 20_000, 3),
     "knn/wide": Fit(neighbors, groups, 2000, 64),
+    "knn/manhattan": Fit(partial(neighbors, metric="manhattan"), doubles, 2000, 128),
     "pairs/narrow": Fit(partial(gpuclust.pairs_within, radius=0.03), groups, 20_000, 3),
     "pairs/wide": Fit(partial(gpuclust.pairs_within, radius=4.3), groups, 2000, 64),
     "deduplicate": Fit(partial(gpuclust.deduplicate, radius=6.0), groups, 2000, 64),
     "umap": Fit(fitting(gpuclust.UMAP, n_epochs=20, random_state=0), groups, 1500, 3),
     "silhouette": Fit(silhouette, groups, 2000, 64),
+    "silhouette/narrow": Fit(silhouette, groups, 2000, 16),
+    "distances": Fit(gpuclust.pairwise_distances, groups, 500, 384),
 }
 
 
-def count(fit, model="sm_90"):
+def count(fit, model="sm_90", metered=False):
     """Return the counters of a fit on a card that has passed its self-test.
 
     Dense input is on the device already, so the bytes are what the fit itself moves.
     """
     X = fit.make(fit.n, fit.d)
-    with emulate(model) as card, warnings.catch_warnings():
+    with emulate(model, metered=metered) as card, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         assert tensor_cores_usable(card.backend.device)
         X = card.cupy.asarray(X) if isinstance(X, np.ndarray) else X

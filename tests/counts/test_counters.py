@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpuclust.backend.cuda import sources
-from tests.counts.fits import groups
+from tests.counts.fits import groups, metered
 from tests.emulator import tallies
 
 
@@ -26,6 +26,29 @@ def test_views_are_free_and_other_operations_count(emulator):
         ("gather", "int32", "int32", "int32"): 1,
         ("sum", "int32"): 1,
     }
+
+
+@metered
+def test_the_meter_counts_a_matrix_of_distances(emulator):
+    card, (n, m, d) = emulator(metered=True), (64, 256, 40)
+    X, Y = (card.backend.asarray(groups(rows, d).astype(np.float64)) for rows in (n, m))
+    card.counters.reset()
+    card.backend.distances.reduced(X, Y, 2)
+    # A difference, a square and a sum for each coordinate of each pair.
+    assert card.counters.work == [
+        ("run_Distances", (3 * n * m * d, 0, 0, 8 * (n * d + m * d + n * m)))
+    ]
+
+
+@metered
+def test_the_meter_counts_products_and_rechecks(emulator):
+    card = emulator(metered=True)
+    index = card.backend.search.build_index(card.backend.asarray(groups(256, 64)), 2, "product")
+    card.backend.search.nearest(index, None, 256)
+    work = dict(card.counters.work)["run_ProductSearch"]
+    assert work.tensor == 256 * 256 * 64
+    # Two conversions join those three operations, and each pair goes through a heap.
+    assert 5 * 64 <= work.float64 / 256**2 < 6 * 64
 
 
 @pytest.mark.parametrize(("traversal", "tiles"), [("product", 3 * 3), ("difference", 3 * 10)])

@@ -12,6 +12,7 @@ import numpy as np
 from tests.emulator import allowed, memory
 from tests.emulator.card import Card
 from tests.emulator.cuda_api import DeviceHandle
+from tests.emulator.meter import Work
 
 _DLPACK_CUDA = 2
 
@@ -214,8 +215,13 @@ def to_device(card: Card, result: Any, order: str = "C") -> Any:
 
 def _count(card: Card, name: str, operands: Iterable[Any]) -> None:
     card.refuse_in_capture(name)
-    dtypes = [part.dtype.name for part in operands if isinstance(part, DeviceArray | np.ndarray)]
-    card.counters.operations[name, *dtypes] += 1
+    arrays = [part for part in operands if isinstance(part, DeviceArray | np.ndarray)]
+    card.counters.operations[name, *(part.dtype.name for part in arrays)] += 1
+    if card.metered:
+        copies = name in ("copy", "fill", "gather", "scatter", "take")
+        doubles = [part.size for part in arrays if part.dtype == np.float64 and not copies]
+        work = Work(float64=max(doubles, default=0), bytes=sum(part.nbytes for part in arrays))
+        card.counters.work.append(("cupy", work))
 
 
 def _count_assignment(card: Card, target: np.ndarray, value: Any) -> None:

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
+from tests.emulator.meter import Work
+
 Schedule: TypeAlias = Literal["forward", "reverse"] | int
 """The order of blocks and threads. An integer seeds a random one."""
 
@@ -48,6 +50,8 @@ class Counters:
     `operations` are CuPy's own, each at least one launch, keyed by name and dtypes: CuPy compiles
     for each key, unless the name is "memset" or "memcpy". `tallies` defines `tiles` and `rechecks`,
     and `longest_chain` is the most rechecks that one thread has made in one launch.
+
+    On a metered card, `work` has the name and the work of each launch and each CuPy operation.
     """
 
     launches: Counter[str] = field(default_factory=Counter)
@@ -63,6 +67,7 @@ class Counters:
     bytes_to_device: int = 0
     bytes_to_host: int = 0
     peak_bytes: int = 0
+    work: list[tuple[str, Work]] = field(default_factory=list)
 
     def reset(self) -> None:
         """Start counting again."""
@@ -107,6 +112,7 @@ class Card:
 
     model: Model
     preempt_stores: bool = False
+    metered: bool = False
     schedule: Schedule = "forward"
     memory: int = DEFAULT_MEMORY
     patience: float = DEFAULT_PATIENCE

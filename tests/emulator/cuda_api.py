@@ -202,7 +202,7 @@ def cuda_namespace(card: Card) -> Any:
             get_build_version=lambda: _CUDA_VERSION,
         ),
         memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
-        nvrtc=Nvrtc(card.preempt_stores),
+        nvrtc=Nvrtc(card.preempt_stores, card.metered),
         runtime=runtime,
     )
 

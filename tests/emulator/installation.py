@@ -24,11 +24,13 @@ from tests.emulator.module import stand_in
 class Emulator:
     """Cards, the first one's counters, and the stand-in for CuPy that reaches them."""
 
-    def __init__(self, model: str, preempt_stores: bool, count: int) -> None:
+    def __init__(self, model: str, preempt_stores: bool, metered: bool, count: int) -> None:
         self.cards: list[Card] = []
         shared: dict[str, Any] = {"current": Current(), "siblings": self.cards}
         limits = (MODELS | LATER_MODELS)[model]
-        self.cards += [Card(limits, preempt_stores, ordinal=i, **shared) for i in range(count)]
+        self.cards += [
+            Card(limits, preempt_stores, metered, ordinal=i, **shared) for i in range(count)
+        ]
         self.card = self.cards[0]
         self.counters = self.card.counters
         self.cupy: Any = stand_in(self.cards)
@@ -52,6 +54,7 @@ def emulate(
     memory: int = DEFAULT_MEMORY,
     patience: float = DEFAULT_PATIENCE,
     preempt_stores: bool = False,
+    metered: bool = False,
     fresh: bool = False,
     cards: int = 1,
     rmm_pool: int | None = None,
@@ -60,11 +63,12 @@ def emulate(
 
     `memory` is the number of free bytes, and `patience` the CPU seconds that a launch may take.
     `preempt_stores` changes thread before plain stores too, which is slow but shows lost updates.
+    `metered` counts operations and bytes in `counters.work`, which is slow too and needs x86-64.
     `rmm_pool` makes RMM the allocator, as `import cuml` does, with a pool of this many bytes.
     A card, and so its back end, is reused unless `fresh` is set: set it to see first use, or before
     damaging either. Further `cards` keep the default settings.
     """
-    emulator = (Emulator if fresh else _shared_emulator)(model, preempt_stores, cards)
+    emulator = (Emulator if fresh else _shared_emulator)(model, preempt_stores, metered, cards)
     card = emulator.card
     settings = {"schedule": schedule, "memory": card.used_bytes + memory, "patience": patience}
     for each in emulator.cards:

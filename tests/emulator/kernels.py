@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tests.emulator import toolchain
+from tests.emulator import meter, toolchain
 from tests.emulator.card import Card
 
 MAX_DYNAMIC_SHARED = 8
@@ -36,6 +36,7 @@ class _Launch(ctypes.Structure):
         *((name, ctypes.c_int64) for name in ("code_offset", "code_bytes")),
         *((name, ctypes.c_int64) for name in ("static_offset", "static_bytes", "dynamic_bytes")),
         *((name, ctypes.c_int64) for name in ("capability", "order", "seed", "patience_ms")),
+        ("metered", ctypes.c_int64),
         *((name, ctypes.c_int64) for name in ("tiles", "rechecks", "longest_chain")),
         ("fault_offset", ctypes.c_int64),
         ("message", ctypes.c_char * 512),
@@ -119,12 +120,16 @@ class Function:
         launch.dynamic_bytes = shared_mem
         launch.capability = card.model.capability
         launch.patience_ms = int(1000 * card.patience)
+        launch.metered = card.metered
         if isinstance(card.schedule, str):
             launch.order = ("forward", "reverse").index(card.schedule)
         else:
             # Counting by name keeps a failure reproducible when its test is run alone.
             launch.order, launch.seed = 2, (card.schedule << 20) + card.counters.launches[self.name]
         toolchain.runtime().emulator_launch(ctypes.byref(launch))
+        if card.metered:
+            work = meter.take(self._module.library, toolchain.runtime().emulator_take_traffic())
+            card.counters.work.append((self.name, work))
         if launch.message:
             raise KernelError(self._describe_fault(launch))
         card.counters.tiles += launch.tiles

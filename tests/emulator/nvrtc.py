@@ -20,12 +20,12 @@ class Nvrtc:
     class NVRTCError(RuntimeError):
         """The compilation failed. The program's log says why."""
 
-    def __init__(self, hook_stores: bool) -> None:
-        self._hook_stores = hook_stores
+    def __init__(self, hook_stores: bool, metered: bool) -> None:
+        self._hook_stores, self._metered = hook_stores, metered
 
     def getVersion(self) -> tuple[int, int]:
         """Return a version that changes with the emulator, since it is part of a cache key."""
-        return 13, int(toolchain.fingerprint()[:15], 16) + self._hook_stores
+        return 13, int(toolchain.fingerprint(self._metered)[:15], 16) + self._hook_stores
 
     def getSupportedArchs(self) -> tuple[int, ...]:
         """Return the targets of CUDA 12.8, from Turing on."""
@@ -45,7 +45,7 @@ class Nvrtc:
             raise self.NVRTCError("NVRTC_ERROR_INVALID_OPTION (5)")
         try:
             program.library = toolchain.compile_kernels(
-                program.source, capability, self._hook_stores
+                program.source, capability, self._hook_stores, self._metered
             )
         except toolchain.CompileError as error:
             program.log = str(error)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
-from tests.emulator import tallies
+from tests.emulator import meter, tallies
 
 _HERE = Path(__file__).parent
 _ENTRY = re.compile(r'extern "C" __global__ void\s+(?:__launch_bounds__\(.*\)\s+)?(\w+)\(')
@@ -38,7 +38,7 @@ _KERNEL_FLAGS = (
     "-fsanitize=bounds,alignment,signed-integer-overflow,shift-exponent,float-cast-overflow,return",
     "-fsanitize-undefined-trap-on-error",
 )
-# Only ThreadSanitizer's calls are wanted. runtime/store_hooks.cpp answers them.
+# Only ThreadSanitizer's calls are wanted. runtime/store_hooks.cpp or traffic.cpp answers them.
 _HOOK_FLAGS = ("-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0")
 
 
@@ -55,8 +55,10 @@ def cache_directory() -> Path:
 
 
 @cache
-def fingerprint() -> str:
+def fingerprint(metered: bool = False) -> str:
     """Return a hash of all that decides a compiled kernel, apart from its source."""
+    if metered:
+        return _digest(fingerprint(), Path(meter.__file__).read_text())
     headers = [path.read_text() for path in sorted(_HERE.glob("include/*"))]
     flags = (_COMMON_FLAGS, _KERNEL_FLAGS, _HOOK_FLAGS, _machine_flags())
     return _digest(headers, flags, tallies.STATEMENTS, _gxx(["--version"]))
@@ -72,10 +74,11 @@ def runtime() -> ctypes.PyDLL:
     library.emulator_allocate.argtypes = [ctypes.c_size_t]
     library.emulator_allocate.restype = ctypes.c_void_p
     library.emulator_release.argtypes = [ctypes.c_void_p]
+    library.emulator_take_traffic.restype = ctypes.c_int64
     return library
 
 
-def compile_kernels(source: str, capability: int, hook_stores: bool) -> bytes:
+def compile_kernels(source: str, capability: int, hook_stores: bool, metered: bool) -> bytes:
     """Return a shared library with the `extern "C" __global__` functions of a CUDA source."""
     exports = "".join(f"\nEMULATOR_EXPORT({entry})" for entry in _ENTRY.findall(source))
     source = tallies.added_to(source).replace("static __shared__", "__shared__") + exports
@@ -83,6 +86,8 @@ def compile_kernels(source: str, capability: int, hook_stores: bool) -> bytes:
     header = _HERE / "include" / "cuda_language.h"
     options = ["-std=c++17", f"-D__CUDA_ARCH__={capability}0", "-include", str(header)]
     expanded = _gxx([*options, "-E", "-xc++", "-"], source)
+    if metered:
+        return _build_metered(expanded).read_bytes()
     flags = _KERNEL_FLAGS + (_HOOK_FLAGS if hook_stores else ())
     return _build(_digest(expanded, fingerprint()), expanded, flags, ["-lgcc"]).read_bytes()
 
@@ -108,6 +113,16 @@ def _build(key: str, source: str, flags: Sequence[str], libraries: Sequence[str]
         f"{_digest(key, flags)}.so",
         lambda path: _gxx([*flags, "-o", str(path), "-xc++", "-", *libraries], source),
     )
+
+
+def _build_metered(source: str) -> Path:
+    flags = [*_COMMON_FLAGS, *_machine_flags(), *_KERNEL_FLAGS, *_HOOK_FLAGS, "-mno-red-zone"]
+
+    def write(path: Path) -> None:
+        assembly = meter.added_to(_gxx([*flags, "-S", "-o", "-", "-xc++", "-"], source))
+        _gxx(["-shared", "-nostdlib", "-o", str(path), "-xassembler", "-", "-lgcc"], assembly)
+
+    return _kept(f"{_digest(source, fingerprint(metered=True))}.so", write)
 
 
 def _kept(name: str, write: Callable[[Path], object]) -> Path:

@@ -75,6 +75,7 @@ void reset_copies() {
 
 void cp_async(void* shared, const void* global) {
   check_copy(shared, global, 16, "copy_async");
+  if (launch->metered) touch(global, 16, false);
   if (launch->capability < 80) {
     memcpy(shared, global, 16);
     return;
@@ -121,6 +122,7 @@ void mbarrier_expect(void* barrier, unsigned bytes) {
 void cp_bulk(void* shared, const void* global, unsigned bytes, void* barrier) {
   Arrival& arrival = arrival_at(barrier);
   check_copy(shared, global, bytes, "copy_bulk");
+  if (launch->metered) touch(global, bytes, false);
   if (bytes % 16) fail("copy_bulk: %u bytes are no multiple of 16", bytes);
   if (arrival.can_end()) fail("copy_bulk: more bytes than expect_bytes announced");
   arrival.copies.push_back({shared, std::vector<char>(bytes)});

@@ -91,6 +91,11 @@ bool canaries_intact(Span span) {
          is_canary(span.start + span.bytes, mappings.lower_bound(span.start)->first);
 }
 
+bool is_allocated(char* address) {
+  const auto found = mappings.lower_bound(address);
+  return found != mappings.end() && found->second.data.holds(address);
+}
+
 const char* inspect_allocation(const void* pointer) {
   const auto found = mappings.lower_bound(static_cast<char*>(const_cast<void*>(pointer)));
   if (found == mappings.end() || !found->second.data.holds(pointer, 0)) return nullptr;

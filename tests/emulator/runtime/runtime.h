@@ -30,6 +30,7 @@ struct Launch {
   Order order;
   int64_t seed;
   int64_t patience_ms;
+  int64_t metered;
   int64_t tiles, rechecks, longest_chain;  // out: see `Counters` in card.py
   int64_t fault_offset;  // out: the instruction that faulted, or 0
   char message[512];     // out
@@ -78,9 +79,13 @@ bool is_poisoned(const void* start, size_t bytes);
 Span allocate(size_t bytes, size_t alignment);
 void release(Span span);
 bool canaries_intact(Span span);
+bool is_allocated(char* address);
 // Returns a complaint about the allocation that a pointer leads to, or null.
 const char* inspect_allocation(const void* pointer);
 void require_shared(const void* address, size_t bytes, size_t alignment, const char* instruction);
+
+// ---- traffic.cpp
+void touch(const void* address, size_t bytes, bool writes);
 
 // ---- watchdog.cpp
 void start_watching();
