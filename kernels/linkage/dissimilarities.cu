@@ -50,7 +50,8 @@ struct ReduceSegments : PlainKernel {
   }
 };
 
-// One thread for each position from `first` to `stop`, which walks its whole cluster in order.
+// One thread for each position, which walks the members `first` to `stop` of its cluster in order,
+// and goes on from the results of the members before them.
 template <class Dissimilarities>
 struct MeasureWithinClusters {
   Dissimilarities points;
@@ -65,10 +66,13 @@ struct MeasureWithinClusters {
   static constexpr int kThreads = 128;
 
   __device__ void run() const {
-    const long long i = first + thread_number();
-    if (i >= stop) return;
-    const int start = starts[clusters[i]], size = starts[clusters[i] + 1] - start;
+    const long long i = thread_number();
+    if (i >= points.n) return;
+    const int size = min(starts[clusters[i] + 1] - starts[clusters[i]], stop) - first;
+    if (size <= 0) return;
+    const int start = starts[clusters[i]] + first;
     double total = 0, low = infinity(), high = 0;
+    if (first > 0) total = totals[i], low = least[i], high = greatest[i];
     const auto add = [&](int s, double distance) {
       total += distance;
       high = max(high, distance);

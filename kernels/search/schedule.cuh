@@ -20,6 +20,33 @@ struct Sweep {
   }
 };
 
+// Lets several launches share the sweep of a reducer's rows, where one would take too long. Each
+// thread must own the same row in all of them.
+template <class Inner>
+struct Resumed : Inner {
+  long long* saved;  // four words for each thread
+  bool opens;
+  bool closes;
+
+  using Row = typename Inner::Row;
+  static_assert(sizeof(Row) <= 4 * sizeof(long long));
+
+  __device__ Row& slot() const { return *reinterpret_cast<Row*>(saved + 4 * thread_number()); }
+  __device__ Row open(int i) const { return opens ? Inner::open(i) : slot(); }
+  // A later launch needs the distance of the nearest column so far.
+  __device__ bool accept(Row&, int) const { return false; }
+
+  __device__ void close(Row& row) const {
+    if (closes) return Inner::close(row);
+    slot() = row;
+  }
+};
+
+template <class Reducer>
+constexpr bool kResumes = false;
+template <class Inner>
+constexpr bool kResumes<Resumed<Inner>> = true;
+
 struct Schedule {
   int first_row_tile;
   int row_tiles;
@@ -33,6 +60,13 @@ struct Schedule {
   // data cannot make every tile nearer than the last.
   __device__ Sweep full_sweep() const {
     return {first_row_tile + (int)blockIdx.x, column_tiles, 0, stride, column_tiles, -1, 0};
+  }
+
+  // The steps of that sweep from first_step to stop_step.
+  __device__ Sweep part_of_sweep() const {
+    const int first = (long long)first_step * stride % column_tiles;
+    return {first_row_tile + (int)blockIdx.x, stop_step - first_step, first, stride, column_tiles,
+            -1, 0};
   }
 
   // Each pair of tiles once: at step s, row tile t meets column tile t + s, round the circle.
@@ -51,6 +85,7 @@ struct Schedule {
 
   template <class Reducer>
   __device__ Sweep sweep() const {
-    return Reducer::kSymmetric ? half_sweep() : full_sweep();
+    if constexpr (kResumes<Reducer>) return part_of_sweep();
+    else return Reducer::kSymmetric ? half_sweep() : full_sweep();
   }
 };

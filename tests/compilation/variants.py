@@ -12,6 +12,11 @@ from tests.emulator.card import MODELS
 
 CARDS = {model.capability: model for model in MODELS.values()}
 
+
+def and_resumed(*reducers):
+    return [*reducers, *(f"Resumed<{reducer}>" for reducer in reducers)]
+
+
 REALS = ["float", "double"]
 ROWS = [f"Rows<{real}>" for real in REALS]
 NORMS = ["Euclidean", "Manhattan", "Chebyshev", "WholePower", "RealPower"]
@@ -24,7 +29,9 @@ REDUCERS = ["Count", "Link", "Lowest", "Nearest", "Outgoing"]
 PAIR_LISTS = ["ListPairs<false>", "ListPairs<true>"]
 TILE_REDUCERS = [*REDUCERS, *PAIR_LISTS, "CountAndLink"]
 TILE_INPUTS = [f"{rows}, {rows}, {reducer}" for reducer in TILE_REDUCERS for rows in ROWS]
-CENTER_INPUTS = [f"{rows}, Rows<double>, NearestLabel" for rows in ROWS]
+CENTER_INPUTS = [f"{rows}, Rows<double>, {r}" for r in and_resumed("NearestLabel") for rows in ROWS]
+SWEEPING = ["Count", "Lowest", "Nearest", "Outgoing", "ListPairs<false>"]
+RESUMED_INPUTS = [f"{rows}, {rows}, Resumed<{reducer}>" for reducer in SWEEPING for rows in ROWS]
 DISSIMILARITIES = ["GivenDissimilarities", *(f"PointDissimilarities<{norm}>" for norm in NORMS)]
 OFFERS = [
     *(f"DenseOffers<{norm}, {real}>" for norm in NORMS for real in REALS),
@@ -75,8 +82,10 @@ def choices(capability):
         "DifferenceSearch for centres": [["Euclidean"], CENTER_INPUTS],
         "DifferenceSearch for groups": [
             ["Grouped, Rows<double>, Rows<double>"],
-            [*REDUCERS[:3], "CountAndLink"],
+            [*and_resumed("Count", "Lowest"), "Link", "CountAndLink"],
         ],
+        "DifferenceSearch in parts": [NORMS, RESUMED_INPUTS],
+        "ProductSearch in parts": [RESUMED_INPUTS, shapes(capability)],
         "Distances": [NORMS, ROWS, ROWS],
         "DifferenceSegments": [NORMS_AND_CONVERSIONS, ROWS],
         "ProductSegments": [["SquareRoot", "Multiple"], ROWS, [streaming_arguments(capability)]],
@@ -87,8 +96,18 @@ def choices(capability):
         "ProductProbe": [["2, true" if capability == 90 else "1, false"]],
         "TreeSearch": [NORMS, LEAVES, [*REDUCERS, *PAIR_LISTS, "LinkGroup"]],
         "TreeSearch for Ward": [["Euclidean"], LEAVES[1::2], ["WardPartners"]],
-        "DifferenceSearch for Ward": [["Euclidean"], ROWS[1:], ROWS[1:], ["WardPartners"]],
-        "ProductSearch for Ward": [ROWS[1:], ROWS[1:], ["WardPartners"], shapes(capability)],
+        "DifferenceSearch for Ward": [
+            ["Euclidean"],
+            ROWS[1:],
+            ROWS[1:],
+            and_resumed("WardPartners"),
+        ],
+        "ProductSearch for Ward": [
+            ROWS[1:],
+            ROWS[1:],
+            and_resumed("WardPartners"),
+            shapes(capability),
+        ],
         **dict.fromkeys(["FindPartners", "ChoosePairs", "UpdatePartners"], (COSTS,)),
         **dict.fromkeys(["DistanceRows", "MeasureWithinClusters"], (DISSIMILARITIES,)),
         **dict.fromkeys(["PlanMoves", "CheckMoves", "MakeMoves"], (DISSIMILARITIES,)),

@@ -24,6 +24,8 @@ class Device:
         self.xp = cupy
         self.ordinal = ordinal
         self.capability = capability
+        # Only the A100, H100 and B200 families. The others run it at 1/32 or 1/64 of float32.
+        self.fast_float64 = capability in (80, 90, 100)
         attributes = cupy.cuda.Device(ordinal).attributes
         self.multiprocessors: int = attributes["MultiProcessorCount"]
         self.shared_per_block: int = attributes["MaxSharedMemoryPerBlockOptin"]

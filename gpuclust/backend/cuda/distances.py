@@ -9,7 +9,7 @@ import numpy as np
 from gpuclust.backend.batches import distance_batches
 from gpuclust.backend.cuda.arguments import norm_struct, rows_struct
 from gpuclust.backend.cuda.device import Device
-from gpuclust.backend.cuda.pacing import paced
+from gpuclust.backend.cuda.pacing import affordable, affordable_pairs, paced
 from gpuclust.backend.cuda.search import frame
 from gpuclust.backend.cuda.search.index import usable_frame
 from gpuclust.backend.cuda.search.product import PANEL_BYTES, Shape
@@ -54,14 +54,17 @@ def in_tiles(
 
 
 class CudaSegments:
-    """The `SegmentDistances` of `n` points. `cost` is a pair's, in coordinate differences.
+    """The `SegmentDistances` of `n` points. A launch can afford to measure `pairs`.
 
     `kernel` packs the kernel that fills the `segments` that it is given.
     """
 
-    def __init__(self, device: Device, n: int, cost: float, kernel: Callable[..., Struct]) -> None:
-        self._device, self._n, self._cost, self._kernel = device, n, cost, kernel
-        self.stride = min(-(-tile_count(n) // 32), _LONGEST_CHUNK) * TILE
+    def __init__(self, device: Device, n: int, pairs: int, kernel: Callable[..., Struct]) -> None:
+        self._device, self._n, self._kernel = device, n, kernel
+        self._pairs = self._band_pairs = pairs
+        # A block has one multiprocessor for its whole chunk.
+        longest = min(max(pairs // (device.multiprocessors * TILE**2), 1), _LONGEST_CHUNK)
+        self.stride = min(-(-tile_count(n) // 32), longest) * TILE
 
     def _reduce(self, segments: Struct, start: int, stop: int, blocks: int) -> None:
         """Launch the kernels that reduce the distances of these rows into `segments`."""
@@ -78,9 +81,9 @@ class CudaSegments:
             "chunk_tiles": self.stride // TILE,
         }
         tallest = max(device.scratch_bytes() // (count * _BYTES_PER_RESULT), 1)
-        first = int(2**38 / (n * self._cost))
-        covered = self._n - skipped
-        for top, bottom in paced(device, "summing distances", covered, first, _STRIPE * TILE):
+        first, covered = self._band_pairs // n, self._n - skipped
+        unit = _STRIPE * TILE if first >= _STRIPE * TILE else TILE
+        for top, bottom in paced(device, "summing distances", covered, first, unit, most=2 * first):
             for start in range(skipped + top, skipped + bottom, tallest):
                 rows = min(tallest, skipped + bottom - start)
                 sums = xp.zeros((count, rows), np.float64)
@@ -106,7 +109,8 @@ class DifferenceSegments(CudaSegments):
     def __init__(self, device: Device, X: Array, p: float, form: Form) -> None:
         self._shared = {"points": rows_struct(X), "to_distance": _conversion(p, form)}
         kernel = partial(pack, "DifferenceSegments", norm=norm_struct(p), **self._shared)
-        super().__init__(device, len(X), 4.0 * X.shape[1] + 32, partial(kernel, wanted=None))
+        pairs = affordable_pairs(device, p, X.shape[1])
+        super().__init__(device, len(X), pairs, partial(kernel, wanted=None))
 
 
 class ProductSegments(DifferenceSegments):
@@ -119,6 +123,8 @@ class ProductSegments(DifferenceSegments):
         self._unscale = fitted.scale ** (-1 if form == Form.ROOT else -2)
         self._shape = streaming_shape(device)
         self._columns = self._split(X, as_rows=False)
+        products = 3 * frame.panel_count(X.shape[1]) * frame.PANEL_WIDTH
+        self._band_pairs = affordable(device, float64=1, float32=24, tensor=products)
 
     def _reduce(self, segments: Struct, start: int, stop: int, blocks: int) -> None:
         left_out = self._device.xp.empty((tile_count(stop - start), tile_count(self._n)), np.bool_)
@@ -135,7 +141,20 @@ class ProductSegments(DifferenceSegments):
             kBlocksWanted=self._shape.blocks,
         )
         self._device.launch(kernel, blocks, self._shape.shared_bytes(0))
-        self._device.launch(self._kernel(segments=segments, wanted=left_out), blocks)
+        for wanted in self._in_parts(left_out):
+            self._device.launch(self._kernel(segments=segments, wanted=wanted), blocks)
+
+    def _in_parts(self, tiles: Array) -> Iterator[Array]:
+        """Split a mask of tiles by rows into masks that a launch of differences can afford."""
+        most = max(self._pairs // TILE**2, 1)
+        if tiles.size <= 2 * most:
+            yield tiles
+            return
+        counts = tiles.get().sum(axis=1)
+        parts = (np.cumsum(counts) - counts) // most
+        for part in np.unique(parts[counts > 0]):
+            yield tiles & self._device.xp.asarray(parts == part)[:, None]
+            self._device.synchronize()
 
     def _split(self, X: Array, as_rows: bool) -> Struct:
         xp, tiles = self._device.xp, tile_count(len(X))
@@ -179,7 +198,7 @@ def by_segment(device: Device, X: Array, order: Array, norm: float, form: Form) 
 def matrix_by_segment(device: Device, D: Array, order: Array) -> CudaSegments:
     """See `DistancePrimitives.matrix_by_segment`."""
     kernel = partial(pack, "MatrixSegments", matrix=rows_struct(D), order=order)
-    return CudaSegments(device, len(order), 100.0, kernel)
+    return CudaSegments(device, len(order), affordable(device, float64=32), kernel)
 
 
 def sum_segments(device: Device, values: Array, members: np.ndarray, bounds: np.ndarray) -> Array:

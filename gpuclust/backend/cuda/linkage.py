@@ -10,7 +10,7 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.backend.cuda.arguments import norm_struct
 from gpuclust.backend.cuda.device import Device
-from gpuclust.backend.cuda.pacing import paced
+from gpuclust.backend.cuda.pacing import affordable_pairs, paced
 from gpuclust.backend.cuda.rounds import Rounds
 from gpuclust.backend.cuda.search.index import CudaIndex
 from gpuclust.backend.cuda.structs import Struct, pack
@@ -24,6 +24,7 @@ from gpuclust.backend.interface.linkage import (
 )
 from gpuclust.backend.norms import Form
 
+_AT_ONCE = 8  # kDistancesAtOnce
 _PLAN_LENGTH = 32
 _MOST_PLANS_PER_WAIT = 64
 
@@ -95,16 +96,12 @@ def within_clusters(device: Device, points: Dissimilarities, starts: Array) -> W
         "clusters": _clusters_of(device, starts, n),
         "starts": starts,
     }
-    first = 2**38 // (n * (1 if points.form == Form.GIVEN else len(points.values) + 8))
-    for start, stop in paced(device, "measuring clusters", n, first, 128 * device.multiprocessors):
-        device.each(
-            "MeasureWithinClusters",
-            stop - start,
-            first=start,
-            stop=stop,
-            **fixed,
-            **found._asdict(),
-        )
+    p, width = (1, 1) if points.form == Form.GIVEN else (points.p, len(points.values))
+    # A launch takes every position against some members of its cluster. Fewer positions than fill
+    # the card take as long.
+    first = affordable_pairs(device, p, width) // max(n, 128 * device.multiprocessors)
+    for start, stop in paced(device, "measuring clusters", n, first, _AT_ONCE, most=2 * first):
+        device.each("MeasureWithinClusters", n, first=start, stop=stop, **fixed, **found._asdict())
     return found
 
 

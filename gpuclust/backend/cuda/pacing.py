@@ -1,25 +1,64 @@
 """Cuts long work into launches, between which the host reports progress and sees Ctrl-C."""
 
+import math
 import time
 from collections.abc import Iterator
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from gpuclust import progress
 from gpuclust.backend.cuda.device import Device
+from gpuclust.backend.norms import Grouped, Norm, is_whole
 
 _SLICE_SECONDS = 0.15
+LAUNCH_SECONDS = 0.1
+"""What `affordable` fills. A display's watchdog ends a launch after two seconds."""
+_CYCLES_PER_SECOND = 1.5e9
+
+
+def affordable(device: Device, float64: float = 0, float32: float = 0, tensor: float = 0) -> int:
+    """Return how many items of so many operations each the whole card does in `LAUNCH_SECONDS`.
+
+    The rates are those of one multiprocessor of a T4, or with fast float64 of an A100.
+    """
+    doubles, products = (32, 1024) if device.fast_float64 else (2, 256)
+    cycles = float64 / doubles + float32 / 64 + tensor / products
+    return int(LAUNCH_SECONDS * _CYCLES_PER_SECOND * device.multiprocessors / cycles)
+
+
+def affordable_pairs(device: Device, p: Norm, width: int, dtype: DTypeLike = np.float64) -> int:
+    """Return `affordable` for pairs that are measured by differences, in `dtype` if `p` allows."""
+    if isinstance(p, Grouped):
+        return affordable(device, sum(_operations(power) + 8 for power, _, _ in p.rules()))
+    if dtype == np.float32 and (p == math.inf or is_whole(p)):
+        return affordable(device, float32=_operations(p) * width + 8)
+    return affordable(device, _operations(p) * (width + 1) + 16)  # with a root
+
+
+def _operations(p: float) -> float:
+    """Return the operations for one coordinate."""
+    return 3 if p in (1, 2, math.inf) else p + 3 if is_whole(p) else 90
 
 
 def paced(
-    device: Device, stage: str, total: int, first: int, unit: int = 1, start: int = 0
+    device: Device,
+    stage: str,
+    total: int,
+    first: int,
+    unit: int = 1,
+    start: int = 0,
+    most: int | None = None,
 ) -> Iterator[tuple[int, int]]:
     """Yield ranges of work to launch, each a multiple of `unit` and short enough for Ctrl-C.
 
-    The first holds about `first` items and later ones follow the measured speed. The last is not
-    waited for, so a small job costs no synchronisation.
+    The first holds about `first` items and later ones follow the measured speed, up to `most`, so
+    that cheap items cannot lead to a long launch of costly ones. The last may be half as long
+    again, and is not waited for, so a small job costs no synchronisation.
     """
     step = first
     while start < total:
-        step = max(step // unit, 1) * unit
+        step = max((step if most is None else min(step, most)) // unit, 1) * unit
         stop = total if total - start < 1.5 * step else start + step
         began = time.perf_counter()
         yield start, stop

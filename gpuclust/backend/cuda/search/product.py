@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuclust.backend.cuda.arguments import rows_struct
 from gpuclust.backend.cuda.device import Device
+from gpuclust.backend.cuda.pacing import affordable
 from gpuclust.backend.cuda.search.frame import PANEL_WIDTH, Frame, panel_count
 from gpuclust.backend.cuda.search.tiles import TILE, Tiles, tile_count
 from gpuclust.backend.cuda.search.traversal import Arranged
@@ -124,7 +125,7 @@ class ProductTiles(Tiles):
         panels = panel_count(X.shape[1])
         self._shape = choose_shape(device, panels, len(X) if centers else None)
         self._shared = self._shape.shared_bytes(panels)
-        self.first_pairs = 2**37 // (panels + 1)
+        self.launch_pairs = affordable(device, tensor=(panels + 1) * PANEL_WIDTH)
         self.wave = self._shape.blocks * device.multiprocessors
 
     def arrange(self, queries: Array) -> Arranged:

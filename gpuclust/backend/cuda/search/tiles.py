@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 from functools import lru_cache
 
+import numpy as np
+
 from gpuclust.backend.cuda.arguments import rows_struct, search_norm
 from gpuclust.backend.cuda.device import Device
-from gpuclust.backend.cuda.pacing import paced
+from gpuclust.backend.cuda.pacing import affordable_pairs, paced
 from gpuclust.backend.cuda.search.traversal import Arranged, coprime_stride
 from gpuclust.backend.cuda.structs import Struct, pack
 from gpuclust.backend.interface import Array
@@ -42,8 +44,8 @@ class Tiles(ABC):
 
     device: Device
     points: Arranged
-    # Pairs that take a fast card some tens of milliseconds, and the blocks that fill a card.
-    first_pairs: int
+    # The pairs that `affordable` allows a launch, and the blocks that fill the card.
+    launch_pairs: int
     wave: int
 
     @abstractmethod
@@ -51,20 +53,38 @@ class Tiles(ABC):
         """Start the tile kernel."""
 
     def search(self, stage: str, reducer: Struct, queries: Arranged, tagged: bool = False) -> None:
-        first = self.first_pairs // (TILE * self.points.n)
-        for start, stop in paced(self.device, stage, tile_count(queries.n), first, self.wave):
+        first, tiles = self.launch_pairs // (TILE * self.points.n), tile_count(queries.n)
+        if 2 * first < self.wave:
+            return self._search_in_parts(stage, reducer, queries)
+        for start, stop in paced(self.device, stage, tiles, first, self.wave, most=2 * first):
             self.launch(reducer, queries, full_schedule(start, self.points.n), stop - start)
+
+    def _search_in_parts(self, stage: str, reducer: Struct, queries: Arranged) -> None:
+        """Take each wave of row tiles through the columns in several launches."""
+        tiles, steps, wave = tile_count(queries.n), tile_count(self.points.n), self.wave
+        saved = self.device.xp.empty((wave * TILE, 4), np.int64)
+        first, total = self.launch_pairs // (wave * TILE**2), -(-tiles // wave) * steps
+        for start, stop in paced(self.device, stage, total, first, most=2 * first):
+            for band in range(start // steps, -(-stop // steps)):
+                low, high = max(start - band * steps, 0), min(stop - band * steps, steps)
+                ends = {"opens": low == 0, "closes": high == steps}
+                self.launch(
+                    pack("Resumed", base=reducer, saved=saved, **ends),
+                    queries,
+                    full_schedule(band * wave, self.points.n).but(first_step=low, stop_step=high),
+                    min(wave, tiles - band * wave),
+                )
 
     def search_pairs(self, stage: str, reducer: Struct) -> None:
         tiles = tile_count(self.points.n)
         steps = tiles // 2 + 1
         # Short first launches find and join the core points of crowded regions. Later ones then
         # drop their pairs by tag, where one long launch would visit each with every block at once.
-        warm = min(steps, 16)
-        for start, stop in ((0, min(steps, 2)), (2, warm)):
+        first = max(self.launch_pairs // (TILE * self.points.n), 1)
+        warm = min(steps, 16, first)
+        for start, stop in ((0, min(warm, 2)), (2, warm)):
             self._launch_steps(reducer, start, stop)
-        first = self.first_pairs // (TILE * self.points.n)
-        for start, stop in paced(self.device, stage, steps, max(first, 16), start=warm):
+        for start, stop in paced(self.device, stage, steps, first, start=warm, most=2 * first):
             self._launch_steps(reducer, start, stop)
 
     def _launch_steps(self, reducer: Struct, start: int, stop: int) -> None:
@@ -95,7 +115,7 @@ class DifferenceTiles(Tiles):
     def __init__(self, device: Device, X: Array, p: Norm) -> None:
         self.device = device
         self.points = self.arrange(X)
-        self.first_pairs = 2**36 // (X.shape[1] + 4)
+        self.launch_pairs = affordable_pairs(device, p, X.shape[1], X.dtype)
         self.wave = 4 * device.multiprocessors
         self._norm = search_norm(device, p, X.shape[1])
 

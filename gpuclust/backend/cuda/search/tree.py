@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuclust.backend.cuda.arguments import search_norm
 from gpuclust.backend.cuda.device import Device
-from gpuclust.backend.cuda.pacing import paced
+from gpuclust.backend.cuda.pacing import affordable_pairs, paced
 from gpuclust.backend.cuda.search.traversal import Arranged
 from gpuclust.backend.cuda.structs import Struct, pack
 from gpuclust.backend.interface import Array
@@ -43,6 +43,7 @@ class Tree:
         self.device = device
         self._width = next(width for width in WIDTHS if width >= X.shape[1])
         self._norm = search_norm(device, p, self._width)
+        self._launch_pairs = affordable_pairs(device, p, self._width, X.dtype)
         self._scales = device.xp.asarray(np.array(p.scales())) if isinstance(p, Grouped) else None
         guide = self._guide(X)
         self._knots = device.xp.empty((X.shape[1], 3, _KNOTS), X.dtype)
@@ -117,8 +118,11 @@ class Tree:
         self, stage: str, reducer: Struct, queries: Arranged, tags: Array | None, home: bool
     ) -> None:
         # In a few columns a query meets few leaves. In more it may meet them all.
-        first = 2**21 if self._width <= 3 else 2**34 // self.points.n
-        wave = 64 * self.device.multiprocessors
+        if self._width <= 3:
+            first, wave = 2**21, 64 * self.device.multiprocessors
+        else:
+            first = self._launch_pairs // (LEAF * self.points.n)
+            wave = 16 * self.device.multiprocessors  # as many warps as are resident
         for start, stop in paced(self.device, stage, -(-queries.n // LEAF), first, wave):
             self._launch(reducer, queries, tags, start, stop, scans_home=home, scans_others=True)
 
