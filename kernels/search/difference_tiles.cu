@@ -79,8 +79,19 @@ struct DifferenceSearch {
     return limit;
   }
 
-  __device__ Hits sift(double limit, const Real (&sums)[kWarp]) const {
-    const Sieve<Real> sieve(norm, points.width, limit);
+  __device__ auto slack_for(int i) const {
+    if constexpr (kIsCopy<Queries>) {
+      float length = 0;
+      for (int k = 0; k < queries.width && i < queries.n; ++k) length += fabsf(queries[i][k]);
+      return slack_of(length);
+    } else {
+      return NoSlack{};
+    }
+  }
+
+  template <class Slack>
+  __device__ Hits sift(double limit, Slack slack, const Real (&sums)[kWarp]) const {
+    const Sieve<Real> sieve(norm, points.width, limit, slack);
     Hits hits;
 #pragma unroll
     for (int c = kWarp - 1; c >= 0; --c) sieve.shift_in(hits, sums[c]);
@@ -93,6 +104,7 @@ struct DifferenceSearch {
     Sweep sweep = schedule.sweep<Reducer>();
     const int first_row = sweep.row_tile * kTile, i = first_row + threadIdx.x;
     Row row = i < queries.n ? reducer.open(i) : Row{};
+    const auto slack = slack_for(i);
 
     for (int step = 0; step < sweep.steps; ++step, sweep.advance()) {
       if (!__syncthreads_or(row.limit >= 0)) break;
@@ -102,13 +114,14 @@ struct DifferenceSearch {
         Real sums[kWarp];
         sum_group(norm, queries, first_row, points, first, step + offset == 0, slabs, sums);
         const double limit = limit_for(row, sums);
-        Hits hits = sift(limit, sums);
+        Hits hits = sift(limit, slack, sums);
         if (Reducer::kSymmetric && base == first_row && i - first < kWarp) {
           hits.maybe &= i > first ? (1u << (i - first)) - 1 : 0;
         }
         offer_group(reducer, row, first, points.n, hits, tags[threadIdx.x / kWarp], [&](int c) {
           if constexpr (Reducer::kNearestOnly) return limit;
-          return exact_distance(norm, queries[i], points[first + c], points.width);
+          return exact_distance(norm, exact_points(queries)[i], exact_points(points)[first + c],
+                                points.width);
         });
       }
     }

@@ -2,6 +2,7 @@
 // to the reducer. Shared by the tree, the difference tiles and the matrix traversal.
 #pragma once
 #include "common/norms.cuh"
+#include "search/float32_copy.cuh"
 #include "search/reducer.cuh"
 
 // Bit c says that column c of a group is certainly, or possibly, within a row's limit.
@@ -17,7 +18,7 @@ struct Sieve {
   Real maybe;
 
   template <class Norm>
-  __device__ Sieve(Norm, int, double limit) : sure(limit), maybe(limit) {}
+  __device__ Sieve(Norm, int, double limit, NoSlack = {}) : sure(limit), maybe(limit) {}
 
   __device__ void retire() { sure = maybe = -1; }
 
@@ -41,9 +42,26 @@ struct Sieve<float> {
   static constexpr double kUnderflow = 0x1p-110;
 
   template <class Norm>
-  __device__ Sieve(Norm norm, int width, double limit)
+  __device__ Sieve(Norm norm, int width, double limit, NoSlack = {})
       : sure(__double2float_rd(limit * (1 - relative(norm, width)) - kUnderflow)),
         maybe(__double2float_ru(limit * (1 + relative(norm, width)) + kUnderflow)) {}
+
+  // For estimates from a Float32Copy. The doubled errors also cover the roundings here.
+  template <class Norm>
+  __device__ Sieve(Norm norm, int width, double limit, float slack) {
+    const float rounded = __double2float_rn(limit);
+    const float margin = (width + norm.roundings() + 3) * 0x1p-23f * rounded +
+                         growth(norm, max(rounded, 0.f), slack) + (float)kUnderflow;
+    sure = margin < rounded ? min(rounded - margin, kFarthestCopy) : -1;
+    maybe = rounded < 0 ? -1 : rounded + margin;
+  }
+
+  // The most by which a reduced distance changes when the distance changes by `slack`.
+  __device__ static float growth(Manhattan, float, float slack) { return slack; }
+  __device__ static float growth(Chebyshev, float, float slack) { return slack; }
+  __device__ static float growth(Euclidean, float reduced, float slack) {
+    return slack * (2 * sqrtf(reduced) + slack);
+  }
 
   __device__ void retire() { sure = maybe = -1; }
 

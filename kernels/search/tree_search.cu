@@ -32,7 +32,7 @@ struct TreeSearch {
   static constexpr int kWidth = Points::kDimensions;
   using Real = typename Working<Norm, T, T>::Real;
   // The search waits on dependent loads, so many warps matter more than many registers.
-  static constexpr int kPointSize = sizeof(Real) * kWidth;
+  static constexpr int kPointSize = (kIsCopy<Points> ? sizeof(double) : sizeof(Real)) * kWidth;
   static constexpr int kMostBlocks = kPointSize <= 12 ? 8 : kPointSize <= 32 ? 4 : 1;
   static constexpr bool kWouldSpill =
       kPointSize == 12 && (Reducer::kRanksTies || Reducer::kSymmetric);
@@ -46,6 +46,36 @@ struct TreeSearch {
 
   __device__ const Bounds& box(int node) const {
     return reinterpret_cast<const Bounds*>(boxes)[node];
+  }
+
+  // The query and the boxes that exact tests read. With a copy they stay in memory until then.
+  __device__ decltype(auto) exact_query(const Bounds& query) const {
+    if constexpr (kIsCopy<Points>) {
+      return queries.exact.point(first_leaf + thread_number() / kWarp, lane_number());
+    } else {
+      return query;
+    }
+  }
+
+  __device__ double exact_gap(const Bounds& query, int node) const {
+    if constexpr (kIsCopy<Points>) {
+      const auto* exact = reinterpret_cast<const Box<double, kWidth>*>(points.exact_boxes);
+      return exact_query(query).template gap<double>(norm, exact[node]);
+    } else {
+      return query.template gap<double>(norm, box(node));
+    }
+  }
+
+  // One slack for the whole warp, whose lanes use each other's sieves.
+  __device__ auto slack_for(const Bounds& query) const {
+    if constexpr (kIsCopy<Points>) {
+      float length = 0;
+#pragma unroll
+      for (int k = 0; k < kWidth; ++k) length += fabsf(query.low[k]);
+      return slack_of(warp_max(length));
+    } else {
+      return NoSlack{};
+    }
   }
 
   __device__ int tag_of(int node) const {
@@ -114,8 +144,8 @@ struct TreeSearch {
     double sum = 0;
 #pragma unroll
     for (int k = 0; k < kWidth; ++k) {
-      const double x = __shfl_sync(kAllLanes, query.low[k], taker);
-      sum = column_of(norm, k).add(sum, x - points.values(leaf, k)[lane]);
+      const double x = __shfl_sync(kAllLanes, exact_query(query).low[k], taker);
+      sum = column_of(norm, k).add(sum, x - exact_points(points).values(leaf, k)[lane]);
     }
     const double limit = __shfl_sync(kAllLanes, row.limit, taker);
     unsigned useful = __ballot_sync(kAllLanes, sum < limit);
@@ -136,7 +166,10 @@ struct TreeSearch {
       for (; many; many &= many - 1) thin_out(leaf, lowest_bit(many), query, row, hits);
     }
     offer_group(reducer, row, leaf * kWarp, points.n, hits, tags,
-                [&](int c) { return query.template gap<double>(norm, points.point(leaf, c)); });
+                [&](int c) {
+                  const auto point = exact_points(points).point(leaf, c);
+                  return exact_query(query).template gap<double>(norm, point);
+                });
   }
 
   // Which of the nodes `first` + lane that `exists` marks may hold something for some query.
@@ -162,12 +195,11 @@ struct TreeSearch {
     if constexpr (Reducer::kRanksTies) {
       // All the distances of a far outlier tie, and then only lower rows are worth a scan.
       if (gap < sieve.sure || !(gap <= sieve.maybe)) return gap < sieve.sure;
-      const double exact = query.template gap<double>(norm, box(node));
+      const double exact = exact_gap(query, node);
       if (exact != row.limit) return exact < row.limit;
       return !node_tags || node_tags[node] < reducer.last_rank(row);
     }
-    return gap <= sieve.sure ||
-           (gap <= sieve.maybe && query.template gap<double>(norm, box(node)) <= row.limit);
+    return gap <= sieve.sure || (gap <= sieve.maybe && exact_gap(query, node) <= row.limit);
   }
 
   __device__ __forceinline__ void search(int home, const Bounds& query, Row& row,
@@ -186,7 +218,8 @@ struct TreeSearch {
 
     // `pending` marks the nodes still to try among 32 siblings from `first` at `level`, which
     // starts at `base`. Lane l keeps that mask for level l while the search is below it.
-    Sieve<Real> sieve(norm, kWidth, row.limit);
+    const auto slack = slack_for(query);
+    Sieve<Real> sieve(norm, kWidth, row.limit, slack);
     int level = 0, base = 0, top = -1, first = home / kWarp * kWarp;
     unsigned pending = (unsigned)scans_home << home % kWarp, kept = 0;
     while (true) {
@@ -199,7 +232,7 @@ struct TreeSearch {
         if (level == 0) {
           scan(node, takers, query, row, sieve, tags);
           if (!__any_sync(kAllLanes, row.limit >= 0)) return;
-          if (Reducer::kNeedsDistance) sieve = {norm, kWidth, row.limit};
+          if (Reducer::kNeedsDistance) sieve = {norm, kWidth, row.limit, slack};
           if (row.limit < 0) sieve.retire();
           continue;
         }

@@ -41,6 +41,10 @@ OFFERS = [
 COSTS = ["StoredCosts", "CentroidCosts"]
 KEYED_WIDTHS = [f"unsigned{'' if w == 2 else ' long long'}, {w}" for w in tree.WIDTHS]
 LEAVES = [f"Leaves<{real}, {width}>, {real}" for width in tree.WIDTHS for real in REALS]
+COPIED_ROWS = ["Float32Copy<Rows<float>, Rows<double>>, Float32Copy<Rows<float>, Rows<double>>"]
+COPIED_LEAVES = [
+    f"Float32Copy<Leaves<float, {w}>, Leaves<double, {w}>>, float" for w in tree.WIDTHS
+]
 SPANS = [f"Spans<{real}>" for real in REALS]
 SEEDINGS = [f"Seeding<{real}, {slots}>" for slots in (2, 4, 6, 8, 10, 12) for real in REALS]
 
@@ -95,6 +99,16 @@ def choices(capability):
         "ProductSearch for centres": [CENTER_INPUTS, shapes(capability, (64, 128))],
         "ProductProbe": [["2, true" if capability == 90 else "1, false"]],
         "TreeSearch": [NORMS, LEAVES, [*REDUCERS, *PAIR_LISTS, "LinkGroup"]],
+        "TreeSearch of a copy": [
+            NORMS[:3],
+            COPIED_LEAVES,
+            [*REDUCERS, *PAIR_LISTS, "LinkGroup", "WardPartners"],
+        ],
+        "DifferenceSearch of a copy": [
+            NORMS[:3],
+            COPIED_ROWS,
+            [*and_resumed(*SWEEPING, "WardPartners"), "Link", "CountAndLink", PAIR_LISTS[1]],
+        ],
         "TreeSearch for Ward": [["Euclidean"], LEAVES[1::2], ["WardPartners"]],
         "DifferenceSearch for Ward": [
             ["Euclidean"],
@@ -128,6 +142,7 @@ def choices(capability):
         "FullMoments": [SPANS, [1, 2]],
         **dict.fromkeys(["SharedAnchorMoments", "DiagonalMoments"], (SPANS,)),
         "Epoch": [COLUMNS, [EDGES_PER_EPOCH], [GROUP]],
+        "NearestNarrowCenter": [REALS, [2, 3, 4]],
         "MoveRows": [REALS, [2, 3, 4]],
         **dict.fromkeys(["Quantize", "CopyMarked"], (REALS,)),
         "MeasureSpread": [REALS, ["true", "false"]],

@@ -29,7 +29,8 @@ WORK_COLUMNS = {
 
 
 def work_cells(works):
-    return [column(meter.total(works)) for column in WORK_COLUMNS.values()]
+    total = meter.total(works)
+    return [column(total) for column in WORK_COLUMNS.values()]
 
 
 def print_work(name, fit, detail):

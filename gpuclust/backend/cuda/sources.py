@@ -53,7 +53,7 @@ def declarations() -> dict[str, Declaration]:
     for file, struct in structs:
         parameters = tuple(re.findall(r"(\w+)\s*(?:,|$)", struct["parameters"] or ""))
         members = tuple(Member(t, bool(p), n) for t, p, n in _MEMBER.findall(struct["body"]))
-        if struct["base"] in parameters:  # laid out like a first member, if a pointer follows
+        if struct["base"] in parameters:  # laid out like a first member, if 8 bytes align the next
             members = (Member(struct["base"], False, "base"), *members)
         inherited = bodies.get(struct["base"], "")
         threads = _THREADS.search(struct["body"] + inherited)

@@ -17,6 +17,27 @@ def test_center_search(both, kind, columns):
     search.for_others(X[250:]).assign(centers)
 
 
+@pytest.mark.parametrize(("columns", "dtype"), [(1, np.float64), (3, np.float32), (2, np.float64)])
+@pytest.mark.parametrize("kind", hard.KINDS)
+def test_narrow_rows(both, kind, columns, dtype):
+    X = hard.points(kind, 300, columns, dtype)
+    centers = X[:37].astype(np.float64)
+    search = both.kmeans.center_search(X)
+    search.assign(centers)
+    search.assign(centers / 3 + centers[::-1] / 2)
+
+
+@pytest.mark.parametrize("offset", [0, 1e3])
+def test_narrow_rows_just_beside_the_plane_between_two_centres(both, offset):
+    rng = np.random.default_rng(0)
+    centers = rng.normal(size=(1030, 2))
+    centers[::2] += offset
+    apart = ((centers[:, None] - centers) ** 2).sum(axis=2)
+    others = centers[apart.argsort()[:, 1]]
+    shares = 0.5 + rng.normal(size=(1030, 1)) * 10 ** rng.uniform(-10, -2, (1030, 1))
+    both.kmeans.center_search(shares * centers + (1 - shares) * others).assign(centers)
+
+
 @pytest.mark.parametrize(("n", "d"), [(1, 1), (129, 8), (47, 9), (161, 65)])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_own_distances(both, n, d, dtype):

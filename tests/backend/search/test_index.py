@@ -57,6 +57,16 @@ def test_queries_on_another_scale_than_the_points(backend, variant, scale):
     check_lowest(backend, index, queries, reduced, tight_limits(reduced)[0])
 
 
+@pytest.mark.parametrize("kind", hard_points.KINDS)
+@pytest.mark.parametrize("traversal", ["tree", "difference"])
+def test_squares_of_float64_points_in_float32(backend, traversal, kind):
+    X = points(kind, 150, 2, "float64")
+    index, reduced = Variant(traversal, 2, "float64", 2).build(backend, X)
+    for limit in tight_limits(reduced):
+        check_clusters(backend, index, reduced, limit, 5)
+    check_nearest(backend, index, None, reduced, 6)
+
+
 def test_fractional_power(backend):
     X = points(blobs, 140, 3, "float64")
     index, reduced = Variant("difference", 1.5, "float64", 3).build(backend, X)

@@ -4,6 +4,8 @@ import numpy as np
 
 from gpuclust.backend.cuda.arguments import rows_struct
 from gpuclust.backend.cuda.device import Device
+from gpuclust.backend.cuda.pacing import affordable_pairs, paced
+from gpuclust.backend.cuda.search.float32 import origin_of
 from gpuclust.backend.cuda.search.frame import Frame
 from gpuclust.backend.cuda.search.index import usable_frame
 from gpuclust.backend.cuda.search.product import ProductTiles, Rounded
@@ -11,15 +13,44 @@ from gpuclust.backend.cuda.search.tiles import DifferenceTiles
 from gpuclust.backend.cuda.search.traversal import Arranged
 from gpuclust.backend.cuda.structs import pack
 from gpuclust.backend.interface import Array
+from gpuclust.backend.interface.kmeans import CenterSearch
 
 # Past this width tensor cores beat differences among a few centres.
-_WIDEST_DIFFERENCES = 4
+_WIDEST_NARROW = 4
+_NARROW_ROWS = 1024  # of a block of NearestNarrowCenter
 
 
-def center_search(device: Device, X: Array) -> "CudaCenterSearch":
+def center_search(device: Device, X: Array) -> CenterSearch:
     """See `KMeansPrimitives.center_search`."""
-    wide = X.shape[1] > _WIDEST_DIFFERENCES
-    return CudaCenterSearch(device, X, usable_frame(device, X) if wide else None)
+    if X.shape[1] <= _WIDEST_NARROW:
+        return NarrowCenterSearch(device, X, origin_of(device, X, X.shape[1]))
+    return CudaCenterSearch(device, X, usable_frame(device, X))
+
+
+class NarrowCenterSearch:
+    """The `CenterSearch` of `kernels/kmeans/narrow.cu`."""
+
+    def __init__(self, device: Device, X: Array, origin: Array) -> None:
+        self._device, self._X, self._origin = device, X, origin
+
+    def for_others(self, X: Array) -> "NarrowCenterSearch":
+        return NarrowCenterSearch(self._device, X, self._origin.astype(X.dtype, copy=False))
+
+    def assign(self, centers: Array) -> Array:
+        device, n, (k, width) = self._device, len(self._X), centers.shape
+        labels = device.xp.empty(n, np.int32)
+        fixed = {"centers": centers, "origin": self._origin, "width": width, "k": k}
+        # Every row may be in doubt.
+        first, wave = affordable_pairs(device, 2, width) // k, _NARROW_ROWS * device.multiprocessors
+        for start, stop in paced(device, "assigning", n, first, wave, most=2 * first):
+            rows = {"X": self._X[start:stop], "rows": stop - start, "labels": labels[start:stop]}
+            kernel = pack("NearestNarrowCenter", **fixed, **rows, kWidth=max(width, 2))
+            device.launch(kernel, -(-(stop - start) // _NARROW_ROWS))
+        return labels
+
+    def assign_and_measure(self, centers: Array) -> tuple[Array, Array]:
+        labels = self.assign(centers)
+        return labels, own_distances(self._device, self._X, centers, labels)
 
 
 class CudaCenterSearch:
@@ -49,7 +80,7 @@ class CudaCenterSearch:
 
     def _tiles(self, centers: Array) -> ProductTiles | DifferenceTiles:
         if self._frame is None:
-            return DifferenceTiles(self._device, centers, 2)
+            return DifferenceTiles(self._device, centers, 2, centers=True)
         if self._product is not None and self._product.points.n == len(centers):
             self._product.points.layout.replace(centers)
         else:

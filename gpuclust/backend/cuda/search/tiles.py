@@ -8,6 +8,7 @@ import numpy as np
 from gpuclust.backend.cuda.arguments import rows_struct, search_norm
 from gpuclust.backend.cuda.device import Device
 from gpuclust.backend.cuda.pacing import affordable_pairs, paced
+from gpuclust.backend.cuda.search.float32 import float32_copy, origin_for_copy
 from gpuclust.backend.cuda.search.traversal import Arranged, coprime_stride
 from gpuclust.backend.cuda.structs import Struct, pack
 from gpuclust.backend.interface import Array
@@ -80,7 +81,7 @@ class Tiles(ABC):
         steps = tiles // 2 + 1
         # Short first launches find and join the core points of crowded regions. Later ones then
         # drop their pairs by tag, where one long launch would visit each with every block at once.
-        first = max(self.launch_pairs // (TILE * self.points.n), 1)
+        first = self.launch_pairs // (TILE * self.points.n)
         warm = min(steps, 16, first)
         for start, stop in ((0, min(warm, 2)), (2, warm)):
             self._launch_steps(reducer, start, stop)
@@ -108,19 +109,28 @@ class Tiles(ABC):
 
 
 class DifferenceTiles(Tiles):
-    """`kernels/search/difference_tiles.cu`: any norm and any data."""
+    """`kernels/search/difference_tiles.cu`: any norm and any data.
+
+    A search among `centers` needs exact sums, and so makes no float32 copy.
+    """
 
     name = "difference"
 
-    def __init__(self, device: Device, X: Array, p: Norm) -> None:
+    def __init__(self, device: Device, X: Array, p: Norm, centers: bool = False) -> None:
         self.device = device
+        self._origin = None if centers else origin_for_copy(device, X, p, X.shape[1])
         self.points = self.arrange(X)
-        self.launch_pairs = affordable_pairs(device, p, X.shape[1], X.dtype)
+        dtype = X.dtype if self._origin is None else np.float32
+        self.launch_pairs = affordable_pairs(device, p, X.shape[1], dtype)
         self.wave = 4 * device.multiprocessors
         self._norm = search_norm(device, p, X.shape[1])
 
     def arrange(self, queries: Array) -> Arranged:
-        return Arranged(len(queries), None, rows_struct(queries))
+        rows = rows_struct(queries)
+        if self._origin is not None:
+            copy = rows_struct(float32_copy(self.device, queries, self._origin))
+            rows = pack("Float32Copy", base=copy, exact=rows, exact_boxes=None)
+        return Arranged(len(queries), None, rows)
 
     def launch(self, reducer: Struct, queries: Arranged, schedule: Struct, blocks: int) -> None:
         kernel = pack(

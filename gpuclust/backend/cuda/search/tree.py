@@ -7,6 +7,7 @@ import numpy as np
 from gpuclust.backend.cuda.arguments import search_norm
 from gpuclust.backend.cuda.device import Device
 from gpuclust.backend.cuda.pacing import affordable_pairs, paced
+from gpuclust.backend.cuda.search.float32 import float32_copy, origin_for_copy
 from gpuclust.backend.cuda.search.traversal import Arranged
 from gpuclust.backend.cuda.structs import Struct, pack
 from gpuclust.backend.interface import Array
@@ -19,7 +20,8 @@ WIDTHS = (2, 3, 4, 6, 8, 12, 16)
 
 
 class _Nodes(NamedTuple):
-    leaves: Struct
+    leaves: Struct  # as searches read them: `exact`, or a float32 copy of it
+    exact: Struct
     boxes: Array
     keys: Array  # of the middle point of each leaf
     homes: Array | None  # for each leaf of queries, the points' leaf at that place of the curve
@@ -43,18 +45,22 @@ class Tree:
         self.device = device
         self._width = next(width for width in WIDTHS if width >= X.shape[1])
         self._norm = search_norm(device, p, self._width)
-        self._launch_pairs = affordable_pairs(device, p, self._width, X.dtype)
+        self._origin = origin_for_copy(device, X, p, self._width)
+        dtype = X.dtype if self._origin is None else np.float32
+        self._launch_pairs = affordable_pairs(device, p, self._width, dtype)
         self._scales = device.xp.asarray(np.array(p.scales())) if isinstance(p, Grouped) else None
         guide = self._guide(X)
         self._knots = device.xp.empty((X.shape[1], 3, _KNOTS), X.dtype)
         device.each("FitKnots", 1, values=guide, n=len(X), width=X.shape[1], knots=self._knots)
         self._levels = _levels(len(X))
         self.points = self._sort(X, self._levels[-1][0] + 1)
+        boxes = self.points.layout.boxes
         for first, count in self._levels[:-2]:  # no search asks for the root's box
-            boxes = self.points.layout.boxes
             device.each(
                 "MergeBoxes", count, first=first, count=count, boxes=boxes, kWidth=self._width
             )
+        # Rounding is monotone, so the copies of the boxes hold the copies of their points.
+        self._boxes = boxes if self._origin is None else float32_copy(device, boxes, self._origin)
 
     def _guide(self, X: Array) -> Array:
         """Return the points that the curve follows, whose columns must have comparable units."""
@@ -84,8 +90,12 @@ class Tree:
             leaf_keys=leaf_keys,
             **matrix,
         )
-        leaves = pack("Leaves", coordinates=coordinates, n=n, kWidth=self._width)
-        return Arranged(n, originals, _Nodes(leaves, boxes, leaf_keys, None))
+        leaves = exact = pack("Leaves", coordinates=coordinates, n=n, kWidth=self._width)
+        if self._origin is not None:
+            copy = float32_copy(self.device, coordinates, self._origin, LEAF)
+            base = pack("Leaves", coordinates=copy, n=n, kWidth=self._width)
+            leaves = pack("Float32Copy", base=base, exact=exact, exact_boxes=boxes)
+        return Arranged(n, originals, _Nodes(leaves, exact, boxes, leaf_keys, None))
 
     def arrange(self, queries: Array) -> Arranged:
         arranged = self._sort(queries, -(-len(queries) // LEAF))
@@ -102,7 +112,7 @@ class Tree:
 
     def search_pairs(self, stage: str, reducer: Struct) -> None:
         """Run a reducer that joins points over the pairs from different leaves."""
-        points, count = self.points.layout.leaves, self._levels[0][1]
+        points, count = self.points.layout.exact, self._levels[0][1]
         self.device.each("ChainLeaves", count, norm=self._norm, points=points, reducer=reducer)
         self._walk(stage, reducer, self.points, self._node_tags(reducer), False)
 
@@ -141,7 +151,7 @@ class Tree:
             norm=self._norm,
             queries=queries.layout.leaves,
             points=self.points.layout.leaves,
-            boxes=self.points.layout.boxes,
+            boxes=self._boxes,
             node_tags=tags,
             homes=queries.layout.homes,
             first_leaf=start,
