@@ -33,6 +33,14 @@ EXTERNAL = ("v_measure", "adjusted_rand", "purity")
 _DOMINANT = 0.9
 
 
+class Judgement(NamedTuple):
+    """What `AutoCluster` says of its own clusters."""
+
+    reliable: bool
+    diagnosis: str
+    """Its `explanation_`, whether they are reliable or not."""
+
+
 class Run(NamedTuple):
     """One method on one view. A score is NaN where it is undefined."""
 
@@ -50,7 +58,7 @@ class Run(NamedTuple):
     """The score that ranks runs when there are no known classes: see `_methods.merit`."""
     labels: np.ndarray
     """One for each row of the input, with -1 for noise and for empty texts."""
-    advice: EpsSuggestion | KChoice | None
+    advice: EpsSuggestion | KChoice | Judgement | None
     estimator: Any = None
     """Unfitted, with the parameters that give these labels, before any noise is assigned."""
 

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from gpuclust.estimators._auto import METRICS, AutoCluster
 from gpuclust.estimators._dbscan import DBSCAN
 from gpuclust.estimators._hdbscan import HDBSCAN
 from gpuclust.estimators._kmeans import KMeans
 from gpuclust.files.places import in_space
 from gpuclust.files.units import EARTH_RADIUS_KM
 from gpuclust.inputs.arrays import to_host
+from gpuclust.study._findings import Judgement
 from gpuclust.text import assign_noise
 from gpuclust.tuning import EpsSuggestion, KChoice, choose_k, suggest_eps
 from gpuclust.tuning._elbows import counts_to_try
@@ -34,7 +36,7 @@ class Fit(NamedTuple):
     labels: np.ndarray
     seconds: float
     estimator: Any
-    advice: EpsSuggestion | KChoice | None = None
+    advice: EpsSuggestion | KChoice | Judgement | None = None
 
 
 def dbscan(X: Any, metric: str, device: str) -> Fit:
@@ -86,6 +88,17 @@ def kmeans(X: Any, metric: str, k: Iterable[int] | None, random_state: int, devi
         choice.k, metric=metric, n_init=_STARTS, random_state=random_state, device=device
     )
     return Fit("k-means", f"k={choice.k}", labels, time.perf_counter() - start, model, choice)
+
+
+def auto(X: Any, metric: str, random_state: int, device: str) -> list[Fit]:
+    """Run `AutoCluster`, if it has the metric."""
+    if metric not in METRICS:
+        return []
+    start = time.perf_counter()
+    model = AutoCluster(metric=metric, random_state=random_state, device=device).fit(X)
+    judgement = Judgement(bool(model.reliable_), model.explanation_)
+    labels, seconds = to_host(model.labels_), time.perf_counter() - start
+    return [Fit("AutoCluster", model.method_, labels, seconds, clone(model), judgement)]
 
 
 def without_noise(fit: Fit, X: Any, metric: str, device: str) -> Fit:

@@ -47,7 +47,7 @@ def study(
     random_state: int = 0,
     device: str = "auto",
 ) -> Study:
-    """Run tuned DBSCAN, HDBSCAN and k-means on each representation of the rows, and compare them.
+    """Compare tuned DBSCAN, HDBSCAN and k-means, and `AutoCluster`, on each representation.
 
     Parameters
     ----------
@@ -123,6 +123,7 @@ def study(
             if assign_noise:
                 fits += [_methods.without_noise(fit, points, view.metric, device) for fit in fits]
             fits.append(_methods.kmeans(points, view.metric, k, random_state, device))
+            fits += _methods.auto(points, view.metric, random_state, device)
             view.runs = _scored(fits, view, base, truth, device)
             views.append(view)
     best = _verdict.picks(views, truth is not None)

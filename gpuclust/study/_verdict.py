@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from gpuclust.study._findings import Run, View
+from gpuclust.study._findings import Judgement, Run, View
 from gpuclust.study._methods import SCORED_ROWS
+from gpuclust.tuning import EpsSuggestion
 
 WELL_SEPARATED = 0.5
 """The least silhouette at which the verdict calls clusters well separated."""
@@ -33,7 +34,11 @@ def _winners(views: list[View], by_truth: bool) -> dict[str, Run]:
     """
 
     def rank(entry: tuple[View, Run]) -> tuple[float, ...]:
-        return (entry[1].adjusted_rand,) if by_truth else (_is_reliable(*entry), entry[1].merit)
+        view, run = entry
+        if by_truth:
+            return (run.adjusted_rand,)
+        is_automatic = view.name == view.embedding and isinstance(run.advice, Judgement)
+        return _is_reliable(view, run), is_automatic, run.merit
 
     sound = [
         (view, run)
@@ -57,6 +62,13 @@ def _is_reliable(view: View, run: Run) -> bool:
     return view.name == view.embedding and run.advice is not None and run.advice.reliable
 
 
+def _judgement(views: list[View], run: Run) -> Judgement | None:
+    """Return what AutoCluster says of the unreduced rows of the run's embedding."""
+    embedding = next(view.embedding for view in views if view.name == run.representation)
+    base = next(view for view in views if view.name == embedding)
+    return next((own.advice for own in base.runs if isinstance(own.advice, Judgement)), None)
+
+
 def paragraphs(views: list[View], truth: np.ndarray | None, caveat: str | None) -> list[str]:
     """Say what worked best, how well, and what did not work.
 
@@ -71,12 +83,12 @@ def paragraphs(views: list[View], truth: np.ndarray | None, caveat: str | None) 
     if truth is not None:
         said = _against_truth(views, len(np.unique(truth))) + ([caveat] if caveat else [])
     elif len(chosen) == 1:
-        said = [_separation(chosen[0], caveat)]
+        said = [_separation(views, chosen[0], caveat)]
     else:
         said = [
             "Without known classes no score can rank the embeddings, so here is the clearest "
             "grouping of each. Choose by the terms and examples of their clusters.",
-            *map(_separation, chosen),
+            *(_separation(views, run) for run in chosen),
         ]
     if failed := [run for run in runs if run.is_degenerate and run is not chosen[0]]:
         places: dict[str, list[str]] = {}
@@ -126,9 +138,13 @@ def _against_truth(views: list[View], n_classes: int) -> list[str]:
         said.append(f"The best adjusted Rand of the other embeddings: {reached}.")
     if (unaided := _winners(views, False).get(embedding)) is not None:
         pick = f"{_named(unaided)} (adjusted Rand {unaided.adjusted_rand:z.2f})"
+        judged = _judgement(views, unaided)
+        trust = "reliable" if judged and judged.reliable else "not reliable"
         said.append(
             "The classes ranked the runs, but chose none of their parameters. Without them, the "
             f"pick for {embedding} would be {'the same run' if unaided is best else pick}."
+            + f" AutoCluster calls its own clusters there {trust}."
+            * (judged is not None)
         )
     return said
 
@@ -147,12 +163,24 @@ def _agreement(best: Run, n_classes: int) -> str:
     )
 
 
-def _separation(best: Run, caveat: str | None = None) -> str:
+def _separation(views: list[View], best: Run, caveat: str | None = None) -> str:
+    lead = f"The clearest grouping is from {_named(best)}: {_found(best)}."
+    return f"{lead} {caveat or _trust(best, _judgement(views, best))}"
+
+
+def _trust(best: Run, judged: Judgement | None) -> str:
+    """Say how far to trust a run. A silhouette cannot tell real topics from junk: both are low."""
+    silhouette = f"a silhouette of {best.silhouette:z.2f} out of 1"
+    if judged is not None and judged is best.advice and judged.reliable:
+        degree = _SEPARATION[0][1] if best.silhouette >= WELL_SEPARATED else _SEPARATION[1][1]
+        return f"The clusters are reliable, and with {silhouette} they {degree}."
+    if isinstance(best.advice, EpsSuggestion) and best.advice.reliable and not best.advice.notes:
+        return "The clusters are well separated by sparse gaps, and last over a range of eps."
     degree = next(words for least, words in _SEPARATION if best.silhouette >= least)
+    is_doubted = judged is not None and not judged.reliable
     # Slices of one cloud reach a fair silhouette too, if it has few dimensions.
-    if best.silhouette >= _SEPARATION[1][0] and best.advice and not best.advice.reliable:
-        degree = "look distinct, but its tuning found no setting that stands out, so be wary"
-    reason = f"With a silhouette of {best.silhouette:z.2f} out of 1, the clusters {degree}."
-    if best.method == "DBSCAN" and best.advice and best.advice.reliable and not best.advice.notes:
-        reason = "The clusters are well separated by sparse gaps, and last over a range of eps."
-    return f"The clearest grouping is from {_named(best)}: {_found(best)}. {caveat or reason}"
+    is_unsure = not best.advice.reliable if best.advice else is_doubted
+    if best.silhouette >= _SEPARATION[1][0] and is_unsure:
+        degree = "look distinct, but no setting stands out, so be wary"
+    doubt = " AutoCluster finds no reliable clusters in these rows." * is_doubted
+    return f"With {silhouette}, the clusters {degree}.{doubt}"

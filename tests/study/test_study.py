@@ -80,7 +80,25 @@ def test_the_truth_changes_no_label(blobs):
 @pytest.mark.parametrize(("width", "words"), [(1, "be wary"), (8, "overlap heavily")])
 def test_a_cloud_is_not_called_clusters(width, words):
     result = study(np.random.default_rng(0).normal(size=(200, width)), k=range(2, 7))
-    assert words in result.verdict[0]
+    assert words in result.verdict[0] and "finds no reliable clusters" in result.verdict[0]
+
+
+def test_topics_with_a_low_silhouette_are_told_from_junk():
+    rng, topics = np.random.default_rng(0), np.arange(300) % 6
+    junk = rng.normal(size=(300, 60))
+    real, none = (
+        study(X, metric="cosine", k=[2, 3]) for X in (junk + 6 * np.eye(60)[topics], junk)
+    )
+    (best,) = real.best
+    assert best.method == "AutoCluster" and best.silhouette < 0.4
+    assert metrics.adjusted_rand_score(topics, best.labels) > 0.9
+    assert "are reliable" in real.verdict[0] and "no reliable clusters" in none.verdict[0]
+
+
+def test_a_metric_that_auto_cluster_lacks_leaves_it_out(blobs):
+    result = study(blobs[0], metric="manhattan", k=[2, 3])
+    assert [run.method for run in result.runs] == ["DBSCAN", "HDBSCAN", "k-means"]
+    assert "AutoCluster" not in result.verdict[0]
 
 
 def test_the_wines_are_standardised_and_raw_proline_is_doubted():
@@ -99,7 +117,7 @@ def test_raw_clusters_that_survive_standardising_are_not_doubted():
 
 def test_k_means_looks_past_twenty_clusters():
     X, _ = make_blobs(360, 6, centers=30, cluster_std=0.2, random_state=0)
-    assert study(X).runs[-1].parameters == "k=30"
+    assert study(X).runs[2].parameters == "k=30"
 
 
 def test_rings_are_not_sliced_for_a_better_silhouette():
@@ -127,7 +145,7 @@ def test_the_report_stands_alone_and_keeps_text_as_text(command):
     assert set(TOPICS[1].split()) in [set(t.split(", ")) for t in page.texts]
     with open("in.scores.csv", newline="") as file:
         rows = list(csv.DictReader(file))
-    assert [row["representation"] for row in rows] == ["tfidf"] * 5 + ["tfidf + pca"] * 5
+    assert [row["representation"] for row in rows] == ["tfidf"] * 6 + ["tfidf + pca"] * 6
     assert rows[4]["parameters"] == "k=3" and float(rows[4]["noise_share"]) == 1 / 61
 
 
@@ -146,7 +164,7 @@ def test_places_across_the_date_line(command):
     pd.DataFrame(places, columns=["lat", "lon"]).to_csv("places.csv", index=False)
     assert command("study places.csv --lat lat --lon lon --max-k 4 -o out.html")[0] == 0
     scores = pd.read_csv("out.scores.csv")
-    assert scores.n_clusters.tolist() == [2, 2, 2] and "km" in scores.parameters[0]
+    assert scores.n_clusters.tolist() == [2, 2, 2, 2] and "km" in scores.parameters[0]
     assert re.search(r"km of (49|50)\.\d\d°N [78]", Path("out.html").read_text("utf-8"))
 
 
