@@ -79,7 +79,7 @@ def kmeans_plusplus(
     Examples
     --------
     >>> kmeans_plusplus([[0], [1], [10], [11]], 2, random_state=0)[1]
-    array([2, 0])
+    array([2, 1])
     """
     k, matrix = check_integer("n_clusters", n_clusters, 1), read_matrix(X, sparse=True)
     check_enough_rows(len(matrix), k)

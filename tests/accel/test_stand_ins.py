@@ -69,6 +69,23 @@ def test_a_fit_runs_on_gpuclust_and_looks_like_the_original(said):
     assert not hasattr(clone(ours), "labels_")
 
 
+@pytest.mark.parametrize("replacement", OF_SKLEARN, ids=lambda each: each.name)
+def test_a_plain_call_runs_on_gpuclust(said, replacement):
+    rows, labels = X[:60], np.arange(60) % 4
+    stand_in = getattr(sys.modules[replacement.modules[0]], replacement.name)
+    if inspect.isclass(stand_in):
+        stand_in().fit(rows)
+    else:
+        numbers = dict.fromkeys(["n_clusters", "n_neighbors", "radius"], 3)
+        required = [
+            p for p in inspect.signature(stand_in).parameters.values() if p.default is p.empty
+        ]
+        stand_in(
+            *(({"X": rows} | numbers).get(p.name, labels) for p in required if p.name != "kwds")
+        )
+    assert "ran on gpuclust" in said()
+
+
 def test_many_seeds_are_still_scikit_learns(said):
     ours, theirs = (
         k(260, max_iter=1, random_state=0).fit(X) for k in (sklearn.cluster.KMeans, KMeans)
