@@ -10,7 +10,7 @@
 //
 // That leaves an error of a few 2^-24 (|x|^2 + |y|^2) in a squared distance. A pair too near for
 // that is "loose" and is computed from differences: here if its tile has few such pairs, and
-// otherwise with its whole tile by DifferenceSegments.
+// otherwise with its whole tile by DifferenceSegments or TwoFloatSegments.
 #include "common/norms.cuh"
 #include "search/product_pipeline.cuh"
 #include "distances/segments.cuh"

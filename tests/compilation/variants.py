@@ -45,6 +45,7 @@ COPIED_ROWS = ["Float32Copy<Rows<float>, Rows<double>>, Float32Copy<Rows<float>,
 COPIED_LEAVES = [
     f"Float32Copy<Leaves<float, {w}>, Leaves<double, {w}>>, float" for w in tree.WIDTHS
 ]
+TWO_FLOATS = [f"TwoFloats<{rows}, Rows<float>>" for rows in ROWS]
 SPANS = [f"Spans<{real}>" for real in REALS]
 SEEDINGS = [f"Seeding<{real}, {slots}>" for slots in (2, 4, 6, 8, 10, 12) for real in REALS]
 
@@ -92,6 +93,8 @@ def choices(capability):
         "ProductSearch in parts": [RESUMED_INPUTS, shapes(capability)],
         "Distances": [NORMS, ROWS, ROWS],
         "DifferenceSegments": [NORMS_AND_CONVERSIONS, ROWS],
+        "TwoFloatDistances": [TWO_FLOATS],
+        "TwoFloatSegments": [["SquareRoot", "Multiple"], TWO_FLOATS],
         "ProductSegments": [["SquareRoot", "Multiple"], ROWS, [streaming_arguments(capability)]],
         **dict.fromkeys(["MatrixSegments", "SplitPoints"], (ROWS,)),
         "MatrixSearch": [ROWS, [*REDUCERS, *PAIR_LISTS]],

@@ -20,10 +20,9 @@ pytestmark = pytest.mark.emulated
 _RTX_4090_MULTIPROCESSORS = 128
 
 
-def tight_groups(n, d):
-    """Seven groups, within which tensor cores are too loose."""
-    rng = np.random.default_rng(0)
-    return (rng.normal(size=(7, d))[np.arange(n) % 7] + 0.3 * rng.normal(size=(n, d))).astype("f4")
+def copies(n, d, count=7):
+    """Copies of a few points. Pairs of copies are too near for anything but float64."""
+    return groups(count, d)[np.arange(n) % count]
 
 
 def close_pairs(X, device, both=True):
@@ -34,8 +33,8 @@ def close_pairs(X, device, both=True):
 _QUADRATIC = {
     "DifferenceSearch": (Fit(close_pairs, groups, 1100, 17), 5e-6),
     "DifferenceSearch of pairs": (Fit(partial(close_pairs, both=False), groups, 1100, 17), 5e-6),
-    "DifferenceSegments": (Fit(silhouette, groups, 600, 8), 3e-4),
-    "DifferenceSegments after products": (Fit(silhouette, tight_groups, 1300, 17), 4e-4),
+    "TwoFloatSegments": (Fit(silhouette, partial(copies, count=1), 600, 8), 3e-4),
+    "TwoFloatSegments after products": (Fit(silhouette, copies, 1300, 17), 4e-4),
     "MeasureWithinClusters": (Fit(fitting(gpuclust.DIANA, 2), groups, 500, 8), 1e-4),
 }
 
@@ -73,3 +72,11 @@ def test_short_launches_change_no_label(emulator, monkeypatch, name):
     emulator("sm_89", 3)
     want = model(device="reference").fit_predict(X)
     np.testing.assert_array_equal(model(device="cuda").fit_predict(X), want)
+
+
+def test_loose_tiles_in_parts_give_the_same_silhouette(emulator, monkeypatch):
+    X = copies(700, 17) + 0.2 * groups(700, 17)
+    monkeypatch.setattr(pacing, "LAUNCH_SECONDS", 2e-4)
+    launches = emulator().counters.launches
+    assert silhouette(X, "cuda") == pytest.approx(silhouette(X, "reference"), abs=1e-6)
+    assert launches["run_TwoFloatSegments"] > launches["run_ProductSegments"] > 0

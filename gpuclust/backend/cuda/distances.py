@@ -11,6 +11,7 @@ from gpuclust.backend.cuda.arguments import norm_struct, rows_struct
 from gpuclust.backend.cuda.device import Device
 from gpuclust.backend.cuda.pacing import affordable, affordable_pairs, paced
 from gpuclust.backend.cuda.search import frame
+from gpuclust.backend.cuda.search.float32 import TwoFloats, splits_in_two
 from gpuclust.backend.cuda.search.index import usable_frame
 from gpuclust.backend.cuda.search.product import PANEL_BYTES, Shape
 from gpuclust.backend.cuda.search.tiles import TILE, tile_count
@@ -21,6 +22,8 @@ from gpuclust.backend.norms import Form, from_reduced
 
 # Up to this width differences cost no more than the smallest product.
 WIDEST_DIFFERENCES = 16
+# Up to this width a matrix of distances is exact, as on the CPU.
+_WIDEST_EXACT = 32
 _STRIPE = 16  # Segments::kStripe
 _LONGEST_CHUNK = 64
 # A band's results, and the few temporaries like them that its reader makes.
@@ -29,11 +32,13 @@ _BYTES_PER_RESULT = 64
 
 def reduced(device: Device, X: Array, Y: Array, p: float) -> Array:
     """See `DistancePrimitives.reduced`."""
-    out = device.xp.empty((len(X), len(Y)), np.float64)
-    kernel = pack(
-        "Distances", norm=norm_struct(p), queries=rows_struct(X), points=rows_struct(Y), reduced=out
-    )
-    device.launch(kernel, -(-len(X) // 32) * tile_count(len(Y)))
+    sides = {"queries": rows_struct(X), "points": rows_struct(Y)}
+    return _matrix(device, "Distances", len(X), len(Y), norm=norm_struct(p), **sides)
+
+
+def _matrix(device: Device, kernel: str, n: int, m: int, **members: Struct) -> Array:
+    out = device.xp.empty((n, m), np.float64)
+    device.launch(pack(kernel, **members, reduced=out), -(-n // 32) * tile_count(m))
     return out
 
 
@@ -46,9 +51,17 @@ def in_tiles(
     device: Device, X: Array, Y: Array | None, p: float, form: Form, take: TakeTile
 ) -> None:
     """See `DistancePrimitives.in_tiles`."""
+    columns = X if Y is None else Y
+    wide = X.shape[1] > _WIDEST_EXACT and X.dtype == columns.dtype
+    parts = TwoFloats(device, columns) if wide and splits_in_two(device, columns, p) else None
 
     def measure(some: Array, others: Array) -> Array:
-        return from_reduced(device.xp, reduced(device, some, others, p), p, form)
+        if parts is None:
+            found = reduced(device, some, others, p)
+        else:
+            sides = {"queries": parts.split(some), "points": parts.points}
+            found = _matrix(device, "TwoFloatDistances", len(some), len(others), **sides)
+        return from_reduced(device.xp, found, p, form)
 
     distance_batches(device, measure, X, Y, X.shape[1], take)
 
@@ -104,12 +117,16 @@ class CudaSegments:
 
 
 class DifferenceSegments(CudaSegments):
-    """Distances from float64 differences: any norm and any data."""
+    """Distances from differences: any norm and any data."""
 
     def __init__(self, device: Device, X: Array, p: float, form: Form) -> None:
         self._shared = {"points": rows_struct(X), "to_distance": _conversion(p, form)}
-        kernel = partial(pack, "DifferenceSegments", norm=norm_struct(p), **self._shared)
-        pairs = affordable_pairs(device, p, X.shape[1])
+        if form != Form.ARC and splits_in_two(device, X, p):
+            members = self._shared | {"points": TwoFloats(device, X).points}
+            kernel = partial(pack, "TwoFloatSegments", **members)
+        else:
+            kernel = partial(pack, "DifferenceSegments", norm=norm_struct(p), **self._shared)
+        pairs = affordable_pairs(device, p, X.shape[1])  # every pair may need float64
         super().__init__(device, len(X), pairs, partial(kernel, wanted=None))
 
 

@@ -73,6 +73,11 @@ def test_narrow_norms(backend, p):
     check(backend, hard_points.points(hard_points.far_apart_groups, 150, 3, np.float32), p)
 
 
+@pytest.mark.parametrize("kind", [k for k in hard_points.KINDS if k is not hard_points.overflow])
+def test_narrow_float64_on_hard_points(backend, kind):
+    check(backend, hard_points.points(kind, 150, 5, np.float64))
+
+
 def test_half_squares_and_angles(backend):
     X = np.random.default_rng(3).normal(size=(140, 24))
     X /= np.linalg.norm(X, axis=1, keepdims=True)

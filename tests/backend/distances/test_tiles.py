@@ -49,6 +49,15 @@ def test_two_sets_of_other_dtypes(backend, columns, p, count):
     assert_allclose(matrix(backend, X, Y, p), cdist(X, Y, "minkowski", p=p), rtol=TOLERANCE)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_pairs_at_every_distance_beside_their_length(backend, dtype):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 200))
+    X = np.vstack([X, X + rng.normal(size=X.shape) * np.logspace(-9, 0, 60)[:, None]]).astype(dtype)
+    found = matrix(backend, X, None, form=Form.REDUCED)
+    assert_allclose(found, cdist(X, X, "sqeuclidean"), rtol=TOLERANCE)
+
+
 def test_whole_numbers_keep_their_ties(backend):
     X = np.random.default_rng(0).integers(0, 3, (90, 64)) + 1000.0
     assert_array_equal(matrix(backend, X, None, form=Form.REDUCED), cdist(X, X, "sqeuclidean"))

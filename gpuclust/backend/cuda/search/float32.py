@@ -1,12 +1,17 @@
-"""The float32 copies of float64 points that `kernels/search/float32_copy.cuh` describes."""
+"""Points in float32, for cards on which float64 is slow.
+
+`kernels/search/float32_copy.cuh` and `kernels/distances/two_floats.cu` bound the errors.
+"""
 
 import math
 
 import numpy as np
 
+from gpuclust.backend.cuda.arguments import rows_struct
 from gpuclust.backend.cuda.device import Device
 from gpuclust.backend.cuda.search.frame import SAMPLE_ROWS
 from gpuclust.backend.cuda.search.traversal import sample_rows
+from gpuclust.backend.cuda.structs import Struct, pack
 from gpuclust.backend.interface import Array
 from gpuclust.backend.norms import Norm
 
@@ -30,3 +35,29 @@ def float32_copy(device: Device, values: Array, origin: Array, run_length: int =
     sizes = {"size": copy.size, "width": len(origin), "run_length": run_length}
     device.each("CopyToFloat32", copy.size, values=values, origin=origin, copy=copy, **sizes)
     return copy
+
+
+def splits_in_two(device: Device, X: Array, p: float) -> bool:
+    """Tell whether distances to these points should be summed in two floats."""
+    helps = p == 2 and not device.fast_float64
+    return helps and (X.dtype == np.float32 or 2 * X.nbytes <= device.scratch_bytes())
+
+
+class TwoFloats:
+    """Some points as the struct of this name, and the means to split others alike."""
+
+    def __init__(self, device: Device, X: Array) -> None:
+        self._device = device
+        self._origin = origin_of(device, X, X.shape[1]) if X.dtype == np.float64 else None
+        self.points = self.split(X)
+
+    def split(self, X: Array) -> Struct:
+        """Return the struct of other points of the same dtype."""
+        (n, width), xp, exact = X.shape, self._device.xp, rows_struct(X)
+        if self._origin is None:
+            return pack("TwoFloats", exact=exact, high=exact, low=exact, floors=None)
+        (high, low), floors = xp.empty((2, n, width), np.float32), xp.empty(n, np.float32)
+        given = {"values": X, "origin": self._origin, "n": n, "width": width}
+        self._device.each("SplitInTwo", 32 * n, **given, high=high, low=low, floors=floors)
+        parts = {"high": rows_struct(high), "low": rows_struct(low)}
+        return pack("TwoFloats", exact=exact, **parts, floors=floors)
