@@ -1,4 +1,4 @@
-"""A counter that many threads advance at once."""
+"""Counters that many threads read and advance at once."""
 
 from typing import Any
 
@@ -14,6 +14,29 @@ def fetch_add(_: Any, counters: Any, place: Any, amount: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         slot = internals.element_pointer(context, builder, counters, *arguments[:2])
-        return builder.atomic_rmw("add", slot, arguments[2], "monotonic")
+        return builder.atomic_rmw("add", slot, arguments[2], "seq_cst")
 
     return counters.dtype(counters, types.intp, counters.dtype), generate
+
+
+@instruction
+def fetch(_: Any, counters: Any, place: Any) -> Any:
+    """Read `counters[place]` afresh. What threads wrote before they added to it is visible then."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        slot = internals.element_pointer(context, builder, counters, *arguments)
+        kind = context.get_value_type(counters.dtype)
+        return builder.load_atomic(slot, "seq_cst", counters.dtype.bitwidth // 8, typ=kind)
+
+    return counters.dtype(counters, types.intp), generate
+
+
+@instruction
+def exchange(_: Any, counters: Any, place: Any, expected: Any, value: Any) -> Any:
+    """Set `counters[place]` to `value` if it is as `expected`, atomically. Tell whether it was."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        slot = internals.element_pointer(context, builder, counters, *arguments[:2])
+        return builder.extract_value(builder.cmpxchg(slot, *arguments[2:], "seq_cst"), 1)
+
+    return types.boolean(counters, types.intp, counters.dtype, counters.dtype), generate

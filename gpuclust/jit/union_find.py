@@ -4,13 +4,10 @@
 other write replaces a parent by an ancestor. So a stale read still leads to the right set.
 """
 
-from typing import Any
-
 import numpy as np
-from numba import types
 
-from gpuclust.jit import internals
-from gpuclust.jit.compiler import compiled, inlined, instruction
+from gpuclust.jit.atomics import exchange
+from gpuclust.jit.compiler import compiled, inlined
 
 
 def singletons(n: int) -> np.ndarray:
@@ -36,19 +33,8 @@ def unite(parents: np.ndarray, i: int, j: int) -> None:
     while parents[i] != parents[j]:
         a, b = find(parents, i), find(parents, j)
         i, j = max(a, b), min(a, b)
-        if i == j or _hook(parents, i, j):
+        if i == j or exchange(parents, i, i, j):
             return
-
-
-@instruction
-def _hook(_: Any, parents: Any, root: Any, parent: Any) -> Any:
-    """Set `parents[root] = parent` if `root` still is one, atomically, and tell whether it was."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        slot = internals.element_pointer(context, builder, parents, *arguments[:2])
-        return builder.extract_value(builder.cmpxchg(slot, *arguments[1:], "seq_cst"), 1)
-
-    return types.boolean(parents, parents.dtype, parents.dtype), generate
 
 
 def lowest_in_set(parents: np.ndarray, values: np.ndarray) -> np.ndarray:

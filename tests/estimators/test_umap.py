@@ -172,7 +172,7 @@ def test_large_inputs_take_the_partitioned_search(monkeypatch):
 
 def test_progress_is_shown_and_can_be_interrupted(capsys):
     fitted(FEW, verbose=True)
-    assert "UMAP: laying out: 50%" in capsys.readouterr().err
+    assert "UMAP: laying out: 100%" in capsys.readouterr().err
 
     def interrupt(stage, done, total):
         if stage == "laying out":

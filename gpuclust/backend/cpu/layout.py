@@ -1,8 +1,12 @@
 """The fuzzy graph of UMAP, and the forces that lay it out. `reference/layout.py` has the formulas.
 
-In an epoch, the rows of a group are the lanes of a vector.
+In an epoch, the rows of a group are the lanes of a vector. An epoch may take less time than waking
+a thread, so threads stay in compiled code across epochs, and take numbered tasks in turn: each
+epoch's first task completes the places that it reads, and the others move some groups each. A task
+is taken only when those that it depends on are done, so no thread waits for one that has no task.
 """
 
+import time
 from functools import partial
 from typing import Any
 
@@ -20,12 +24,17 @@ from gpuclust.backend.interface.layout import (
     Forces,
     Graph,
 )
+from gpuclust.jit.atomics import exchange, fetch, fetch_add
 from gpuclust.jit.compiler import compiled, inlined, read_only
 from gpuclust.jit.powers import quotients, rough_powers
-from gpuclust.jit.threads import claim_cores, run_slices, slice_size
+from gpuclust.jit.threads import SLICE_TERMS, claim_cores, run_slices, slice_size
 from gpuclust.jit.vectors import load, splat, store
 
 _WORD = 0xFFFFFFFF
+_GROUPS_PER_TASK = 16
+_TAKEN, _DONE = 0, 8  # counts of tasks, a cache line apart
+_SPINS, _NAP_SECONDS = 100_000, 1e-4
+"""After so many looks, the awaited thread has probably lost its core, and this one yields."""
 
 
 def memberships(distances: np.ndarray, connectivity: float, total: float) -> np.ndarray:
@@ -119,54 +128,83 @@ def descend(
     width, n = places.shape
     groups = -(-n // GROUP)
     # A whole group beyond the last row repeats the first rows, so that any load may wrap round.
-    old, new, velocity = np.zeros((3, width, (groups + 1) * GROUP), np.float32)
-    old[:, :n], wrapped = places, np.arange(GROUP) % n
-    step = slice_size(groups, 3 * GROUP * (width + 4) * (forces.negatives + EDGES_PER_EPOCH))
+    state = np.zeros((3, width, (groups + 1) * GROUP), np.float32)
+    state[0, :, :n], counts = places, np.zeros(_DONE + 1, np.int64)
+    tasks, pairs = 1 + -(-groups // _GROUPS_PER_TASK), forces.negatives + EDGES_PER_EPOCH
+    given = (state, edges, *forces, np.array(rates, np.float64), seed, counts, tasks)
 
-    def work(*arguments: Any) -> None:
-        _epoch(np.empty((EDGES_PER_EPOCH + 2, width, GROUP), np.float32), *arguments)
+    def work(stop: int, *_: int) -> None:
+        scratch = np.zeros((width + 1, pairs, GROUP), np.float32)
+        while not _take_tasks(scratch, *given, stop):
+            time.sleep(_NAP_SECONDS)
 
-    with claim_cores():
-        for epoch, _ in progress.slices("laying out", len(rates), 1):
-            old[:, n : n + GROUP] = old[:, wrapped]
-            given = (old, edges, *forces, float(rates[epoch]), epoch, seed, velocity, new)
-            run_slices(None, groups, step, partial(work, *given))
-            old, new = new, old
-    return old[:, :n].copy()
-
-
-@inlined
-def _add_force(
-    places: np.ndarray,
-    own: int,
-    others: np.ndarray,
-    first: int,
-    b: Any,
-    attracts: bool,
-    sums: np.ndarray,
-) -> None:
-    """Add up the force on the group at `own` of the vectors at `first` in the rows of `others`."""
-    square, one = splat(SOFTENING), splat(1.0)
-    stride, other_stride = places.shape[1], others.shape[-1]
-    for c in range(len(places)):
-        offset = load(places, own + c * stride) - load(others, first + c * other_stride)
-        square = square + offset * offset
-    power = rough_powers(square, b)
-    factor = quotients(power if attracts else one, square * (one + power))
-    for c in range(len(places)):
-        offset = load(places, own + c * stride) - load(others, first + c * other_stride)
-        store(sums, c * GROUP, load(sums, c * GROUP) + offset * factor)
+    with claim_cores() as threads:
+        threads = min(threads, tasks - 1)
+        step = 4 * threads * max(SLICE_TERMS // (_GROUPS_PER_TASK * GROUP * (width + 4) * pairs), 1)
+        for _, stop in progress.slices("laying out", tasks * len(rates), step):
+            run_slices(None, threads, 1, partial(work, stop))
+    return state[len(rates) % 2, :, :n].copy()
 
 
 @compiled
-def _epoch(
+def _take_tasks(
     scratch: np.ndarray,
-    places: np.ndarray,
+    state: np.ndarray,
     edges: np.ndarray,
     b: float,
     repulsion: float,
     negatives: int,
     momentum: float,
+    rates: np.ndarray,
+    seed: int,
+    counts: np.ndarray,
+    tasks: int,
+    stop: int,
+) -> bool:
+    """Return True once all tasks before `stop` are taken, or False after waiting too long.
+
+    `state` holds the places before even epochs, those before odd ones, and the velocities.
+    """
+    n, spins = edges.shape[1], 0
+    while spins < _SPINS:
+        task, spins = fetch(counts, _TAKEN), spins + 1
+        if task == stop:
+            return True
+        epoch, part = task // tasks, task % tasks
+        ready = fetch(counts, _DONE) >= epoch * tasks + (part > 0)
+        if not (ready and exchange(counts, _TAKEN, task, task + 1)):
+            continue
+        old, new, spins = state[epoch % 2], state[1 - epoch % 2], 0
+        if part == 0:
+            for c in range(len(old)):
+                for lane in range(GROUP):
+                    old[c, n + lane] = old[c, lane]
+        else:
+            first, last = (part - 1) * _GROUPS_PER_TASK, part * _GROUPS_PER_TASK
+            forces, last = (b, repulsion, negatives, momentum), min(last, -(-n // GROUP))
+            _move(
+                scratch, old, edges, forces, rates[epoch], epoch, seed, state[2], new, first, last
+            )
+        fetch_add(counts, _DONE, 1)
+    return False
+
+
+@inlined
+def _summed(scratch: np.ndarray, column: int, first: int, last: int) -> Any:
+    """Add up one column of the forces of these pairs."""
+    total, pairs = splat(0.0), scratch.shape[1]
+    for pair in range(first, last):
+        factor = load(scratch, pair * GROUP)
+        total = total + load(scratch, ((column + 1) * pairs + pair) * GROUP) * factor
+    return total
+
+
+@inlined
+def _move(
+    scratch: np.ndarray,
+    places: np.ndarray,
+    edges: np.ndarray,
+    forces: tuple[float, float, int, float],
     rate: float,
     epoch: int,
     seed: int,
@@ -175,28 +213,42 @@ def _epoch(
     start: int,
     stop: int,
 ) -> None:
-    """`scratch` holds the places at the far ends of a group's edges, then its push and its pull."""
-    n, turns, width = edges.shape[1], len(edges) // EDGES_PER_EPOCH, len(places)
-    push, pull, key = scratch[EDGES_PER_EPOCH], scratch[EDGES_PER_EPOCH + 1], _scramble(epoch, seed)
+    """For each of a group's pairs, `scratch` holds its factor and then each column's offset.
+
+    Each step has its own short loop over the pairs, so that the processor overlaps many of them.
+    """
+    n, turns, (width, stride) = edges.shape[1], len(edges) // EDGES_PER_EPOCH, places.shape
+    b, repulsion, negatives, momentum = forces
+    pairs, key, one = negatives + EDGES_PER_EPOCH, _scramble(epoch, seed), splat(1.0)
     for group in range(start, stop):
-        own = group * GROUP
+        own, lanes = group * GROUP, min(GROUP, n - group * GROUP)
         for c in range(width):
-            store(push, c * GROUP, splat(0.0))
-            store(pull, c * GROUP, splat(0.0))
+            here, at = load(places, own + c * stride), (c + 1) * pairs * GROUP
             for edge in range(EDGES_PER_EPOCH):
-                ends = edges[epoch % turns + edge * turns]
-                for lane in range(GROUP):
-                    end = ends[np.uint64(min(own + lane, n - 1))]
-                    scratch[edge, c, lane] = places[c, np.uint32(end)]
-        state = _scramble(group, key)
-        for _ in range(negatives):
-            state = (state * 747796405 + 2891336453) & _WORD
-            _add_force(places, own, places, state * n >> 32, splat(b), False, push)
-        for edge in range(EDGES_PER_EPOCH):
-            _add_force(places, own, scratch, edge * width * GROUP, splat(b), True, pull)
+                ends, found = edges[epoch % turns + edge * turns], scratch[c + 1, negatives + edge]
+                for lane in range(lanes):
+                    found[np.uint64(lane)] = places[c, np.uint32(ends[np.uint64(own + lane)])]
+            state = _scramble(group, key)
+            for pair in range(negatives):
+                state = (state * 747796405 + 2891336453) & _WORD
+                store(
+                    scratch, at + pair * GROUP, here - load(places, (state * n >> 32) + c * stride)
+                )
+            for pair in range(negatives, pairs):
+                store(scratch, at + pair * GROUP, here - load(scratch, at + pair * GROUP))
+            for pair in range(pairs):
+                offset = load(scratch, at + pair * GROUP)
+                before = load(scratch, pair * GROUP) if c else splat(SOFTENING)
+                store(scratch, pair * GROUP, before + offset * offset)
+        for pair in range(pairs):
+            square = load(scratch, pair * GROUP)
+            power = rough_powers(square, splat(b))
+            factor = quotients(one if pair < negatives else power, square * (one + power))
+            store(scratch, pair * GROUP, factor)
         for c in range(width):
-            at = own + c * places.shape[1]
-            force = splat(repulsion) * load(push, c * GROUP) - load(pull, c * GROUP)
+            at = own + c * stride
+            push, pull = _summed(scratch, c, 0, negatives), _summed(scratch, c, negatives, pairs)
+            force = splat(repulsion) * push - pull
             speed = splat(momentum) * load(velocity, at) + splat(rate) * force
             store(velocity, at, speed)
             store(moved, at, load(places, at) + speed)
