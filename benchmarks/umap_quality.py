@@ -38,7 +38,7 @@ TEXTS = {
     "googlenews": "topics/googlenews_titles_11k",
 }
 SETS = ("digits", "shuttle", *TEXTS)
-TUNED_ON = ("digits", "shuttle", "headlines")
+TUNED_ON = ("digits", "shuttle", "headlines", "banking")
 MEASURES = ("kept", "trust", "kmeans", "global", "placed")
 _K, _SAMPLE = 15, 1000
 

@@ -60,7 +60,9 @@ def descend(both, width, n, b=0.9):
     return both.layout.descend(places, edges, Forces(b, 0.7, 11, 0.6), rates, 2**32 - 5)
 
 
-@pytest.mark.parametrize(("width", "n"), [(2, 1), (1, 3), (2, 16), (3, 17), (5, 257), (19, 47), (2, 3001)])
+@pytest.mark.parametrize(
+    ("width", "n"), [(2, 1), (1, 3), (2, 16), (3, 17), (5, 257), (19, 47), (2, 3001)]
+)
 def test_descent(both, width, n):
     assert np.isfinite(descend(both, width, n)).all()
 
