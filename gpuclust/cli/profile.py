@@ -67,7 +67,6 @@ class Explanation(Group):
     ) -> "Description | None":
         """Return the profiles, and write them if asked to. A wide matrix gets them only then."""
         from gpuclust.profiles import Profiler
-        from gpuclust.text import Points
 
         prepared, fitted = with_unused_categories(table, prepared), prepared.preparation
         if not self.profile:
@@ -76,8 +75,8 @@ class Explanation(Group):
                 return None
             prepared = prepared._replace(variables=told)
         with summary.progress_bar():
-            points = None if prepared.metric or fitted.time else Points(prepared.X, prepared.kept)
-            description = Profiler.of(prepared, texts).describe(labels, points)
+            points = None if prepared.metric or fitted.time else prepared.X
+            description = Profiler.of(prepared, texts).describe(labels, points, prepared.kept)
         if self.profile:
             description.save(self.profile)
             summary.print_field("profile", self.profile)

@@ -8,6 +8,9 @@ summary holds arrays with a row for each cluster, so a million clusters cost no 
 do: `_description` puts a cluster into words only when it is asked for. `Profiler` joins these
 steps, and is what `describe`, the command and the study all call. `_scores` says of each row
 what the fitted method knows of it.
+
+Every `gpuclust cluster` loads this package, so `gpuclust.text` is imported only where it is used:
+it takes a quarter of a second.
 """
 
 from gpuclust.profiles._describe import describe

@@ -13,13 +13,10 @@ from gpuclust.inputs.arrays import column_names, read_matrix, to_host
 from gpuclust.inputs.columns import as_vector
 from gpuclust.inputs.list_columns import list_column
 from gpuclust.inputs.parameters import InputError
-from gpuclust.metrics._labels import named_labels
 from gpuclust.profiles import _reading
 from gpuclust.profiles._description import Description
 from gpuclust.profiles._profiler import Profiler
 from gpuclust.profiles._reading import Contents
-from gpuclust.text import Points
-from gpuclust.text._embedder import read_texts
 
 _LATITUDES, _LONGITUDES = ("lat", "latitude"), ("lon", "lng", "long", "longitude")
 
@@ -69,6 +66,9 @@ def describe(
     cluster 0 (3 rows, 60%): age 24.0 (overall 40.0)
     cluster 1 (2 rows, 40%): age 64.0 (overall 40.0)
     """
+    from gpuclust.metrics._labels import named_labels
+    from gpuclust.text._embedder import read_texts
+
     if (lat is None) != (lon is None):
         raise InputError("lat and lon go together: name both columns.")
     if metric == "precomputed":
@@ -95,8 +95,7 @@ def describe(
     if not (n := len(texts) if texts else max(lengths, default=0)):
         raise InputError("X holds no numbers, categories, times or texts. Name some with columns.")
     places, variables = _take_places(variables, lat, lon)
-    points = None if vectors is None else Points(vectors, np.ones(n, bool))
-    return Profiler(variables, places, texts).describe(named_labels(labels, "labels", n), points)
+    return Profiler(variables, places, texts).describe(named_labels(labels, "labels", n), vectors)
 
 
 def _unnamed(X: Any, columns: Sequence[str] | None, embeds: bool, split: bool) -> Contents:

@@ -14,7 +14,6 @@ from gpuclust.profiles._description import Description
 from gpuclust.profiles._groups import SAMPLED_ROWS, Groups, squared_distances
 from gpuclust.profiles._summaries import Categories, Flags, Numbers, Places, Summary, Times
 from gpuclust.profiles._terms import Terms, term_weights
-from gpuclust.text import Points
 
 _TYPICAL_ROWS = 3
 _CANDIDATES = 30  # more than are shown, as some may be the same text
@@ -57,16 +56,21 @@ class Profiler:
         )
         return cls(list(named), places, texts)
 
-    def describe(self, labels: np.ndarray, points: Points | None = None) -> Description:
-        """Describe the clusters. Typical rows lie nearest to their mean in `points`, if given."""
-        if points is not None and sparse.issparse(points.X) and self.texts is not None:
+    def describe(
+        self, labels: np.ndarray, points: Any = None, kept: np.ndarray | None = None
+    ) -> Description:
+        """Describe the clusters. Typical rows lie nearest to their mean in `points`, if given.
+
+        With the mask `kept`, there are `points` for those rows only.
+        """
+        if sparse.issparse(points) and self.texts is not None:
             points = None  # TF-IDF without its rare words, which `term_weights` improves on
         groups = Groups(labels)
-        rows = groups.sample(self._usable if points is None else points.kept)
+        rows = groups.sample(self._usable if points is None else kept)
         summaries, terms = list(self._summaries(groups)), self._terms(groups, rows)
         if points is not None:
-            positions = rows if points.kept.all() else np.cumsum(points.kept)[rows] - 1
-            deviations = _from_means(groups, rows, points.X[positions])
+            positions = rows if kept is None or kept.all() else np.cumsum(kept)[rows] - 1
+            deviations = _from_means(groups, rows, points[positions])
         else:
             deviations = sum((each.deviations(rows) for each in summaries), np.zeros(len(rows)))
             if terms is not None:

@@ -15,7 +15,6 @@ from gpuclust.files.table import Variable
 from gpuclust.inputs.arrays import is_cudf, read_matrix
 from gpuclust.inputs.list_columns import list_column
 from gpuclust.inputs.parameters import InputError
-from gpuclust.text._tokens import words
 
 _SAMPLED_CELLS = 2000
 _FEWEST_WORDS = 3
@@ -116,6 +115,8 @@ def _spelt_out(name: str, cells: Any) -> Variable | None:
 
 def _kind_of_strings(cells: Any) -> str | None:
     """Return "category" for few distinct values, "text" for sentences, and None for names."""
+    from gpuclust.text._tokens import words
+
     sample = _sample(cells)
     if len(set(sample)) <= max(len(sample) // 2, 2):
         return "category" if sample else None

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import normalize
 
 from gpuclust import progress
 from gpuclust.estimators._distances import nearest_neighbors
@@ -68,6 +67,8 @@ def _outlier_scores(
 
 def _to_centers(estimator: Any, X: Any, labels: np.ndarray, metric: str) -> np.ndarray:
     """Return each row's distance to its cluster's centre or mean, and NaN for noise."""
+    from sklearn.preprocessing import normalize
+
     groups, on_sphere = Groups(labels), metric in ("cosine", "haversine")
     step = max(_BLOCK_CELLS // X.shape[1], len(groups), 1024)
 

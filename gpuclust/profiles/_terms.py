@@ -5,24 +5,27 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from gpuclust.inputs.parameters import InputError
 from gpuclust.profiles._groups import Groups
-from gpuclust.text import TfidfEmbedder
-from gpuclust.text._tokens import lacks_spaces
 
 _TERMS = 8
 # What is left of contractions such as "don't", and verbs that scikit-learn's list lacks.
-_ALSO_EMPTY = "don doesn didn isn aren wasn weren hasn haven hadn couldn wouldn shouldn ve ll"
-_STOP_WORDS = sorted({*ENGLISH_STOP_WORDS, *_ALSO_EMPTY.split(), "does", "did", "just"})
+_ALSO_EMPTY = (
+    "don doesn didn isn aren wasn weren hasn haven hadn couldn wouldn shouldn ve ll does did just"
+)
 
 
 def term_weights(texts: list[str]) -> tuple[Any, Sequence[str]]:
     """Return the TF-IDF rows of the texts, and the term of each column."""
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    from gpuclust.text import TfidfEmbedder
+
+    stop_words = [*ENGLISH_STOP_WORDS, *_ALSO_EMPTY.split()]
     # Rare words stay, or a text of them and one common word would seem the most typical.
     try:
-        tfidf = TfidfEmbedder(stop_words=_STOP_WORDS, min_df=1).fit(texts)
+        tfidf = TfidfEmbedder(stop_words=stop_words, min_df=1).fit(texts)
     except InputError:  # a sentence transformer also takes texts without words
         return sparse.csr_array((len(texts), 0)), []
     return tfidf.embed(texts), tfidf.terms_
@@ -60,6 +63,8 @@ class Terms:
 
 def _repeats(terms: list[str], i: int) -> bool:
     """Tell whether a term only adds or drops an s, or in a script without spaces is part of one."""
+    from gpuclust.text._tokens import lacks_spaces
+
     term = terms[i]
     if lacks_spaces(term):
         return any(term != other and term in other for other in terms)

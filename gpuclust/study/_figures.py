@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
-from matplotlib.patheffects import withStroke
 from matplotlib.transforms import Bbox
 from PIL import Image
 from scipy import sparse
@@ -89,7 +88,8 @@ def _names(description: Description, n_terms: int) -> dict[Any, str]:
 def _write_names(ax: Axes, places: np.ndarray, labels: np.ndarray, names: dict[Any, str]) -> None:
     """Write each name on its group, unless it would cover that of a larger one."""
     style: dict[str, Any] = {"size": 8.5, "ha": "center", "va": "center", "parse_math": False}
-    style |= {"path_effects": [withStroke(linewidth=2.5, foreground="white")], "in_layout": False}
+    backing = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
+    style |= {"bbox": backing, "in_layout": False}
     taken: list[Bbox] = []
     for label, name in names.items():
         if not len(own := places[labels == label]):
@@ -97,9 +97,9 @@ def _write_names(ax: Axes, places: np.ndarray, labels: np.ndarray, names: dict[A
         center = own[abs(own - np.median(own, axis=0)).sum(axis=1).argmin()]
         shown = one_line(name, _LONGEST_NAME)
         text = ax.annotate(shown, center, (0, 0), textcoords="offset points", **style)
-        for rise in (0, 9, -9):
+        for rise in (0, 11, -11):
             text.set_position((0, rise))
-            if not (box := text.get_window_extent()).count_overlaps(taken):
+            if not (box := text.get_window_extent().padded(1)).count_overlaps(taken):
                 taken.append(box)
                 break
         else:

@@ -121,8 +121,8 @@ class Findings:
         """Return the profiles of a run's clusters, as `gpuclust.describe` does."""
         view = self.view_of(run)
         kept = self.source.spread(np.where(view.points.kept, 0, -1)) == 0
-        points = None if view.metric == "haversine" else Points(view.points.X, kept)
-        return self._profiler.describe(self.source.spread(run.labels), points)
+        points = None if view.metric == "haversine" else view.points.X
+        return self._profiler.describe(self.source.spread(run.labels), points, kept)
 
     def refit(self, run: Run) -> tuple[Any, Prepared]:
         """Return a run's estimator, fitted, and its points with the preparation of new rows."""

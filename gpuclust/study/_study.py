@@ -114,7 +114,8 @@ def study(
     texts = _texts(source, rows if text is None and embedders else text)
 
     views = []
-    for name, model in embedders or [("places" if metric == "haversine" else "columns", None)]:
+    plain = "places" if metric == "haversine" else "embeddings" if is_embedded else "columns"
+    for name, model in embedders or [(plain, None)]:
         base = _base_view(_name_of(name), model, source.X, remover, metric, shared)
         _check_enough(base.points.X.shape[0])
         for view in [base, *(_reduced(base, how, n_components, shared) for how in reductions)]:

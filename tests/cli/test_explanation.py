@@ -1,6 +1,8 @@
 """What `cluster` says beyond labels, and `evaluate --model`."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -113,6 +115,11 @@ def test_texts_give_terms_and_examples(run, points):
     terms = [line.split(": ")[1].split(", ") for line in printed.splitlines() if "rows, " in line]
     assert {frozenset(each[:4]) for each in terms} == {frozenset(w.split()) for w in WORDS}
     assert printed.count('\n    "') == 6 and "vector[" not in printed
+
+
+def test_a_table_is_described_without_loading_the_text_libraries():
+    code = "import sys, gpuclust.profiles; sys.exit('gpuclust.text' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_json_is_the_whole_output(run):
