@@ -50,7 +50,10 @@ def rows(device: str) -> list[Row]:
     found = [Row("knn", data, "k16", partial(_pose, k=16), [ours, *peers, torch])]
     for data in EMBEDDINGS * (device == "cpu"):
         found.append(Row("knn", data, "k15", partial(_pose, k=15), [ours, BARE_PRODUCT, peers[1]]))
-    return found
+    large = Dataset(embeddings, 400_000 if device == "cpu" else 1_000_000, 384)
+    cells = Contender(OURS, "gpuclust", partial(_partitioned, device=device), compiles=True)
+    exact = Contender("exact search", "gpuclust", ours.run)
+    return [*found, Row("knn", large, "partitioned", partial(_pose_recall, k=15), [cells, exact])]
 
 
 def check(space: Workspace, X: Array, k: int, answer: Answer) -> Record:
@@ -70,6 +73,22 @@ def _pose(space: Workspace, data: Dataset, k: int) -> Problem:
     return Problem({"k": k}, partial(check, space, load(space, data), k))
 
 
+def _pose_recall(space: Workspace, data: Dataset, k: int) -> Problem:
+    return Problem({"k": k}, partial(_check_recall, space, load(space, data), k))
+
+
+def _check_recall(space: Workspace, X: Array, k: int, answer: Answer) -> Record:
+    """A search that may miss neighbours is wrong only if it finds under 95% of them."""
+    checked = reference.affordable_rows(space, len(X), X)
+    least = reference.nearest_squared(space, X[space.asarray(checked)], X, k)
+    others = answer["neighbors"][checked, 1:].ravel()
+    pairs = space.asarray(checked.repeat(k - 1)), X, space.asarray(others)
+    squared = to_host(reference.squared_distances(space, X, *pairs)).reshape(-1, k - 1)
+    found = squared <= least[:, -1:]
+    wrong = int((~found).any(axis=1).sum()) if found.mean() < 0.95 else 0
+    return {"checked": len(checked), "wrong": wrong, "recall": float(found.mean())}
+
+
 def _answer(distances: Array, neighbors: Array) -> Answer:
     return {"distances": distances, "neighbors": neighbors}
 
@@ -78,6 +97,12 @@ def _gpuclust(X: Array, k: int, device: str) -> Answer:
     from gpuclust import nearest_neighbors
 
     return _answer(*nearest_neighbors(X, n_neighbors=k, device=device))
+
+
+def _partitioned(X: Array, k: int, device: str) -> Answer:
+    from gpuclust import partitioned_neighbors
+
+    return _answer(*partitioned_neighbors(X, k, device=device)[:2])
 
 
 def _sklearn(X: Array, k: int) -> Answer:

@@ -158,9 +158,10 @@ def partitioned_neighbors(
 ) -> tuple[Array, Array, float]:
     """Return nearly all of each row's nearest rows, for inputs too large for the exact search.
 
-    Rows are compared only with the members of the k-means cells near them, as many cells as a
-    sample needs for 95% of its neighbours, up to 64. The distances are exact, and the lists are the
-    same on every device. Time is O(n_samples ** 1.5 * n_features), and memory is linear.
+    Rows are compared only with the members of the k-means cells near them, and with their
+    neighbours' neighbours: as far as a sample needs for 95% of its neighbours, up to 40 cells. The
+    distances are exact, and the lists are the same on every device. Time is
+    O(n_samples ** 1.5 * n_features), and memory is linear.
 
     Parameters
     ----------
@@ -177,7 +178,7 @@ def partitioned_neighbors(
     distances, indices : arrays of shape (n_samples, n_neighbors)
         As from `nearest_neighbors`.
     recall : float
-        The share of their true neighbours that was found for a sample of 400 rows, other than
+        The share of their true neighbours that was found for a sample of 500 rows, other than
         those that chose the number of cells.
     """
     chosen, data = read_metric(metric, None, metric_params), read_matrix(X, sparse=True)

@@ -14,6 +14,7 @@ from scipy.spatial.distance import cdist
 
 import gpuclust
 from gpuclust import metrics
+from gpuclust.execution.job import running
 
 Results = dict[str, Any]
 
@@ -90,8 +91,17 @@ def neighbors(rows: Searched, device: str) -> Results:
 
 
 def partitioned(device: str) -> Results:
-    found = gpuclust.partitioned_neighbors(points(151, 37), 7, device=device)
-    return dict(zip(("distances", "rows", "recall"), found, strict=True))
+    """Among so few rows the cells hold all neighbours, so the links are followed directly."""
+    X = points(151, 37)
+    distances, rows, recall = gpuclust.partitioned_neighbors(X, 7, device=device)
+    with running(device, 0.0, X) as job:
+        take, order = job.take, np.arange(len(X), dtype=np.int32)
+        known = job.backend.search.nearest_in_cells(take(X), take(order[:, None] % 9), 7)
+        linked = job.backend.search.nearest_linked(
+            take(X), known, take(rows, np.int32), take(order)
+        )
+        found = {"linked": job.give(linked.rows), "linked distances": job.give(linked.reduced)}
+    return found | {"distances": distances, "rows": rows, "recall": recall}
 
 
 def pairs(rows: Searched, device: str) -> Results:

@@ -1,8 +1,7 @@
 // Merges the result of a search among some points into the lists of neighbours so far.
 // One thread for each query of that search. No two queries are the same row, so none share a list.
-#include "search/nearest.cuh"
+#include "search/sorted_list.cuh"
 
-// All lists ascend by (distance, row), and a place that is not filled yet has the row -1.
 struct MergeNeighbors : PlainKernel {
   const long long* askers;   // the row of each query
   const long long* offered;  // the row of each point that was searched
@@ -17,20 +16,10 @@ struct MergeNeighbors : PlainKernel {
   __device__ void run() const {
     const long long query = thread_number();
     if (query >= n) return;
-    int* rows = neighbors + askers[query] * k;
-    double* reduced = distances + askers[query] * k;
+    const SortedList list{neighbors + askers[query] * k, distances + askers[query] * k, k};
     int place = 0;
-    for (long long at = query * n_new; at < (query + 1) * n_new; ++at) {
-      const Neighbor entry{new_distances[at], (int)offered[new_places[at]]};
-      while (place < k && rows[place] >= 0 && Neighbor{reduced[place], rows[place]} < entry) ++place;
-      if (place == k) return;
-      if (rows[place] == entry.row) continue;
-      for (int later = k - 1; later > place; --later) {
-        rows[later] = rows[later - 1];
-        reduced[later] = reduced[later - 1];
-      }
-      rows[place] = entry.row;
-      reduced[place] = entry.reduced;
+    for (long long at = query * n_new; at < (query + 1) * n_new && place < k; ++at) {
+      place = list.enter({new_distances[at], (int)offered[new_places[at]]}, place);
     }
   }
 };

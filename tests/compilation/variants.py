@@ -142,6 +142,7 @@ def choices(capability):
         "QuadraticDensities": [REALS, [2, 8]],
         "TriangularDensities": [REALS, [2, 4]],
         "DiagonalDensities": [REALS],
+        "NearestLinked": [ROWS],
         "FullMoments": [SPANS, [1, 2]],
         **dict.fromkeys(["SharedAnchorMoments", "DiagonalMoments"], (SPANS,)),
         "Epoch": [COLUMNS, [EDGES_PER_EPOCH], [GROUP]],

@@ -30,7 +30,7 @@ def test_a_low_recall_is_reported(monkeypatch):
     X = np.random.default_rng(0).normal(size=(2000, 64))
     _, indices, reported = partitioned_neighbors(X, device="cpu")
     true = recall_of(indices, nearest_neighbors(X, 15, device="cpu")[1])
-    assert true < 0.6
+    assert true < 0.9
     assert reported == pytest.approx(true, abs=0.03)
 
 

@@ -1,9 +1,12 @@
 """Nearest neighbours of all points from the k-means cells near each: a search that may miss some.
 
 Each point is compared with the members of its nearest cells, and every pair so met is offered to
-both of its ends. How many cells that takes depends on the data, so it is measured first: a sample's
-exact neighbours show how far down the list of cells each is found. A second sample gives the recall
-that is reported. Every step is exact and the draws are fixed, so all devices give the same lists.
+both of its ends. The last few percent would take many more cells, and come cheaper from the
+neighbours of neighbours, as in NN-descent (Dong, Charikar and Li 2011).
+
+How much of either it takes depends on the data, so the exact neighbours of a sample decide. A
+second sample gives the recall that is reported. Every step is exact and the draws are fixed, so all
+devices give the same lists.
 """
 
 import math
@@ -16,11 +19,17 @@ from gpuclust.algorithms.kmeans.lloyd import Lloyd
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.search import Index, Neighbors
 
-AIMED_RECALL = 0.965
+AIMED_RECALL = 0.962
 """On the first sample. The margin above 95% is three of its standard errors on embeddings."""
-MOST_PROBES = 64
+MOST_PROBES, MOST_ROUNDS = 40, 3
 
-_SAMPLED_ROWS = 400
+# From this recall a round of links reaches the aim on embeddings, at the cost of so many probes.
+_RECALL_BEFORE_LINKS, _PROBES_PER_ROUND = 0.92, 6
+_LEAST_GAIN = 0.01
+"""Each round gains about a third of the last."""
+_MOST_LINKS = 14
+"""In each direction."""
+_SAMPLED_ROWS = 500
 # Finding each row's cells costs as much as searching them at about this many cells per root of n.
 _CELLS_PER_ROOT = 1.6
 _ROWS_PER_CELL, _ITERATIONS = 32, 3
@@ -43,13 +52,37 @@ def partitioned_neighbors(backend: Backend, points: Array, k: int) -> NeighborGr
         cells, half = search.build_index(centers, 2), len(sample) // 2
         most = min(len(centers), MOST_PROBES)
         count = _probes_needed(backend, points, cells, most, exact.rows[:half])
-    found = search.nearest_in_cells(points, search.nearest(cells, points, count).rows, k)
+    probes = search.nearest(cells, points, count).rows
+    found = search.nearest_in_cells(points, probes, k)
     # A row whose cells hold fewer than k points is searched among all.
     if len(short := xp.flatnonzero(found.rows[:, -1] < 0)):
         found.rows[short], found.reduced[short] = _exact(backend, points, short, k)
-    # By distance, so that either of two tied rows counts.
-    hits = backend.to_host(found.reduced[sample[half:], 1:] <= exact.reduced[half:, -1:])
-    return NeighborGraph(found, float(hits.mean()) if hits.size else 1.0)
+
+    def recall(part: slice) -> float:
+        """By distance, so that either of two tied rows counts."""
+        hits = backend.to_host(found.reduced[sample[part], 1:] <= exact.reduced[part, -1:])
+        return float(hits.mean()) if hits.size else 1.0
+
+    reached = 0.0
+    for _ in range(MOST_ROUNDS):
+        before, reached = reached, recall(slice(half))
+        if reached >= AIMED_RECALL or reached < before + _LEAST_GAIN:
+            break
+        order = probes[:, 0].argsort(kind="stable").astype(np.int32)
+        found = search.nearest_linked(points, found, _links(backend, found.rows), order)
+    return NeighborGraph(found, recall(slice(half, None)))
+
+
+def _links(backend: Backend, lists: Array) -> Array:
+    """Return for each row the start of its list, and as many of the rows that list it soonest."""
+    xp, n, forward = backend.xp, len(lists), lists[:, 1 : _MOST_LINKS + 1]
+    targets = forward.T.ravel()
+    by_target = targets.argsort(kind="stable")
+    starts = xp.searchsorted(targets[by_target], xp.arange(n + 1, dtype=np.int32))
+    places = starts[:-1, None] + xp.arange(_MOST_LINKS)
+    sources = by_target[xp.minimum(places, len(targets) - 1)] % n
+    backward = xp.where(places < starts[1:, None], sources, xp.arange(n)[:, None])
+    return xp.concatenate([forward, backward.astype(np.int32)], axis=1)
 
 
 def _exact(backend: Backend, points: Array, rows: Array, k: int) -> Neighbors:
@@ -76,4 +109,6 @@ def _probes_needed(backend: Backend, points: Array, cells: Index, most: int, lis
     nearest = backend.to_host(nearest).reshape(*lists.shape, most)
     own, others = nearest[:, :1], nearest[:, 1:]
     met = np.logical_or.accumulate((own == others[..., :1]) | (others == own[..., :1]), axis=-1)
-    return min(int(met.mean(axis=(0, 1)).searchsorted(AIMED_RECALL)) + 1, most)
+    needed = 1 + met.mean(axis=(0, 1)).searchsorted([_RECALL_BEFORE_LINKS, AIMED_RECALL])
+    with_links, alone = needed.tolist()
+    return min(alone if alone <= with_links + _PROBES_PER_ROUND else with_links, most)

@@ -60,6 +60,13 @@ class SearchPrimitives(Protocol):
         Two points meet if either probes the other's cell. A list may end in rows -1 at infinity.
         """
 
+    def nearest_linked(self, X: Array, known: Neighbors, links: Array, order: Array) -> Neighbors:
+        """Like `nearest_in_cells`, among a point's full `known` list and those within two links.
+
+        Point i links to the rows `links[i]`, which may repeat. `order` lists all rows such that
+        near ones follow each other, and affects only speed. Both are int32.
+        """
+
     def pairs_within(
         self, index: Index, queries: Array | None, limit: float, capacity: int
     ) -> Pairs | None:

@@ -71,3 +71,10 @@ def pairs_within(
     if len(first) > capacity:
         return None
     return Pairs(first.astype(np.int32), second.astype(np.int32), matrix[first, second])
+
+
+def nearest_linked(X: np.ndarray, known: Neighbors, links: np.ndarray, order: Array) -> Neighbors:
+    candidates = np.hstack([known.rows, links, links[links].reshape(len(X), -1)])
+    met = np.array([np.isin(np.arange(len(X)), own) for own in candidates])
+    reduced = np.where(met, measure(X, X, 2), np.nan)
+    return nearest(FullMatrix("graph", X, np.asarray), reduced, known.rows.shape[1])

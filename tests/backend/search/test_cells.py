@@ -1,8 +1,9 @@
-"""Nearest neighbours within cells, against the reference."""
+"""Nearest neighbours within cells and through links, against the reference."""
 
 import numpy as np
 import pytest
 
+from gpuclust.backend.reference import search as reference
 from tests.backend import hard_points
 from tests.backend.hard_points import blobs, points
 
@@ -25,3 +26,12 @@ def test_lists_that_run_out_or_meet_a_pair_twice(both, n, columns, count):
     X = points(blobs, n, columns, "float64")
     found = both.search.nearest_in_cells(X, random_probes(n, 7, count), min(n, 20))
     assert count > 1 or (found.rows[:, -1] == -1).any()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("kind", hard_points.KINDS)
+def test_lists_improved_through_links(both, kind, dtype):
+    X, rng = points(kind, 67, 37, dtype), np.random.default_rng(0)
+    known = reference.nearest_in_cells(X, np.arange(67, dtype=np.int32)[:, None] % 7, 5)
+    links, order = rng.integers(67, size=(67, 6), dtype=np.int32), rng.permutation(67)
+    both.search.nearest_linked(X, known, links, order.astype(np.int32))

@@ -11,5 +11,6 @@
 # ruff: noqa: F401
 from gpuclust.backend.cpu.search.cells import nearest_in_cells
 from gpuclust.backend.cpu.search.choice import build_index, matrix_index
+from gpuclust.backend.cpu.search.links import nearest_linked
 from gpuclust.backend.cpu.search.neighbors import nearest
 from gpuclust.backend.cpu.search.pairs import pairs_within

@@ -19,7 +19,7 @@ from gpuclust.backend.cpu.search.traversal import ABSENT, DONE
 from gpuclust.backend.interface.search import Neighbors
 from gpuclust.jit.threads import run_slices, thread_count
 
-_MOST_GROUPS = 32
+_MOST_GROUPS, _VISITORS_PER_TILE = 33, 512
 """More would let more threads work, but on tiles too small to repay their calls."""
 _POINTS_PER_LIVE_ONE = 64
 """Where fewer of a cell's points are still searching, each gets a tile of its own."""
@@ -50,7 +50,9 @@ class _Cells:
         self._side, self._starts = side, probes[:, 0].searchsorted(numbers)
         self._visitors = by_cell // max(probes.shape[1] - 1, 1)
         self._first_visitors = others[by_cell].searchsorted(numbers)
-        shares = np.linspace(0, len(probes), min(2 * thread_count(), _MOST_GROUPS) + 1)
+        # An odd number of groups fills every round. Tiles of many visitors can be cut finer.
+        pairs = thread_count() * (1 + len(others) // len(numbers) // _VISITORS_PER_TILE // 4)
+        shares = np.linspace(0, len(probes), min(2 * pairs + 1, _MOST_GROUPS) + 1)
         self._groups = self._starts.searchsorted(shares)
 
     def __call__(self, stage: str, scan: Callable[..., None], radii: np.ndarray) -> None:

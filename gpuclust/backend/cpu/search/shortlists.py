@@ -47,7 +47,8 @@ def shortlists(stage: str, index: Screening, queries: np.ndarray | None, k: int)
     """Return lists of at least `k` points each."""
     n = len(index.order if queries is None else queries)
     least = k if index.is_loose else k + 2 + k // 16
-    shape = n, min((2 * least + 26) * (1 + index.repeats), len(index.order) + 1)
+    # Loose bounds leave about as many points within the gap as there are neighbours, or more.
+    shape = n, min(3 * least + 64 if index.is_loose else 2 * least + 26, len(index.order) + 1)
     counts, lists = np.zeros(n, np.int32), (np.empty(shape), np.empty(shape, np.int32))
     gaps = index.gaps(queries)
     found = Shortlists(np.full(n, np.inf), -np.inf, index.repeats, least, gaps, counts, *lists)
