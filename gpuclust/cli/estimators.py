@@ -70,7 +70,7 @@ ALGORITHMS = {
     ),
     "minibatch-kmeans": Algorithm(
         "MiniBatchKMeans",
-        ("n_clusters", "metric", "batch_size", "init", "n_init", "max_iter", "tol", "random_state"),
+        ("n_clusters", "batch_size", "metric", "init", "n_init", "max_iter", "tol", "random_state"),
     ),
     "gmm": Algorithm(
         "GaussianMixture",
