@@ -79,7 +79,7 @@ def _unequal(rng: Rng, width: int = 2) -> Parts:
         * rng.uniform(0.3, 1.5, width)
         @ np.linalg.qr(rng.normal(size=(width, width)))[0]
         * rng.uniform(0.4, 1.2)
-        for center in _centers(rng, rng.integers(2, 9), width, rng.uniform(4, 7))
+        for center in _centers(rng, int(rng.integers(2, 9)), width, rng.uniform(4, 7))
     ]
 
 
@@ -124,7 +124,7 @@ def _discs(rng: Rng) -> Parts:
     n = _log_uniform(rng, 60, 600)
     return [
         center + _plane(np.sqrt(rng.random(n)) * np.exp(2j * np.pi * rng.random(n)), rng, 0.02)
-        for center in _centers(rng, rng.integers(2, 9), 2, 1.95)
+        for center in _centers(rng, int(rng.integers(2, 9)), 2, 1.95)
     ]
 
 
@@ -154,10 +154,10 @@ SHAPES: dict[str, Callable[[Rng], Parts]] = {
     "round, 3 columns": lambda rng: _round(rng, 3),
 }
 TABLES: dict[str, Callable[[Rng], Parts]] = {
-    "round, 4 to 10 columns": lambda rng: _round(rng, rng.integers(4, 11)),
-    "round, 11 to 60 columns": lambda rng: _round(rng, rng.integers(11, 61)),
-    "unequal, 4 to 10 columns": lambda rng: _unequal(rng, rng.integers(4, 11)),
-    "unequal, 11 to 60 columns": lambda rng: _unequal(rng, rng.integers(11, 61)),
+    "round, 4 to 10 columns": lambda rng: _round(rng, int(rng.integers(4, 11))),
+    "round, 11 to 60 columns": lambda rng: _round(rng, int(rng.integers(11, 61))),
+    "unequal, 4 to 10 columns": lambda rng: _unequal(rng, int(rng.integers(4, 11))),
+    "unequal, 11 to 60 columns": lambda rng: _unequal(rng, int(rng.integers(11, 61))),
 }
 
 

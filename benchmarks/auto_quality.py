@@ -64,8 +64,8 @@ def print_table(title: str, tasks: Iterable[Task], peers: Iterable[str]) -> None
     results = defaultdict(list)
     for task in tasks:
         model = gpuclust.AutoCluster().fit(task.X)
-        runs: list[Method] = [lambda *_, found=model.labels_: found]  # type: ignore[misc]
-        runs += [lambda X, k, run=run: without_noise(X, run(X, k)) for run in methods.values()]  # type: ignore[misc]
+        runs: list[Method] = [lambda *_, found=model.labels_: found]
+        runs += [lambda X, k, run=run: without_noise(X, run(X, k)) for run in methods.values()]
         results[task.name].append([model.reliable_, *(score(task, run) for run in runs)])
     everything = [row for rows in results.values() for row in rows]
     for name, rows in [*results.items(), ("**all**", everything)] if everything else []:

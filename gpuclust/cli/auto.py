@@ -1,4 +1,4 @@
-"""--eps auto and --n-clusters auto: parameters that are chosen once the points are known."""
+"""-a auto, --eps auto and --n-clusters auto: what is chosen once the points are known."""
 
 import warnings
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,19 @@ if TYPE_CHECKING:
 SILHOUETTE_ROWS = 20_000
 """The commands score silhouettes on a sample of this size, since the cost is quadratic."""
 _STARTS = 3
+
+
+def print_choice(model: Any, prepared: "Prepared", embed: object) -> None:
+    """Print what `AutoCluster` chose and why, and its other levels. `embed` is as it was typed."""
+    print_field("auto", model.explanation_)
+    if len(model.levels_) > 1:
+        counts = ", ".join(str(count) for count in model.levels_.max(axis=1) + 1)
+        print_field("levels", f"{counts} clusters; -k asks for a number")
+    steps = prepared.preparation.representation
+    if embed is None and steps is not None and steps.embed == "tfidf":
+        print_notes(
+            ["MiniLM finds far better topics than TF-IDF: pip install 'gpuclust[sentences]'"]
+        )
 
 
 def choose_eps(prepared: "Prepared", keywords: dict[str, Any]) -> str:

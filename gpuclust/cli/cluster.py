@@ -71,10 +71,12 @@ def _cluster(options: Options) -> report.Outcome:
     device, explanation = options.machine.device, options.explanation
     options.output.check(*source.paths)
     explanation.check(options.output.output, *source.paths)
-    steps = source.representation(typed.metric, typed.random_state, device)
+    steps = source.representation(typed.metric, typed.random_state, device, typed.algorithm == AUTO)
     parameters = _parameters(options, represented=steps is not None)
     keywords = parameters.keywords(source.has_places) | {"device": device}
     estimator_class = getattr(gpuclust, ALGORITHMS[parameters.algorithm].estimator)
+    if parameters.algorithm == AUTO and options.assign_noise:
+        keywords["outliers"] = False  # which a saved model keeps
     if options.save is not None:
         saved.check_save(options.save, source.paths, estimator_class)
     times = conditions.time_fields(typed.eps_time, source.time_format)
@@ -99,9 +101,12 @@ def _cluster(options: Options) -> report.Outcome:
     estimator = estimator_class(**keywords)
     summary.print_field("algorithm", describe(parameters.algorithm, estimator, parameters))
     found, seconds = summary.fit_with_progress(estimator, X, **conditions.weights(table, prepared))
-    final = _assign_noise(estimator, X, found) if options.assign_noise else found
+    assigns = options.assign_noise and parameters.algorithm != AUTO
+    final = _assign_noise(estimator, X, found) if assigns else found
     labels, scores = prepared.spread(final), explanation.row_scores(estimator, prepared, X, final)
     options.output.write(table, labels, **scores)
+    if parameters.algorithm == AUTO:
+        auto.print_choice(estimator, prepared, options.input.embed)
     summary.print_fit(estimator, labels, seconds)
     profile.print_outliers(scores)
     if options.save is not None:

@@ -13,7 +13,7 @@ AUTO = "auto"
 _LENGTHS = ("eps", "cluster_selection_epsilon", "max_eps", "distance_threshold")
 _NEEDING_EPS = ("dbscan", "gdbscan", "stdbscan")
 # The others take places as points in space, because they need means or Euclidean distances.
-ON_THE_SPHERE = (*_NEEDING_EPS, "hdbscan", "optics", "leiden")
+ON_THE_SPHERE = (*_NEEDING_EPS, "hdbscan", "optics", "leiden", AUTO)
 # The others need Euclidean distance, which ranks pairs of rows of length 1 as cosine does.
 BY_COSINE = (*ON_THE_SPHERE, "diana", "kmeans")
 
@@ -27,6 +27,7 @@ class Algorithm(NamedTuple):
 
 
 ALGORITHMS = {
+    AUTO: Algorithm("AutoCluster", ("n_clusters", "metric", "random_state")),
     "dbscan": Algorithm("DBSCAN", ("eps", "min_samples", "metric", "p")),
     "stdbscan": Algorithm(
         "STDBSCAN", ("eps", "eps_time", "min_samples", "metric", "p", "eps_value")
@@ -118,7 +119,13 @@ def count_or_choices(text: str) -> int | str:
 class Parameters(Group):
     """The algorithm and its parameters. None leaves the estimator's own default."""
 
-    algorithm: str = option(None, "-a", "--algorithm", required=True, choices=ALGORITHMS)
+    algorithm: str = option(
+        "auto, the default, chooses the method and the number of clusters",
+        "-a",
+        "--algorithm",
+        default=AUTO,
+        choices=ALGORITHMS,
+    )
     metric: str | None = option("such as euclidean (the default) or cosine")
     p: float | None = option("the power of --metric minkowski")
     eps: float | str | None = option(
@@ -199,9 +206,16 @@ class Parameters(Group):
             raise ValueError(
                 f"{flag(foreign[0])} does not apply to {self.algorithm}, which takes "
                 f"{', '.join(map(flag, row.parameters))}."
+                + " Name another algorithm with -a."
+                * (self.algorithm == AUTO)
             )
         if "random_state" in row.parameters:
             given.setdefault("random_state", 0)
+        if self.algorithm == AUTO and isinstance(counts := given.get("n_clusters"), str):
+            raise ValueError(
+                f"-k {counts} chooses for an algorithm that needs a number, such as -a kmeans. "
+                "Leave -k out to have the method chosen as well."
+            )
         if "distance_threshold" in given:
             given.setdefault("n_clusters", None)
         if "p" in given:

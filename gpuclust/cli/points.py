@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 
 TEXTS = ("texts and reduction", None)
 EMBEDDERS = (
-    "tfidf (the default); word2vec, trained on the texts; word2vec-google-news-300, "
+    "tfidf (the default, but minilm where installed for a study and for cluster without -a); "
+    "word2vec, trained on the texts; word2vec-google-news-300, "
     "glove-wiki-gigaword-100 or vectors:FILE; minilm or sentence:MODEL; openai or openai:MODEL, "
     "which send the texts to OpenAI"
 )
@@ -102,13 +103,18 @@ class PointInput(Input):
         }
 
     def representation(
-        self, metric: str | None, seed: int | None, device: str
+        self, metric: str | None, seed: int | None, device: str, best: bool = False
     ) -> "Representation | None":
-        """Return the steps that embed and reduce, if any. UMAP and t-SNE take over --metric."""
+        """Return the steps that embed and reduce, if any. UMAP and t-SNE take over --metric.
+
+        With `best`, texts without --embed get MiniLM where it is installed.
+        """
         if not any((steps := self.steps()).values()):
             return None
-        from gpuclust.text import Representation
+        from gpuclust.text import Representation, usual_embedder
 
+        if best and steps["embed"] and not self.embed:
+            steps["embed"] = usual_embedder(not self.no_cache, device)
         metric = metric if self.reduce in ("umap", "tsne") else None
         return Representation(
             **steps, metric=metric, cache=not self.no_cache, random_state=seed or 0, device=device

@@ -34,7 +34,7 @@ _BORDER_SHARE, _MOST_PIECES = 0.75, 3
 class _Candidate(NamedTuple):
     resolution: float
     labels: np.ndarray
-    count: int
+    n_clusters: int
     score: float
 
 
@@ -64,14 +64,16 @@ def communities(
     ladder = _ladder(backend, graph, copies, sample, sampled, rng)
     best = chosen = max(ladder, key=lambda level: level.score)
     if count is not None:
-        chosen = min(ladder, key=lambda level: (level.count < count, abs(level.count - count)))
+        chosen = min(
+            ladder, key=lambda level: (level.n_clusters < count, abs(level.n_clusters - count))
+        )
     again = leiden(backend, graph, [best.resolution], rng, together=copies)[0].labels
     agreement = _adjusted_rand(best.labels, backend.to_host(again))
-    reliable = best.count > 1 and agreement >= _AGREEMENT
+    reliable = best.n_clusters > 1 and agreement >= _AGREEMENT
     reason = f"a second run agrees {'' if reliable else 'only '}by {agreement:.2f}"
     # Among directions a long axis makes few pieces. More are topics, and broad ones do overlap.
-    may_be_cuts = metric.form != Form.HALF or best.count <= _MOST_PIECES
-    if best.count == 1:
+    may_be_cuts = metric.form != Form.HALF or best.n_clusters <= _MOST_PIECES
+    if best.n_clusters == 1:
         reason = "the neighbours form one community"
     elif reliable and may_be_cuts and not _thin_borders(backend, sample, best.labels[sampled]):
         reliable, reason = False, "their borders are as crowded as cuts through one cloud"
@@ -147,7 +149,7 @@ def _thin_borders(backend: Backend, points: Array, labels: np.ndarray) -> bool:
     border = np.count_nonzero(abs(margins) < apart / 4)
     smaller = (sizes - found.sizes[other]) * len(between) + found.own - other < 0
     central = np.count_nonzero(smaller & (abs(margins - apart) < apart / 4))
-    return _BORDER_SHARE * central - border > math.sqrt(border + central)
+    return bool(_BORDER_SHARE * central - border > math.sqrt(border + central))
 
 
 def _adjusted_rand(first: np.ndarray, second: np.ndarray) -> float:
@@ -166,7 +168,10 @@ def _finer_and_coarser(
     offsets = bounds_of(xp, inside)[graph.offsets]
     within = Graph(offsets, graph.targets[inside], graph.weights[inside], graph.degrees)
     # Well parted clusters are the same over a wide range of resolutions, and split near its top.
-    top, ratios = max(level.resolution, level.count / 12), np.array([_LEVEL_RATIO, _LEVEL_RATIO**2])
+    top, ratios = (
+        max(level.resolution, level.n_clusters / 12),
+        np.array([_LEVEL_RATIO, _LEVEL_RATIO**2]),
+    )
     finer = leiden(backend, within, (top * ratios).tolist(), rng, 1, copies)
     coarser = leiden(backend, graph, (level.resolution / ratios).tolist(), rng, 1, labels)
     return [backend.to_host(each.labels) for each in finer + coarser]
