@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
-from sklearn.datasets import make_blobs, make_circles
+from sklearn.datasets import load_digits, make_blobs, make_circles
 from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_limits
@@ -66,6 +66,13 @@ def test_rows_without_clusters_are_not_reliable(draw, width):
     model = fit(X)
     assert not model.reliable_
     assert "Not reliable" in model.explanation_
+
+
+def test_digits_are_reliable_and_beat_kmeans_that_is_told_ten():
+    X, digits = load_digits(return_X_y=True)
+    model = fit(X)
+    assert model.reliable_
+    assert adjusted_rand_score(digits, model.labels_) > 0.8  # k-means has about 0.65
 
 
 def test_steps_between_whole_numbers_are_no_clusters():

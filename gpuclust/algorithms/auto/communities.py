@@ -149,7 +149,9 @@ def _thin_borders(backend: Backend, points: Array, labels: np.ndarray) -> bool:
     border = np.count_nonzero(abs(margins) < apart / 4)
     smaller = (sizes - found.sizes[other]) * len(between) + found.own - other < 0
     central = np.count_nonzero(smaller & (abs(margins - apart) < apart / 4))
-    return bool(_BORDER_SHARE * central - border > math.sqrt(border + central))
+    # Each of many pieces has several borders, which then hold more rows than its centre.
+    share = _BORDER_SHARE if len(between) <= _MOST_PIECES else 1.0
+    return bool(share * central - border > math.sqrt(border + central))
 
 
 def _adjusted_rand(first: np.ndarray, second: np.ndarray) -> float:
