@@ -74,6 +74,14 @@ def test_short_launches_change_no_label(emulator, monkeypatch, name):
     np.testing.assert_array_equal(model(device="cuda").fit_predict(X), want)
 
 
+def test_partners_in_parts_give_the_same_tree(emulator, monkeypatch):
+    monkeypatch.setattr(pacing, "LAUNCH_SECONDS", 1e-9)
+    launches = emulator("sm_89", 3).counters.launches
+    tree = partial(gpuclust.linkage, groups(50, 5), "centroid")
+    np.testing.assert_array_equal(tree(device="cuda"), tree(device="reference"))
+    assert launches["run_FindPartners"] - launches["run_ChoosePairs"] >= 50 // 2
+
+
 def test_loose_tiles_in_parts_give_the_same_silhouette(emulator, monkeypatch):
     X = copies(700, 17) + 0.2 * groups(700, 17)
     monkeypatch.setattr(pacing, "LAUNCH_SECONDS", 2e-4)

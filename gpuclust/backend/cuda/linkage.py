@@ -149,6 +149,10 @@ def merge_rounds(
         costs, lanes = pack("CentroidCosts", centroids=values, n=n, width=width), 1
     fields = {name: array for name, array in state._asdict().items() if name != "squares"}
     struct = pack("Merging", **fields, slots=slots, n_slots=n_slots, method=int(method))
+    if points.form != Form.GIVEN:
+        first = affordable_pairs(device, 2, len(values)) // n_slots
+        if n_slots > 2 * first:
+            _find_partners_in_parts(device, costs, struct, state, first)
     blocks = {
         "FindPartners": min(n_slots, 8 * device.multiprocessors),
         "ChoosePairs": 1,
@@ -156,6 +160,20 @@ def merge_rounds(
     }
     launches = [(pack(name, costs=costs, state=struct), count) for name, count in blocks.items()]
     Rounds(device, launches, rounds).run(rounds)
+
+
+def _find_partners_in_parts(
+    device: Device, costs: Struct, struct: Struct, state: Merging, first: int
+) -> None:
+    """Serve the stale slots in short launches if they are many, as in the first round."""
+    count, wave = int(state.counts.get()[2]), device.multiprocessors
+    if count <= 2 * first:
+        return
+    for start, stop in paced(device, "finding partners", count, first, wave, most=2 * first):
+        counts = device.xp.asarray(np.array([0, 0, stop - start], np.int32))
+        part = struct.but(stale=state.stale[start:stop], counts=counts)
+        device.launch(pack("FindPartners", costs=costs, state=part), min(stop - start, 8 * wave))
+    state.counts[2:] = 0
 
 
 def find_splinters(
