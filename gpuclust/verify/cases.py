@@ -254,6 +254,6 @@ CASES: dict[str, dict[str, Case]] = {
     "leiden": _over(leiden, "cosine") | {"graph": Case(leiden_with_hubs)},
     "auto": _over(auto_cluster, "tree cosine"),
     "scores": _over(scores, "product difference matrix sparse", 1e-5),
-    "distances": _over(distances, "product difference sparse", 1e-6),
+    "distances": _over(distances, "product difference cosine sparse", 1e-6),
 }
 """By algorithm, then by variant."""
