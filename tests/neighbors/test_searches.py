@@ -270,12 +270,22 @@ def test_too_many_pairs_are_refused_with_their_count(monkeypatch):
         model.radius_neighbors(radius=9)
 
 
+def test_a_graph_on_a_gpu_without_cusparse_names_the_remedy(emulator, monkeypatch):
+    rows = emulator().backend.asarray(X)
+    monkeypatch.setitem(sys.modules, "cupyx.cusparse", None)
+    model = NearestNeighbors().fit(rows)
+    with pytest.raises(ImportError, match=r"cuda-toolkit\[cusparse,nvjitlink\]==1[23]"):
+        model.kneighbors_graph(rows)
+    assert model.kneighbors_graph(X).shape == (len(X), len(X))
+
+
 def test_device_arrays_give_device_arrays(cuda_backend, monkeypatch, builds):
     xp, theirs = cuda_backend.xp, NearestNeighbors(device="cpu").fit(X)
-    stand_in = SimpleNamespace(csr_matrix=device_csr(xp))
-    monkeypatch.setitem(
-        sys.modules, "cupyx.scipy.sparse", sys.modules.get("cupyx.scipy.sparse", stand_in)
-    )
+    if xp is sys.modules.get("cupy"):
+        pytest.importorskip("cupyx.cusparse", exc_type=ImportError)
+    else:
+        for name in ("cupyx.cusparse", "cupyx.scipy.sparse"):
+            monkeypatch.setitem(sys.modules, name, SimpleNamespace(csr_matrix=device_csr(xp)))
     rows = xp.asarray(X)
     model = NearestNeighbors().fit(rows)
     rows[...] = 0

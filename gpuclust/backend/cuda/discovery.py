@@ -25,7 +25,16 @@ def import_cupy() -> Any:
 
 
 def import_cupy_sparse() -> Any:
-    """Import CuPy's sparse matrices."""
+    """Import CuPy's sparse matrices. Making one loads cuSPARSE, which our extras do not bring."""
+    try:
+        import_module("cupyx.cusparse")
+    except ImportError as error:
+        major = import_cupy().cuda.driver.get_build_version() // 1000
+        raise ImportError(
+            "A graph on a GPU is a sparse matrix of CuPy, which needs cuSPARSE. Pass rows on the "
+            "host for a matrix of SciPy, or run: "
+            f'pip install "cuda-toolkit[cusparse,nvjitlink]=={major}.*"'
+        ) from error
     return import_module("cupyx.scipy.sparse")
 
 
