@@ -21,6 +21,7 @@ from gpuclust.algorithms.kmeans.fitting import (
     total_inertia,
 )
 from gpuclust.backend.interface import Array
+from gpuclust.backend.reference.arrays import require_small
 from gpuclust.backend.sparse.kmeans import require_room_for_centers
 from gpuclust.backend.sparse.rows import dense
 from gpuclust.estimators._base import Estimator
@@ -158,6 +159,8 @@ default="k-means++"
         needs = footprint.of_centers(matrix.shape[1], k)
         with self._open(n_runs * self._run_work(matrix), needs, data) as job:
             require_room_for_centers(job.backend, matrix, k, copies=9)
+            if job.backend.name == "reference":  # or seeding in batches would run before it refuses
+                require_small(len(matrix), k)
             # Seeding a generator is a noticeable part of a small fit, and given centres need none.
             draws = isinstance(self.init, str) or callable(self.init)
             rng = check_random_state(self.random_state) if draws else None

@@ -135,6 +135,12 @@ CALLS = OVER_PAIRS | {
     "KMeans": fitting("KMeans", 4, random_state=0),
     "MiniBatchKMeans": fitting("MiniBatchKMeans", 4, random_state=0),
     "GaussianMixture": fitting("GaussianMixture", 3, random_state=0),
+    "Leiden": fitting("Leiden", random_state=0),
+    "SpectralClustering": fitting("SpectralClustering", 3, gamma=0.1, random_state=0),
+    "AutoCluster": fitting("AutoCluster", random_state=0),
+    "UMAP": lambda X, device: gpuclust.UMAP(
+        n_epochs=20, random_state=0, device=device
+    ).fit_transform(X),
     "choose_k": lambda X, device: tuning.choose_k(X, [2, 4, 6], random_state=0, device=device).k,
     "sse": scoring(metrics.sse),
     "dbcv_score": scoring(metrics.dbcv_score),
