@@ -1,5 +1,6 @@
 """Fixtures that run one test on the CPU, on emulated CUDA and, where there is one, on a GPU."""
 
+import gc
 import os
 import re
 from contextlib import ExitStack, contextmanager
@@ -11,6 +12,7 @@ import pytest
 
 from gpuclust.backend.cuda import discovery
 from gpuclust.cli.main import main
+from tests import compile_once
 from tests.backend.both import with_reference
 from tests.emulator import emulate
 
@@ -32,6 +34,8 @@ EVERY_CARD = [
 
 
 def pytest_configure(config):
+    compile_once.install()
+    gc.set_threshold(20_000)  # importing and compiling spend a tenth of their time in collections
     config.addinivalue_line("markers", "emulated: runs kernels on the CUDA emulator; needs g++")
     config.addinivalue_line("markers", "gpu: needs a real GPU, and is skipped without one")
 

@@ -32,7 +32,7 @@ WEIGHTS = np.where(np.arange(600) < 200, 0, np.arange(600) % 3)
 
 @pytest.fixture(scope="module")
 def cluster():
-    with local_cluster(2, silence_logs=60) as client:
+    with local_cluster(2, silence_logs=60, preload=["tests.compile_once"]) as client:
         yield client
 
 

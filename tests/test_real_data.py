@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 import sklearn.cluster
 from numpy.testing import assert_array_equal
+from scipy import sparse
+from scipy.spatial import KDTree
 from sklearn.neighbors import NearestNeighbors
 
 from gpuclust import DBSCAN
@@ -20,7 +22,7 @@ SHAPES = [
         *("sipu_aggregation", "sipu_d31", "sipu_jain", "sipu_unbalance"),
     )
 ]
-NUMERIC = [
+LIDAR, ROOM, SHUTTLE = NUMERIC = [
     f"numeric/{name}.csv.gz"
     for name in ("lidar_isprs_samp12_utm", "room_scan_3d", "shuttle_58k_9d")
 ]
@@ -49,8 +51,17 @@ def radii(X, metric):
     return np.percentile(distances[distances > 0], [30, 60, 90]) * (1 + 1e-6)
 
 
+def graph_within(X, eps):
+    """Return a graph that puts the pairs within eps, by SciPy's tree, at half of that distance."""
+    pairs = KDTree(X).query_pairs(eps, output_type="ndarray").T
+    above = sparse.csr_array((np.ones(pairs.shape[1]), pairs), shape=(len(X), len(X)))
+    return (above + above.T + sparse.eye_array(len(X))) * (eps / 2)
+
+
 def assert_equals_scikit_learn(X, eps, metric, algorithm):
     ours = DBSCAN(eps, min_samples=MIN_SAMPLES, metric=metric, device="cpu").fit(X)
+    if algorithm == "scipy":
+        X, metric, algorithm = graph_within(X, eps), "precomputed", "auto"
     theirs = sklearn.cluster.DBSCAN(
         eps, min_samples=MIN_SAMPLES, metric=metric, algorithm=algorithm
     )
@@ -62,8 +73,9 @@ def assert_equals_scikit_learn(X, eps, metric, algorithm):
 @pytest.mark.parametrize("name", [*SHAPES, *NUMERIC, EARTHQUAKES])
 def test_labels_equal_scikit_learns(shared_data, name):
     X, metric = load(shared_data, name)
+    fastest = {ROOM: "ball_tree", SHUTTLE: "scipy", EARTHQUAKES: "auto"}.get(name, "kd_tree")
     for eps in radii(X, metric):
-        assert_equals_scikit_learn(X, eps, metric, "kd_tree" if metric == "euclidean" else "auto")
+        assert_equals_scikit_learn(X, eps, metric, fastest)
 
 
 def test_places_form_958_clusters(shared_data):

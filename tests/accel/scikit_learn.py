@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from gpuclust import accel
+from tests import compile_once
 
 MODULES = {
     "cluster": "dbscan hdbscan hierarchical k_means optics spectral",
@@ -75,6 +76,7 @@ EXPECTED_FAILURES = [
 
 
 def pytest_configure():
+    compile_once.install()
     accel.install()
 
 

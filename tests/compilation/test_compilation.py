@@ -22,6 +22,16 @@ def test_the_covering_set_holds_every_option():
 
 
 @pytest.mark.parametrize("capability", variants.CARDS)
+def test_each_card_gets_its_own_shapes_and_the_kernels_that_depend_on_it(capability):
+    compiled = variants.covering(capability)
+    kernels = set(map(variants.kernel_of, variants.choices(capability)))
+    left_out = kernels - {variant.partition("<")[0] for variant in compiled}
+    assert left_out and not any(map(variants.depends_on_the_card, left_out))
+    for shape in variants.shapes(capability, (None, 64, 128)):
+        assert any(variant.endswith(f" {shape}>") for variant in compiled)
+
+
+@pytest.mark.parametrize("capability", variants.CARDS)
 def test_kernels_compile_without_spills(capability):
     logs = {v: checks.build(v, capability).log for v in variants.covering(capability)}
     assert {v: found for v, log in logs.items() if (found := checks.complaints(log))} == {}

@@ -1,5 +1,6 @@
 """The template arguments with which the back end can launch each kernel."""
 
+import re
 from itertools import product
 
 from gpuclust.backend.cuda import sources
@@ -175,17 +176,30 @@ def every(capability):
     ]
 
 
+def depends_on_the_card(kernel):
+    """Tell whether a kernel caps its registers, asks for the architecture or uses tensor cores."""
+    source = sources.files()[sources.declarations()[kernel].file]
+    return kernel.startswith("Product") or bool(re.search("kBlocks|__CUDA_ARCH__", source))
+
+
 def covering(capability):
     """Return a card's share of a set in which every option of every kernel appears.
 
-    Each card gets every kernel, and every one of its own shapes of the tensor-core kernel.
+    The options are dealt to the cards in turn. Each card also gets every kernel that depends on
+    the card, and every one of its own shapes of the tensor-core kernel.
     """
-    turn, variants = list(CARDS).index(capability), []
-    for name, groups in choices(capability).items():
-        count = -(-max(map(len, groups), default=1) // len(CARDS))
-        first = turn * count
-        if kernel_of(name) == "ProductSearch":
-            count = max(count, len(groups[1]))
-        for i in range(first, first + count):
-            variants.append(_variant(name, [options[i % len(options)] for options in groups]))
+    place, variants = list(CARDS).index(capability), []
+    for number, (name, groups) in enumerate(choices(capability).items()):
+        is_tiled = kernel_of(name) == "ProductSearch"
+        count = max(map(len, groups[:-1] if is_tiled else groups), default=1)
+        if name == kernel_of(name) and depends_on_the_card(name):
+            count = max(count, len(CARDS))
+        first = (place + number) % len(CARDS)
+        if name in ("ProductSearch", "ProductSearch for centres"):
+            count = max(count, len(CARDS) * len(groups[-1]))
+        for turn, i in enumerate(range(first, count, len(CARDS))):
+            chosen = [options[i % len(options)] for options in groups]
+            if is_tiled:
+                chosen[-1] = groups[-1][(first + turn) % len(groups[-1])]
+            variants.append(_variant(name, chosen))
     return variants
