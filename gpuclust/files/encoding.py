@@ -135,7 +135,7 @@ def with_categories(
         codes = np.nan_to_num(column.values, nan=len(column.levels)).astype(np.int32)
         lookups.append((rows, codes))
         if unknown.any() and (count := np.append(unknown, False)[codes].sum()):
-            names = listing([repr(column.levels[i]) for i in np.flatnonzero(unknown)], 6)
+            names = listing([repr(column.levels[i]) for i in np.flatnonzero(unknown).tolist()], 6)
             notes.append(
                 f"{count:,} row(s) have a category in {column.name!r} that the fit did not see "
                 f"({names}). The other columns decide their clusters."
