@@ -20,10 +20,11 @@ _CYCLES_PER_SECOND = 1.5e9
 def affordable(device: Device, float64: float = 0, float32: float = 0, tensor: float = 0) -> int:
     """Return how many items of so many operations each the whole card does in `LAUNCH_SECONDS`.
 
-    The rates are those of one multiprocessor of a T4, or with fast float64 of an A100.
+    The rates, for one multiprocessor and cycle, are those of the slowest card of its kind.
     """
     doubles, products = (32, 1024) if device.fast_float64 else (2, 256)
-    cycles = float64 / doubles + float32 / 64 + tensor / products
+    singles = 128 if device.capability > 80 else 64
+    cycles = float64 / doubles + float32 / singles + tensor / products
     return int(LAUNCH_SECONDS * _CYCLES_PER_SECOND * device.multiprocessors / cycles)
 
 
@@ -32,7 +33,8 @@ def affordable_pairs(device: Device, p: Norm, width: int, dtype: DTypeLike = np.
     if isinstance(p, Grouped):
         return affordable(device, sum(_operations(power) + 8 for power, _, _ in p.rules()))
     if dtype == np.float32 and (p == math.inf or is_whole(p)):
-        return affordable(device, float32=_operations(p) * width + 8)
+        # float32 fuses the last multiplication and the sum.
+        return affordable(device, float32=(_operations(p) - 1) * width + 8)
     return affordable(device, _operations(p) * (width + 1) + 16)  # with a root
 
 
