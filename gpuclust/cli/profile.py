@@ -105,9 +105,10 @@ def print_outliers(columns: dict[str, "np.ndarray"]) -> None:
     import numpy as np
 
     if (scores := columns.get("cluster_outlier_score")) is not None:
-        oddest = np.argsort(-scores, kind="stable")[:_PRINTED_OUTLIERS]
-        shown = (f"{row + 1} ({scores[row]:.3g})" for row in oddest if not np.isnan(scores[row]))
-        summary.print_field("oddest", f"rows {', '.join(shown)}, counting from 1")
+        odd = np.flatnonzero(scores > np.fmin.reduce(scores))
+        oddest = odd[np.argsort(-scores[odd], kind="stable")[:_PRINTED_OUTLIERS]]
+        if shown := ", ".join(f"{row + 1} ({scores[row]:.3g})" for row in oddest):
+            summary.print_field("oddest", f"rows {shown}, counting from 1")
 
 
 def print_profiles(description: "Description | None") -> None:

@@ -140,4 +140,4 @@ def _with_names(matrix: Variable, used: list[str]) -> Variable:
     width = matrix.values.shape[1]
     if matrix.name in used and not sparse.issparse(matrix.values):
         return matrix._replace(levels=[f"{matrix.name}[{i}]" for i in range(width)])
-    return matrix._replace(levels=used if len(used) >= width else Numbered(width))
+    return matrix._replace(levels=used[:width] if len(used) >= width else Numbered(width))

@@ -36,7 +36,7 @@ def row_scores(estimator: Any, X: Any, labels: np.ndarray) -> dict[str, np.ndarr
     if hasattr(estimator, "core_sample_indices_"):
         scores["core"] = np.zeros(len(labels), np.int64)
         scores["core"][to_host(estimator.core_sample_indices_)] = 1
-        if not hasattr(estimator, "components_"):  # several conditions, and no one distance
+        if metric == "precomputed" or not hasattr(estimator, "components_"):  # no rows to search
             return scores
     distance = _to_centers(estimator, X, labels, metric) if metric in _WITH_MEANS else None
     oddness = _outlier_scores(estimator, X, metric, scores.get("core"))

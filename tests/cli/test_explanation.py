@@ -90,6 +90,15 @@ def test_sparse_rows_are_scored_by_cosine(run):
     assert "cluster 0" not in outcome.out
 
 
+def test_matrices_with_categories_or_of_distances(run):
+    np.save("in.npy", np.c_[X, Y])
+    found = json.loads(run("cluster in.npy -a kmeans -k 3 --categories 2 --json").out)
+    assert {"column 0", "column 1", "2=0"} <= found["profile"][0].keys()
+    np.save("in.npy", cdist(X, X))
+    out, outcome = scored(run, "-a dbscan --eps 1 --metric precomputed", "in.npy")
+    assert out.columns[-1] == "cluster_core" and "oddest" not in outcome.fields
+
+
 def test_skipped_rows_have_no_scores_and_a_profile_of_their_own(run):
     frame = pd.read_csv("in.csv")
     frame.loc[3, "x"] = None
