@@ -17,11 +17,7 @@ if TYPE_CHECKING:
 
 class _SeveralRepresentations(PointInput):
     embed: list[str] | None = option(
-        f"{EMBEDDERS.replace(' (the default)', '')}. By default minilm, if installed, and tfidf",
-        section=TEXTS,
-        metavar="NAME",
-        nargs="+",
-        action="extend",
+        EMBEDDERS, section=TEXTS, metavar="NAME", nargs="+", action="extend"
     )
     reduce: list[str] | None = option(
         "try each representation also after this",
