@@ -57,10 +57,15 @@ def auto_cluster(
     if count is not None:
         levels = with_count(backend, points, neighbors, levels, count, rng)
     levels = with_coarser(backend, points, levels)
-    if levels.reliable and is_table and not _outlasts_rounding(backend, metric, points, rng):
+    isolation = backend.to_host(neighbors.reduced[:, min(VOTERS, n - 1)])
+    spacing = float(np.sqrt(np.median(isolation)))
+    if (
+        levels.reliable
+        and is_table
+        and not _outlasts_rounding(backend, metric, points, spacing, rng)
+    ):
         reason = "only the steps between whole or rounded values part them"
         levels = levels._replace(reliable=False, reason=reason)
-    isolation = backend.to_host(neighbors.reduced[:, min(VOTERS, n - 1)])
     return Fit(
         levels, isolation, _reaches(backend, points, levels.labels[levels.chosen], isolation)
     )
@@ -104,20 +109,26 @@ def _survey(
     return levels.of_rows([backend.to_host(each) for each in voted]), voters
 
 
-def _rounding_errors(values: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
-    """Draw uniform noise as wide as the least step between the values of each column."""
+def _steps(values: np.ndarray) -> np.ndarray:
+    """Return the least step between the values of each column, or 0 if they are all equal."""
     gaps = np.diff(np.sort(values.astype(np.float64), axis=0), axis=0)
     steps = np.where(gaps > 0, gaps, np.inf).min(axis=0)
-    return rng.uniform(-0.5, 0.5, values.shape) * np.where(steps < np.inf, steps, 0)
+    return np.where(steps < np.inf, steps, 0)
+
+
+def _rounding_errors(values: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
+    return rng.uniform(-0.5, 0.5, values.shape) * _steps(values)
 
 
 def _outlasts_rounding(
-    backend: Backend, metric: AutoMetric, points: Array, rng: np.random.RandomState
+    backend: Backend, metric: AutoMetric, points: Array, spacing: float, rng: np.random.RandomState
 ) -> bool:
-    """Tell whether reliable clusters remain once columns of few distinct values are smoothed."""
+    """Tell whether reliable clusters remain once values are smeared over their steps.
+
+    Steps well below the usual `spacing` of neighbours cannot have made a gap.
+    """
     values = backend.to_host(points[backend.asarray(rng.permutation(len(points))[:SURVEYED])])
-    ties = (np.diff(np.sort(values, axis=0), axis=0) == 0).mean(axis=0)
-    if not ((ties > 0.5) & (ties < 1)).any():
+    if _steps(values).max() < spacing / 3:
         return True
     smooth = backend.asarray(values + _rounding_errors(values, rng))
     levels, neighbors = _survey(backend, smooth, None, rng)
