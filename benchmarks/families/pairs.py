@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -94,7 +95,7 @@ def _deduplicate(X: Array, similarity: float, device: str) -> Answer:
 def _faiss(X: Array, similarity: float) -> Answer:
     import faiss
 
-    index = faiss.IndexFlatIP(X.shape[1])  # the rows have length 1
+    index: Any = faiss.IndexFlatIP(X.shape[1])  # the rows have length 1
     index.add(X)
     bounds, products, j = index.range_search(X, similarity)
     i = np.arange(len(X)).repeat(np.diff(bounds.astype(np.int64)))

@@ -95,7 +95,7 @@ def _digest(files: list[Path], salt: str = "") -> str:
 
 def processor_features() -> list[str]:
     """Return the features that Numba compiles for, such as "+avx2"."""
-    chosen = config.CPU_FEATURES
+    chosen = config.CPU_FEATURES  # type: ignore[attr-defined]
     return (codegen.get_host_cpu_features() if chosen is None else chosen).split(",")
 
 

@@ -91,7 +91,7 @@ def rough_power(x: np.ndarray, b: float) -> np.ndarray:
 
 def _force(places: np.ndarray, others: np.ndarray, b: float, attracts: bool) -> np.ndarray:
     offsets = places - places[:, others]
-    square = np.float32(SOFTENING)
+    square = np.asarray(SOFTENING, np.float32)
     for offset in offsets:
         square = square + offset * offset
     power = rough_power(square, b)

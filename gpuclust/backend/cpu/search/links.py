@@ -61,7 +61,7 @@ def _search(
             least = np.float64(rounded.squares[i]) + rounded.squares[j]
             least -= 2.0 * rounded.units[i] * rounded.units[j] * product
             if not least > (reach + rounded.residuals[j]) ** 2:
-                _insert(rows, reduced, j, squared_distance(X, i, X, j))
+                _insert(rows, reduced, j, squared_distance(X, i, X, j))  # type: ignore[arg-type]
                 reach = math.sqrt(reduced[-1]) * scale * (1 + 2.0**-40) + rounded.residuals[i]
 
 

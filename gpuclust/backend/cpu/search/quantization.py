@@ -65,7 +65,8 @@ def quantize(X: np.ndarray, frame: Frame) -> Quantized:
     (n, d), X = X.shape, read_only(X)
     width, padded = d + -d % _STEP, n + -n % PANEL
     words = aligned_zeros(padded, width // 4, np.int32)[:n]
-    points = Quantized(words, *np.zeros((3, padded), np.float32), np.zeros(padded, np.int32))
+    units, residuals, squares = np.zeros((3, padded), np.float32)
+    points = Quantized(words, units, residuals, squares, np.zeros(padded, np.int32))
     points.squares[n:] = np.inf
     block = width & -width  # the largest power of two that divides it
     origin, factors = frame.origin, _signs(d) * (frame.scale / math.sqrt(block))
