@@ -1,5 +1,6 @@
 """Drop near-duplicate rows, and rows that are near a second file."""
 
+import shlex
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +24,7 @@ _NEARBY = (0.2, 0.5, 1, 1.5, 2)
 _NEAR_EQUAL = (0, 0.01, 0.02, 0.05, 0.1)
 # Cosines of counts are often exactly a round threshold, and rounding is not to decide those.
 _ROUNDING = 1e-12
+_FEWEST_FOR_AN_EMBEDDING = 8
 
 
 class _Rows(Input):
@@ -33,6 +35,11 @@ class _Rows(Input):
         metavar="NAME",
     )
     no_cache: bool = option("neither read nor store embeddings on disk")
+    exclude: list[str] | None = PointInput.reuse("exclude")
+    missing: str | None = option(
+        "fill gaps with the median, or skip their rows, which match none and stay",
+        choices=("impute", "skip"),
+    )
     lat: str | None = PointInput.reuse("lat")
     lon: str | None = PointInput.reuse("lon")
 
@@ -118,6 +125,7 @@ def run(options: Options) -> None:
     from gpuclust.cli.duplicates import Duplicates
     from gpuclust.estimators._pairs import deduplicate_at
     from gpuclust.files import formats
+    from gpuclust.inputs.incomplete import MISSING
     from gpuclust.inputs.metric_names import read_metric
 
     source, nearness = options.input, options.nearness
@@ -136,8 +144,10 @@ def run(options: Options) -> None:
     priority = (
         _read_priority(table, options.priority, source.time_format) if options.priority else None
     )
+    if name == "cosine" and source.columns is None:
+        _refuse_numbers_beside_texts(prepared)
     summary.print_rows(table)
-    summary.print_columns(prepared)
+    summary.print_columns(prepared, has_categories=False)
     with summary.progress_bar():
         own, other = _sides(options, table, prepared, name)
         start = time.perf_counter()
@@ -162,7 +172,8 @@ def run(options: Options) -> None:
     summary.print_field("device", device)
     summary.print_field("time", f"{seconds:.2f} s")
     summary.print_field("output", options.output or "none; -o saves the kept rows")
-    summary.print_notes([*table.notes, *dropped.notes()])
+    notes = (note.replace(f" and labelled {MISSING}", "") for note in table.notes)
+    summary.print_notes([*notes, *dropped.notes()])
 
 
 def _check(options: Options, text: str | None) -> None:
@@ -186,6 +197,16 @@ def _check(options: Options, text: str | None) -> None:
         formats.check_writable(path, *filter(None, (*options.input.paths, options.against)))
 
 
+def _refuse_numbers_beside_texts(prepared: "Prepared") -> None:
+    """A year or a count beside a text points the same way in every row, so nearly all would go."""
+    texts = [name for name, why in prepared.left_out if why in ("text", "categories")]
+    if texts and prepared.X.shape[1] < _FEWEST_FOR_AN_EMBEDDING:
+        raise ValueError(
+            f"Say what to compare: the texts with --text {shlex.quote(texts[0])}, or the numbers "
+            f"with --columns {shlex.quote(','.join(prepared.used))}."
+        )
+
+
 def _prepare(
     source: _Rows, text: str | None, table: "Table", reserved: dict[str, str]
 ) -> "Prepared":
@@ -193,9 +214,11 @@ def _prepare(
     from gpuclust.files.preparation import Preparation
 
     columns = None if source.columns is None else tuple(source.columns)
-    return Preparation(columns, "none", lat=source.lat, lon=source.lon, text=text).fit(
-        table, reserved
+    exclude, missing = tuple(source.exclude or ()), source.missing
+    preparation = Preparation(
+        columns, "none", source.lat, source.lon, text=text, exclude=exclude, missing=missing
     )
+    return preparation.fit(table, reserved)
 
 
 def _prepare_second(options: Options, path: Path, first: "Prepared") -> tuple["Table", "Prepared"]:
@@ -203,7 +226,7 @@ def _prepare_second(options: Options, path: Path, first: "Prepared") -> tuple["T
     from gpuclust.files.table import is_numbered
 
     source, given = (
-        replace(options.input, file=path, more_files=[], columns=None),
+        replace(options.input, file=path, more_files=[], columns=None, exclude=None),
         options.against_columns,
     )
     table, fitted = source.read(), first.preparation
@@ -231,10 +254,10 @@ def _sides(
     """Return the points of FILE, and those of the second file."""
     from gpuclust.cli.duplicates import Side
 
-    read = [(options.input.file, table, prepared)]
+    read = [(table, prepared)]
     if options.against is not None:
-        read.append((options.against, *_prepare_second(options, options.against, prepared)))
-    points = [each.X for *_, each in read]
+        read.append(_prepare_second(options, options.against, prepared))
+    points = [each.X for _, each in read]
     if prepared.preparation.text:
         points = _embedded(points, options.input, options.machine.device)
     sides = [Side.of(*each, X, options.show, metric) for each, X in zip(read, points, strict=True)]

@@ -1,5 +1,6 @@
 """What `gpuclust dedup` tells of the dropped rows: counts, example pairs and the report."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,17 +26,18 @@ _NARROW_CONE = 0.5
 class Side(NamedTuple):
     """A file's points, the table's row for each, and a text to quote for every row, if any."""
 
-    path: Path
+    name: str
+    sources: tuple[os.stat_result, ...]
     n_rows: int
     X: Any
     rows: np.ndarray
     texts: np.ndarray | None
 
     @classmethod
-    def of(
-        cls, path: Path, table: Table, prepared: Prepared, X: Any, show: str | None, metric: str
-    ) -> "Side":
+    def of(cls, table: Table, prepared: Prepared, X: Any, show: str | None, metric: str) -> "Side":
         """Leave out the points that have no direction, if they are texts or need one."""
+        first, *others = table.sources
+        path = f"{first} to {others[-1]}" if others else str(first)
         text, rows = prepared.preparation.text, prepared.of_points(np.arange(len(table)))
         if (text or metric == "cosine") and not (has := has_direction(X)).all():
             X, rows = X[has], rows[has]
@@ -47,7 +49,7 @@ class Side(NamedTuple):
             texts = None if quoted is None else table.texts(quoted)
         except ValueError:  # --show names a column of FILE, which a second file may lack
             texts = None
-        return cls(path, len(table), X, rows, texts)
+        return cls(path, (*table.sources.values(),), len(table), X, rows, texts)
 
 
 @dataclass
@@ -80,7 +82,7 @@ class Duplicates:
         print_field("dropped", f"{self._share(len(self._dropped))} at {within}")
         if self.other is not None:
             repeats = len(self._dropped) - leaked
-            print_field("of these", f"{leaked} near {self.other.path}, {repeats} near a kept row")
+            print_field("of these", f"{leaked} near {self.other.name}, {repeats} near a kept row")
         print_field("kept", self.own.n_rows - len(self._dropped))
 
     def print_examples(self) -> None:
@@ -91,7 +93,7 @@ class Duplicates:
             for k in order[np.linspace(len(order) - 1, 0, min(count, len(order)), dtype=int)[::-1]]:
                 row, partner = self.own.rows[points[k]], side.rows[partners[k]]
                 value = f"{self._in_unit(distances)[k]:.4g}{'m' * (self.metric == 'haversine')}"
-                where = "" if side is self.own else f" of {side.path}"
+                where = "" if side is self.own else f" of {side.name}"
                 pair = f"row {row} repeats row {partner}{where} ({self._measure} {value})"
                 print_field("example", pair)
                 for texts, quoted in ((self.own.texts, row), (side.texts, partner)):
@@ -115,7 +117,7 @@ class Duplicates:
             for text in report[name].drop_null().to_pylist()
         )
         with (
-            as_private_as(*(side.path.stat() for side in (self.own, self.other) if side)),
+            as_private_as(*self.own.sources, *(self.other or self.own).sources),
             atomically(path) as draft,
             database.explained(f"Cannot write {path.name}"),
             database.connect() as connection,
@@ -126,9 +128,9 @@ class Duplicates:
         """Yield what the user should know of the result."""
         X = self.own.X
         if empty := self.own.n_rows - len(self.own.rows):
-            yield f"{empty:,} row(s) are all zeros, or empty texts. They match none, and are kept."
-        if self.in_cosines and len(self._dropped) > len(self.own.rows) // 10 > 1:
-            kept = np.delete(np.arange(X.shape[0]), self._dropped)
+            yield f"{empty:,} row(s) are empty, all zeros or skipped. They match none, and stay."
+        kept = np.delete(np.arange(X.shape[0]), self._dropped)
+        if self.in_cosines and len(kept) > 1 and len(self._dropped) > X.shape[0] // 10 > 1:
             if (usual := anisotropy(X[kept[:: 1 + len(kept) // 1000]])) > _NARROW_CONE:
                 yield (
                     f"Even the kept rows have a similarity of {usual:.2f} on average, so look at "
@@ -162,7 +164,7 @@ class Duplicates:
         rows, partners = self.own.rows[points], side.rows[partners]
         columns: dict[str, Any] = {"row": rows, "duplicate_of": partners}
         if self.other is not None:
-            columns["in_file"] = array([str(side.path)] * len(rows), string())
+            columns["in_file"] = array([side.name] * len(rows), string())
         columns[self._measure] = self._in_unit(distances)
         if self.own.texts is not None:
             theirs = [None] * len(rows) if side.texts is None else side.texts[partners]

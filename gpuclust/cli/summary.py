@@ -77,15 +77,19 @@ def print_rows(table: "Table") -> None:
         print_field("files", f"{len(paths)}, from {paths[0]} to {paths[-1]}")
 
 
-def print_columns(prepared: "Prepared") -> None:
-    """Print the columns that are used, why the others are not, and how they were scaled."""
+def print_columns(prepared: "Prepared", has_categories: bool = True) -> None:
+    """Print the columns that are used, why the others are not, and how they were scaled.
+
+    `has_categories` says that the command has the option --categories.
+    """
     from gpuclust.files.columns import listing
 
     treated = _treatments(prepared)
     print_field("columns", listing([name + treated.get(name, "") for name in prepared.used]))
     if prepared.left_out:
         print_field("not used", listing([f"{name} ({why})" for name, why in prepared.left_out]))
-    if unused := [name for name, why in prepared.left_out if why in ("categories", "dates")]:
+    unused = [name for name, why in prepared.left_out if why in ("categories", "dates")]
+    if unused and has_categories:
         print_field("could add", f"--categories {shlex.quote(','.join(unused))}")
     if (scaling := prepared.scaling) is not None and scaling.scale == "auto":
         print_field("scale", f"{scaling.description}; --scale none keeps them raw")

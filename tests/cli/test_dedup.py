@@ -96,7 +96,7 @@ def test_texts_differ_by_a_digit_symbol_or_negation_but_not_by_case(cli, texts, 
     assert report.duplicate_text[0] == next(iter(TEXTS))
     assert report.text[0] in outcome.out
     assert outcome.fields["kept"] == "9"
-    assert "1 row(s) are all zeros, or empty texts" in outcome.out
+    assert "1 row(s) are empty, all zeros or skipped" in outcome.out
 
 
 def test_the_latest_date_wins(cli, texts):
@@ -142,6 +142,12 @@ def test_nothing_to_drop(cli, X):
     assert Path("report.csv").read_text() == "row,duplicate_of,distance\n"
 
 
+def test_everything_to_drop(cli, X):
+    outcome = cli("dedup in.npy --similarity 0.9 --against in.npy -o out.npy")
+    assert (outcome.status, outcome.fields["kept"]) == (0, "0")
+    assert np.load("out.npy").shape == (0, 16)
+
+
 def test_a_narrow_cone_is_pointed_out(cli, X):
     assert "note" not in cli("dedup in.npy --similarity 0.9").fields
     np.save("in.npy", X + 2)
@@ -154,6 +160,37 @@ def test_the_report_is_as_private_as_the_second_file(cli, X):
     Path("test.npy").chmod(0o600)
     cli("dedup in.npy --similarity 0.9 --against test.npy --report report.csv")
     assert Path("report.csv").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs permission bits")
+@pytest.mark.parametrize("against", ["tests", "tests/*.npy"])
+def test_the_report_of_several_files(cli, X, against):
+    Path("tests").mkdir()
+    for name, rows in {"a": X[:100], "b": X[100:], "tests/0": X[:1], "tests/1": X[1:2]}.items():
+        np.save(f"{name}.npy", rows)
+    Path("tests/1.npy").chmod(0o600)
+    assert cli(f"dedup [ab].npy --similarity 0.9 --against {against} --report r.csv").status == 0
+    assert {*pd.read_csv("r.csv").in_file} == {"a.npy to b.npy", "tests/0.npy to tests/1.npy"}
+    assert Path("r.csv").stat().st_mode & 0o077 == 0
+
+
+def test_a_number_beside_texts_is_not_compared_unasked(cli):
+    pd.DataFrame({"title": [*TEXTS], "views": np.arange(11) ** 2 + 7}).to_csv("in.csv", index=False)
+    outcome = cli("dedup in.csv --similarity 0.9")
+    assert outcome.status == 1
+    assert "--text title, or the numbers with --columns views" in outcome.err
+    assert cli("dedup in.csv --similarity 0.9 --columns views").fields["kept"] == "1"
+
+
+def test_the_remedies_for_gaps(cli):
+    Path("in.csv").write_text("x,y,plan\n7,5,a\n7,,a\n7,,a\n7,5,a\n9,5,a\n")
+    assert "--missing skip, or --exclude" in cli("dedup in.csv --radius 0").err
+    outcome = cli("dedup in.csv --radius 0 --missing skip -o out.csv")
+    assert Path("out.csv").read_text() == "x,y,plan\n7,5,a\n7,,a\n7,,a\n9,5,a\n"
+    assert "labelled" not in outcome.out
+    assert "--categories" not in outcome.out
+    for remedy in ("--missing impute", "--exclude y"):
+        assert cli(f"dedup in.csv --radius 0 {remedy}").fields["kept"] == "2"
 
 
 @pytest.mark.parametrize(
