@@ -10,7 +10,7 @@ from gpuclust.cli import summary
 from gpuclust.cli.estimators import quantity
 from gpuclust.cli.files import Input
 from gpuclust.cli.options import Device, Group, column, names, option
-from gpuclust.cli.points import EMBEDDERS, PointInput
+from gpuclust.cli.points import PointInput
 
 if TYPE_CHECKING:
     import numpy as np
@@ -31,7 +31,7 @@ class _Rows(Input):
     text: str | None = column("the texts to compare")
     embed: str | None = option(
         "what makes texts similar. The default is their wording; minilm finds rewordings too. "
-        + EMBEDDERS.replace(" (the default)", ""),
+        "The names are as for gpuclust cluster; openai sends the texts to OpenAI",
         metavar="NAME",
     )
     no_cache: bool = option("neither read nor store embeddings on disk")
