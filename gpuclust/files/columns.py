@@ -28,6 +28,7 @@ _LABEL = re.compile(
     r"(labels?|class|target|cluster(_(membership|core|outlier_score|distance))?)_?\d*",
     re.IGNORECASE,
 )
+_PLACE_ON_A_MAP = re.compile(r"map_\d+(_\d+)?")  # as `formats.write_places` names them
 # These match the words of a name, joined by spaces.
 _NUMBER = r" ?(no|nr|num|number)"
 _PHONE = re.compile(rf".*(phone|tele?fono?|\b(tel|mobile|cell|fax|contact|msisdn))({_NUMBER})?")
@@ -78,7 +79,9 @@ def reasons_to_leave_out(
         own = why_no_coordinate(names[i], values) if values.ndim == 1 else None
         is_metadata = longest > 1 and values.shape[1:] != (longest,)
         reasons[i] = own or (BESIDE_LIST if is_metadata else None)
-    return reasons
+    used = [i for i, reason in reasons.items() if not reason]
+    drawn = [i for i in used if _PLACE_ON_A_MAP.fullmatch(names[i])]
+    return reasons | dict.fromkeys(drawn if drawn != used else (), "a place on a map")
 
 
 def why_no_coordinate(name: str, values: np.ndarray) -> str | None:

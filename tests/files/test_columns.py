@@ -50,3 +50,10 @@ def test_the_longest_lists_are_the_points():
     numbers = dict(enumerate([SMALL, np.ones((50, 4)), np.ones((50, 9)), SMALL]))
     reasons = reasons_to_leave_out(["tokens", "box", "embedding", "id"], numbers)
     assert [*reasons.values()] == [BESIDE_LIST, BESIDE_LIST, None, "an identifier"]
+
+
+def test_the_places_that_map_wrote_count_only_if_nothing_else_does():
+    numbers, drawn = dict.fromkeys(range(3), SMALL), "a place on a map"
+    found = reasons_to_leave_out(["age", "map_1", "map_2"], numbers)
+    assert found == {0: None, 1: drawn, 2: drawn}
+    assert drawn not in reasons_to_leave_out(["id", "map_1", "map_2"], numbers).values()
