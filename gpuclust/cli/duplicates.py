@@ -129,8 +129,8 @@ class Duplicates:
         X = self.own.X
         if empty := self.own.n_rows - len(self.own.rows):
             yield f"{empty:,} row(s) are empty, all zeros or skipped. They match none, and stay."
-        kept = np.delete(np.arange(X.shape[0]), self._dropped)
-        if self.in_cosines and len(kept) > 1 and len(self._dropped) > X.shape[0] // 10 > 1:
+        if self.in_cosines and X.shape[0] - 1 > len(self._dropped) > X.shape[0] // 10 > 1:
+            kept = np.delete(np.arange(X.shape[0]), self._dropped)
             if (usual := anisotropy(X[kept[:: 1 + len(kept) // 1000]])) > _NARROW_CONE:
                 yield (
                     f"Even the kept rows have a similarity of {usual:.2f} on average, so look at "
