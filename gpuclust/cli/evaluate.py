@@ -11,7 +11,7 @@ from gpuclust.cli.estimators import Parameters, named_metric
 from gpuclust.cli.files import read_labels
 from gpuclust.cli.options import Device, Group, flag, names, option
 from gpuclust.cli.points import PointInput
-from gpuclust.cli.summary import print_columns, print_field, progress_bar
+from gpuclust.cli.summary import print_columns, print_field, print_representation, progress_bar
 
 if TYPE_CHECKING:
     from gpuclust.files.preparation import Preparation, Prepared
@@ -107,6 +107,7 @@ def run(options: Options) -> None:
         print(json.dumps(read | sources | evaluation.to_dict(), indent=2))
         return
     print_columns(prepared)
+    print_representation(prepared)
     for role, source in sources.items():
         print_field(role, source)
     print(evaluation)

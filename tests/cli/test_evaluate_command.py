@@ -65,6 +65,7 @@ def test_texts_are_scored_by_cosine_and_without_the_empty_ones(run):
     expected = silhouette_score(points, [0, 0, 1, 1, 1], metric="cosine")
     assert found["scores"]["silhouette"]["value"] == pytest.approx(expected, abs=1e-6)
     assert (found["n_samples"], found["scores"]["adjusted_rand"]["value"]) == (5, 1)
+    assert "(tfidf)" in run("evaluate out.csv --text title --no-baseline")[1]
 
 
 @pytest.mark.parametrize(
