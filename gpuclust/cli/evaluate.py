@@ -107,7 +107,8 @@ def run(options: Options) -> None:
         print(json.dumps(read | sources | evaluation.to_dict(), indent=2))
         return
     print_columns(prepared)
-    print_representation(prepared)
+    if model is None:
+        print_representation(prepared)
     for role, source in sources.items():
         print_field(role, source)
     print(evaluation)

@@ -59,13 +59,14 @@ def test_texts_are_scored_by_cosine_and_without_the_empty_ones(run):
     texts = ["red apple", "green apple pie", "the", "fast car", "red fast car", "slow car"]
     rows = (f"{text},{kind}\n" for text, kind in zip(texts, KINDS, strict=True))
     Path("texts.csv").write_text("title,kind\n" + "".join(rows))
-    run("cluster texts.csv --text title -a kmeans -k 2 --n-init 5 -o out.csv")
+    run("cluster texts.csv --text title -a kmeans -k 2 --n-init 5 -o out.csv --save m")
     found = json.loads(run("evaluate out.csv --text title --truth kind --json")[1])
     points = Representation("tfidf").fit_points(texts).X
     expected = silhouette_score(points, [0, 0, 1, 1, 1], metric="cosine")
     assert found["scores"]["silhouette"]["value"] == pytest.approx(expected, abs=1e-6)
     assert (found["n_samples"], found["scores"]["adjusted_rand"]["value"]) == (5, 1)
     assert "(tfidf)" in run("evaluate out.csv --text title --no-baseline")[1]
+    assert "silhouette" in run("evaluate out.csv --model m --no-baseline")[1]
 
 
 @pytest.mark.parametrize(
