@@ -27,7 +27,9 @@ _JUDGING_RESOLUTION = 0.5
 _LEVEL_RATIO = 3
 _SAMPLED, _SCORED = 8000, 1500
 """The rows that locate the clusters, and those among them whose silhouettes are taken."""
-_AGREEMENT = 0.7
+_TIE = 0.005
+"""Scores this close differ by sampling alone, and the finer level is taken."""
+_AGREEMENT = 0.6
 _BORDER_SHARE, _MOST_PIECES = 0.75, 3
 
 
@@ -62,7 +64,8 @@ def communities(
     sampled = rng.permutation(len(points))[:_SAMPLED]
     sample = points[backend.asarray(sampled)]
     ladder = _ladder(backend, graph, copies, sample, sampled, rng)
-    best = chosen = max(ladder, key=lambda level: level.score)
+    enough = max(level.score for level in ladder) - _TIE
+    best = chosen = next(level for level in ladder if level.score >= enough)
     if count is not None:
         chosen = min(
             ladder, key=lambda level: (level.n_clusters < count, abs(level.n_clusters - count))
