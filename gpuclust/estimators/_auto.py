@@ -125,6 +125,8 @@ class AutoCluster(ClusterMixin, Estimator):
             points, kept = _points(job.backend, metric, matrix)
             if len(kept) == 0:
                 raise InputError("Every row of X is all zeros, and so has no direction to cluster.")
+            if is_sparse(points) and points.angular and len(shared := _sharing_columns(points)):
+                points, kept = points[job.take(shared)], kept[shared]
             check_enough_rows(len(kept), count or 1)
             fit = auto_cluster(job.backend, metric, points, count, rng)
             levels = self._record(fit, kept, len(matrix), outliers)
@@ -162,7 +164,8 @@ class AutoCluster(ClusterMixin, Estimator):
                 index, k = metric.index(backend, points), min(VOTERS, len(points))
                 levels = job.take(self.levels_).take(job.take(members), axis=1)
                 found, reaches = backend.search.nearest(index, queries, k), job.take(self._reaches)
-                labels[job.take(kept)] = assign(backend, found, levels, self.level_, reaches, level)
+                voted = assign(backend, points, found, levels, self.level_, reaches, level)
+                labels[job.take(kept)] = voted
             return job.give(labels)
 
     def _record(self, fit: Fit, kept: np.ndarray, n: int, outliers: bool) -> np.ndarray:
@@ -199,6 +202,12 @@ def _usual_metric(matrix: Array) -> str:
     unit = short > 0.99 and long < 1.01
     wide = matrix.shape[1] >= _EMBEDDING_FROM_COLUMNS and long < 4 * short
     return "cosine" if unit or wide else "euclidean"
+
+
+def _sharing_columns(points: Array) -> np.ndarray:
+    """Return the sparse rows that have a column in common with another. The rest join nothing."""
+    _, column, counts = np.unique(to_host(points.columns), return_inverse=True, return_counts=True)
+    return np.flatnonzero(np.logical_or.reduceat(counts[column] > 1, to_host(points.bounds)[:-1]))
 
 
 def _points(

@@ -12,11 +12,9 @@ from sklearn.utils import Tags, check_random_state
 from gpuclust.algorithms.community.graph import graph_of_neighbors, lowest_copies, whole_weights
 from gpuclust.algorithms.community.leiden import ITERATIONS, leiden
 from gpuclust.algorithms.community.votes import heaviest_labels, vote
-from gpuclust.algorithms.search.graph import neighbor_graph
+from gpuclust.algorithms.search.graph import neighbor_graph, related
 from gpuclust.backend.interface import Array
 from gpuclust.backend.interface.community import Graph
-from gpuclust.backend.interface.search import Neighbors
-from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.estimators._base import Estimator
 from gpuclust.execution import effort
 from gpuclust.execution.job import Job, running
@@ -165,7 +163,7 @@ class Leiden(ClusterMixin, Estimator):
             points = metric.checked(backend, fitted, "the fitted X", dtype)
             queries = metric.checked(backend, matrix, dtype=dtype, beside=points)
             found = backend.search.nearest(metric.index(backend, points), queries, self._k)
-            found = _related(job, metric, points, found)
+            found = related(backend, points, found)
             return job.give(vote(backend.xp, found, job.take(labels)))
 
     def _read_metric(self) -> Metric | None:
@@ -204,16 +202,5 @@ def _graph_of(
     points = metric.checked(backend, matrix)
     neighbors, recall = neighbor_graph(backend, metric, points, k)
     copies = lowest_copies(backend.xp, neighbors) if metric.is_norm else None
-    neighbors = _related(job, metric, points, neighbors)
+    neighbors = related(backend, points, neighbors)
     return graph_of_neighbors(backend, metric, neighbors), copies, recall
-
-
-def _related(job: Job, metric: Metric, points: Array, neighbors: Neighbors) -> Neighbors:
-    """Put sparse rows without a positive cosine infinitely far apart.
-
-    Most pairs of documents tie at a right angle, so the lowest rows would become hubs.
-    """
-    if not (isinstance(points, SparseRows) and points.angular):
-        return neighbors
-    rows, reduced = neighbors
-    return Neighbors(rows, job.backend.xp.where(reduced < metric.limit(1), reduced, np.inf))

@@ -15,7 +15,7 @@ from gpuclust import progress
 from gpuclust.algorithms.layout.descent import Descent, fitted_curve
 from gpuclust.algorithms.layout.graph import fuzzy_graph, reproducible_distances
 from gpuclust.algorithms.layout.umap import INITS, lay_out, place_new
-from gpuclust.algorithms.search.graph import neighbor_graph
+from gpuclust.algorithms.search.graph import neighbor_graph, related
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.estimators._base import Estimator
 from gpuclust.execution import effort
@@ -202,7 +202,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 (rows, distances), self.recall_ = map(job.take, given), None
             else:
                 found, self.recall_ = neighbor_graph(backend, metric, points, min(k, len(points)))
-                rows, distances = found.rows, reproducible_distances(backend, metric, found.reduced)
+                rows, reduced = related(backend, points, found)
+                distances = reproducible_distances(backend, metric, reduced)
             distances = backend.xp.where(distances < reach, distances, np.inf)
             graph = fuzzy_graph(backend, rows, distances, *blend)
             places = lay_out(backend, graph, points, width, descent, rng, epochs, init)

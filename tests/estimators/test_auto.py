@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.linalg import block_diag
 from scipy.sparse import csr_array
 from sklearn.datasets import load_digits, make_blobs, make_circles
 from sklearn.metrics import adjusted_rand_score
@@ -179,3 +180,11 @@ def test_refuses(options, message):
 
 def test_is_a_scikit_learn_estimator():
     check_estimator(AutoCluster(device="cpu"), on_skip=None)
+
+
+def test_documents_that_share_no_term_join_nothing(device):
+    groups = abs(np.random.default_rng(0).normal(size=(2, 30, 6))) + 3
+    X = csr_array(block_diag(*groups, np.eye(10)))
+    model = AutoCluster(device=device).fit(X[:-3])
+    assert model.labels_.tolist() == [0] * 30 + [1] * 30 + [-1] * 7
+    assert model.predict(X[58:]).tolist() == [1] * 2 + [-1] * 10

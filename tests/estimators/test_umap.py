@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import block_diag
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
@@ -212,3 +213,10 @@ def test_what_is_wrong_or_not_implemented_is_refused_by_name(parameters):
 def test_a_target_is_refused():
     with pytest.raises(ValueError, match="target y"):
         UMAP().fit_transform(FEW, CLASSES[:300])
+
+
+def test_documents_that_share_no_term_have_no_edges():
+    X = csr_array(block_diag(DIGITS[:40], np.eye(10)))
+    model = UMAP(metric="cosine", n_epochs=10, random_state=0, device="cpu").fit(X)
+    assert model.graph_[:40].nnz > 0 and model.graph_[40:].nnz == 0
+    assert np.isfinite(model.embedding_).all()

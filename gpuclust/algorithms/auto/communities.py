@@ -14,6 +14,7 @@ from gpuclust.algorithms.auto.levels import AutoMetric, Levels, around
 from gpuclust.algorithms.community.graph import graph_of_neighbors, lowest_copies
 from gpuclust.algorithms.community.leiden import leiden
 from gpuclust.algorithms.distances.groups import group_means
+from gpuclust.algorithms.search.graph import related
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.community import Graph
 from gpuclust.backend.interface.search import Neighbors
@@ -60,7 +61,8 @@ def communities(
 ) -> Levels:
     """Cluster points by their neighbours. With a `count`, choose the coarsest level that has it."""
     listed = Neighbors(*(backend.asarray(each[:, :LISTED]) for each in neighbors))
-    graph, copies = graph_of_neighbors(backend, metric, listed), lowest_copies(backend.xp, listed)
+    graph = graph_of_neighbors(backend, metric, related(backend, points, listed))
+    copies = lowest_copies(backend.xp, listed)
     sampled = rng.permutation(len(points))[:_SAMPLED]
     sample = points[backend.asarray(sampled)]
     ladder = _ladder(backend, graph, copies, sample, sampled, rng)

@@ -9,7 +9,7 @@ from gpuclust.algorithms.auto.counts import with_coarser, with_count
 from gpuclust.algorithms.auto.levels import AutoMetric, Levels
 from gpuclust.algorithms.community.votes import vote
 from gpuclust.algorithms.distances.groups import group_means
-from gpuclust.algorithms.search.graph import neighbor_graph
+from gpuclust.algorithms.search.graph import neighbor_graph, related
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.search import Neighbors
 from gpuclust.backend.norms import Form
@@ -72,12 +72,18 @@ def auto_cluster(
 
 
 def assign(
-    backend: Backend, found: Neighbors, levels: Array, chosen: int, reaches: Array, level: int
+    backend: Backend,
+    points: Array,
+    found: Neighbors,
+    levels: Array,
+    chosen: int,
+    reaches: Array,
+    level: int,
 ) -> Array:
-    """Label queries by the votes of the fitted rows `found`."""
-    xp = backend.xp
-    outlying = found.reduced[:, -1] > reaches[vote(xp, found, levels[chosen])]
-    return xp.where(outlying & (found.reduced[:, 0] > 0), -1, vote(xp, found, levels[level]))
+    """Label queries by the votes of the fitted `points` that were `found` near them."""
+    xp, voters = backend.xp, related(backend, points, found)
+    outlying = found.reduced[:, -1] > reaches[vote(xp, voters, levels[chosen])]
+    return xp.where(outlying & (found.reduced[:, 0] > 0), -1, vote(xp, voters, levels[level]))
 
 
 def _survey(

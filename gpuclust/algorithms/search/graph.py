@@ -2,13 +2,19 @@
 
 from typing import Protocol
 
+import numpy as np
+
 from gpuclust.algorithms.search.nearest import SearchMetric
 from gpuclust.algorithms.search.partitioned import NeighborGraph, partitioned_neighbors
 from gpuclust.backend.interface import Array, Backend
+from gpuclust.backend.interface.search import Neighbors
+from gpuclust.backend.sparse.rows import SparseRows
 
 METHODS = ("auto", "exact", "partitioned")
 PARTITIONED_FROM_ROWS, PARTITIONED_FROM_COLUMNS = 30_000, 32
 """With fewer rows the exact search is as fast, and with fewer columns a tree cuts it short."""
+_RIGHT_ANGLE = 2.0
+"""As a reduced distance between unit rows."""
 
 
 class GraphMetric(SearchMetric, Protocol):
@@ -30,3 +36,14 @@ def neighbor_graph(
     if method == "partitioned" or (method == "auto" and large and metric.is_euclidean(points)):
         return partitioned_neighbors(backend, points, k)
     return NeighborGraph(backend.search.nearest(metric.index(backend, points), None, k), 1.0)
+
+
+def related(backend: Backend, points: Array, neighbors: Neighbors) -> Neighbors:
+    """Put sparse directions without a positive cosine infinitely far apart.
+
+    Most pairs of documents tie at a right angle, so the lowest rows would become hubs.
+    """
+    if not (isinstance(points, SparseRows) and points.angular):
+        return neighbors
+    rows, reduced = neighbors
+    return Neighbors(rows, backend.xp.where(reduced < _RIGHT_ANGLE, reduced, np.inf))
