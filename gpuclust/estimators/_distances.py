@@ -159,7 +159,7 @@ def partitioned_neighbors(
     """Return nearly all of each row's nearest rows, for inputs too large for the exact search.
 
     Rows are compared only with the members of the k-means cells near them, and with their
-    neighbours' neighbours: as far as a sample needs for 95% of its neighbours, up to 40 cells. The
+    neighbours' neighbours: as far as a sample needs for 95% of its neighbours, up to 32 cells. The
     distances are exact, and the lists are the same on every device. Time is
     O(n_samples ** 1.5 * n_features), and memory is linear.
 

@@ -21,7 +21,7 @@ from gpuclust.backend.interface.search import Index, Neighbors
 
 AIMED_RECALL = 0.962
 """On the first sample. The margin above 95% is three of its standard errors on embeddings."""
-MOST_PROBES, MOST_ROUNDS = 40, 3
+MOST_PROBES, MOST_ROUNDS = 32, 3
 
 # From this recall a round of links reaches the aim on embeddings, at the cost of so many probes.
 _RECALL_BEFORE_LINKS, _PROBES_PER_ROUND = 0.92, 6

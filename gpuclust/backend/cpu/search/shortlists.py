@@ -48,7 +48,9 @@ def shortlists(stage: str, index: Screening, queries: np.ndarray | None, k: int)
     n = len(index.order if queries is None else queries)
     least = k if index.is_loose else k + 2 + k // 16
     # Loose bounds leave about as many points within the gap as there are neighbours, or more.
-    shape = n, min(3 * least + 64 if index.is_loose else 2 * least + 26, len(index.order) + 1)
+    room = 3 * least + 64 if index.is_loose else 2 * least + 26
+    # In cells, a query whose list overflows costs a second search of all that visit its cell.
+    shape = n, min(room + 64 * index.repeats, len(index.order) + 1)
     counts, lists = np.zeros(n, np.int32), (np.empty(shape), np.empty(shape, np.int32))
     gaps = index.gaps(queries)
     found = Shortlists(np.full(n, np.inf), -np.inf, index.repeats, least, gaps, counts, *lists)
