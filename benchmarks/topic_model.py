@@ -1,7 +1,7 @@
 """Time a BERTopic script from process start to finish, as it is and under the accelerator.
 
-The script fits BERTopic's defaults to the 10,000 headlines and their given embeddings, which are in
-the folder `text` of GPUCLUST_DATA. Its topics are scored against the headlines' 12 sections.
+The script fits BERTopic's defaults to texts and their given embeddings, by default the 10,000
+headlines in the folder `text` of GPUCLUST_DATA. Its topics are scored against the texts' labels.
 """
 
 import argparse
@@ -24,28 +24,29 @@ from bertopic import BERTopic
 from sklearn.metrics import v_measure_score
 
 imported = time.perf_counter()
-headlines = pd.read_csv(sys.argv[1] + ".csv", keep_default_na=False)
-embeddings = np.load(sys.argv[1] + ".minilm.f16.npy").astype(np.float32)
+texts = pd.read_csv(sys.argv[1], keep_default_na=False)
+embeddings = np.load(sys.argv[2]).astype(np.float32)
 np.random.seed(0)
 model = BERTopic()
-topics, _ = model.fit_transform(list(headlines.text), embeddings)
+topics, _ = model.fit_transform(list(texts.text), embeddings)
 fitted = time.perf_counter()
-score = v_measure_score(headlines.label, topics)
+score = v_measure_score(texts.label, topics)
 print(json.dumps([imported - start, fitted - imported, max(topics) + 1, topics.count(-1), score]))
 """
 _WAYS = {"accelerated": ["-m", "gpuclust.accel"], "stock": []}
 _CACHES = ("NUMBA_CACHE_DIR", "GPUCLUST_CACHE_DIR", "CUPY_CACHE_DIR")
 
 
-def _measure(way: str, cold: bool) -> str:
-    headlines = Path(os.environ["GPUCLUST_DATA"], "text", "huffpost_headlines_10k")
+def _measure(way: str, files: list[str], cold: bool) -> str:
+    # An installed package has its bytecode, so neither side should compile its source each time.
+    usual = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     with TemporaryDirectory() as folder:
         script = Path(folder, "topics.py")
         script.write_text(_SCRIPT)
         caches = dict.fromkeys(_CACHES if cold else (), folder)
-        command = [sys.executable, *_WAYS[way], str(script), str(headlines)]
+        command = [sys.executable, *_WAYS[way], str(script), *files]
         start = time.perf_counter()
-        output = subprocess.check_output(command, env=os.environ | caches)
+        output = subprocess.check_output(command, env=usual | caches)
         whole = time.perf_counter() - start
     imports, fit, n_topics, n_outliers, score = json.loads(output.splitlines()[-1])
     times = [table.duration(seconds) for seconds in (whole, imports, fit)]
@@ -60,12 +61,16 @@ def main() -> None:
     parser.add_argument("--ways", nargs="+", choices=_WAYS, default=list(_WAYS))
     parser.add_argument("--repeats", type=int, default=2, help="the first run may fill caches")
     parser.add_argument("--cold", action="store_true", help="start each run with nothing compiled")
+    about = "a table with the columns text and label, and its embeddings"
+    parser.add_argument("--files", nargs=2, metavar=("CSV", "NPY"), help=about)
     options = parser.parse_args()
-    if "GPUCLUST_DATA" not in os.environ:
+    if not options.files and "GPUCLUST_DATA" not in os.environ:
         parser.error("Set GPUCLUST_DATA to the folder that holds text/huffpost_headlines_10k.csv.")
+    headlines = Path(os.environ.get("GPUCLUST_DATA", ""), "text", "huffpost_headlines_10k")
+    files = options.files or [f"{headlines}.csv", f"{headlines}.minilm.f16.npy"]
     for way in options.ways:
         for _ in range(options.repeats):
-            print(_measure(way, options.cold), flush=True)
+            print(_measure(way, files, options.cold), flush=True)
 
 
 if __name__ == "__main__":

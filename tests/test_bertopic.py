@@ -87,7 +87,7 @@ def test_an_unedited_script_runs_on_gpuclust_with_topics_as_good_as_stock(run):
     said = run(SCRIPT, ["-m", "gpuclust.accel", "-v"])
     for call in ("UMAP.fit_transform", "HDBSCAN.fit", "all_points_membership_vectors"):
         assert f"{call} ran on gpuclust" in said
-    assert "ran on the original" not in said
+    assert "ran on the original" not in said and "importing" not in said
 
 
 def test_an_unpickled_model_is_known_to_bertopic_and_others_pass_through(monkeypatch):

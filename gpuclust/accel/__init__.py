@@ -3,7 +3,8 @@
 `_table` lists what is replaced, and `_imports` swaps those names as their modules load. A stand-in
 from `_stand_ins` is a subclass of the original, or a function around it. Each of its calls goes
 through `_dispatch`, which tries gpuclust, and otherwise runs the original. `_deferral` lets a
-script use umap-learn's class without that package's long import.
+script use umap-learn's class without that package's long import, and `_extras` spares it the
+imports that BERTopic makes for other features.
 
 Importing this package loads neither those libraries nor the rest of gpuclust.
 """

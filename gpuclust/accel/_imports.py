@@ -10,7 +10,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from gpuclust.accel import _deferral
+from gpuclust.accel import _deferral, _extras
 from gpuclust.accel._stand_ins import stand_in_for
 from gpuclust.accel._table import REPLACEMENTS
 
@@ -45,7 +45,7 @@ class _Finder:
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
         package = name.partition(".")[0]
-        if package not in _PACKAGES or "tests" in name.split("."):
+        if name not in _extras.MODULES and (package not in _PACKAGES or "tests" in name.split(".")):
             return None
         if name not in _DEFERRED:
             _deferral.wake(package, f"the script imports {name}")
@@ -68,7 +68,9 @@ class _Loader:
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
         run = partial(self._run, module)
-        if module.__name__ in _DEFERRED and _can_wait(module) and _deferral.postpone(module, run):
+        if module.__name__ in _extras.MODULES:
+            _extras.run_lazily(module, self._loader)
+        elif module.__name__ in _DEFERRED and _can_wait(module) and _deferral.postpone(module, run):
             _replace(module, is_waiting=True)
         else:
             run()

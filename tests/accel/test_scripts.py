@@ -33,6 +33,29 @@ MOCK_UMAP = {
     """,
 }
 
+MOCK_BERTOPIC = {
+    "bertopic/__init__.py": """
+        from bertopic import backend, plotting, representation
+        import bertopic._save_utils as save_utils
+    """,
+    "bertopic/_save_utils.py": "print('saving')\nhas_images = True\ndef save(): return has_images",
+    "bertopic/plotting.py": "print('plots')\ndef draw(): pass",
+    "bertopic/representation.py": "try: name = 'used'\nexcept ImportError: pass\nprint(name)",
+    "bertopic/backend/_heavy.py": "from . import Base\nprint('heavy')\nclass Heavy(Base): pass",
+    "bertopic/backend/__init__.py": """
+        class Base: pass
+        try:
+            from bertopic.backend._heavy import Heavy
+        except ModuleNotFoundError:
+            Heavy = None
+        try:
+            from bertopic.backend._absent import Absent
+        except ModuleNotFoundError:
+            Absent = None
+        __all__ = ["Absent", "Base", "Heavy"]
+    """,
+}
+
 
 @pytest.fixture
 def run(tmp_path):
@@ -128,3 +151,40 @@ def test_umap_learn_is_imported_only_once_it_is_needed(run, mock_umap):
 def test_any_other_name_imports_umap_learn(run, mock_umap, line):
     done = run("job.py", job=f"import umap\nprint('before')\n{line}\nprint(umap.UMAP.__module__)")
     assert done.stdout.split() == ["before", "imported", "gpuclust.accel._stand_ins"], done.stderr
+
+
+@pytest.fixture
+def mock_bertopic(tmp_path):
+    for name, text in MOCK_BERTOPIC.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(dedent(text))
+
+
+def test_bertopics_optional_imports_wait_until_a_name_is_read(run, mock_bertopic):
+    job = """
+        import bertopic, inspect, pickle
+        from bertopic.backend import Base
+        inspect.getmodule(inspect.currentframe()), pickle.dumps(Base)
+        print(hasattr(bertopic.backend, "Unknown"), bertopic.backend.Absent)
+        bertopic.save_utils.has_images = False
+        print(bertopic.save_utils.save())
+        from bertopic.backend import *
+        print(Heavy.__module__, "draw" in dir(bertopic.plotting))
+    """
+    done = run("job.py", job=job)
+    expected = "used False None saving False heavy plots bertopic.backend._heavy True"
+    assert done.stdout.split() == expected.split(), done.stderr
+
+
+def test_a_postponed_import_that_fails_is_tried_again(run, mock_bertopic, tmp_path):
+    (tmp_path / "bertopic/_save_utils.py").write_text("ready = False\nimport late\nready = True")
+    job = """
+        import sys, bertopic
+        try:
+            bertopic.save_utils.ready
+        except ModuleNotFoundError as error:
+            sys.modules[error.name] = sys
+        print(bertopic.save_utils.ready)
+    """
+    done = run("job.py", job=job)
+    assert done.stdout.split() == ["used", "True"], done.stderr
