@@ -42,6 +42,7 @@ from gpuclust.inputs.parameters import (
     stores_parameters,
 )
 from gpuclust.inputs.points import checked_points
+from gpuclust.inputs.sparse import is_sparse
 from gpuclust.inputs.weights import point_weights
 
 OBJECTIVES = {"euclidean": 1.0, "cosine": 0.5}
@@ -64,7 +65,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 default="k-means++"
         Greedy k-means++, rows drawn by weight, the starting centres themselves, or a function
         `init(X, n_clusters, random_state=...)` that returns them. Over 256 seeds of dense rows
-        are drawn in batches; "sequential-k-means++" keeps scikit-learn's draws for any number.
+        are drawn in batches, twice as many as needed, and merged; "sequential-k-means++" keeps
+        scikit-learn's draws for any number.
     n_init : "auto" or int, default="auto"
         The number of starts; the least inertia wins. "auto" is 10 for "random" or a callable, and
         otherwise 1.
@@ -164,7 +166,7 @@ default="k-means++"
             # Seeding a generator is a noticeable part of a small fit, and given centres need none.
             draws = isinstance(self.init, str) or callable(self.init)
             rng = check_random_state(self.random_state) if draws else None
-            init, log = self._init(job, matrix.shape[1], rng), print if self.verbose else None
+            init, log = self._init(job, matrix, rng), print if self.verbose else None
             dtype = result_dtype(matrix)
             best = job.run(fit_kmeans, init, n_runs, int(self.max_iter), tol, log, dtype, rng=rng)
             centers = best.centers.astype(dtype, copy=False)
@@ -267,9 +269,11 @@ default="k-means++"
         )
         return 1
 
-    def _init(self, job: Job, n_features: int, rng: np.random.RandomState | None) -> Init:
+    def _init(self, job: Job, matrix: Array, rng: np.random.RandomState | None) -> Init:
         """Translate `init`. Centres that the caller gives, or computes, are checked."""
-        k, init = int(self.n_clusters), self.init
+        k, init, n_features = int(self.n_clusters), self.init, matrix.shape[1]
+        if isinstance(init, str) and init == "k-means++" and is_sparse(matrix):
+            init = "sequential-k-means++"  # a trial reads only its own columns, and a mean is dense
 
         def given(blocks: Blocks) -> Array:
             raw = init(blocks.for_caller(job.give), k, random_state=rng) if callable(init) else init

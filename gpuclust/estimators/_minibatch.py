@@ -140,7 +140,7 @@ class MiniBatchKMeans(KMeans):
         self._check_start(len(matrix))
         rng = check_random_state(self.random_state)
         with self._loaded(matrix, sample_weight) as (job, rows):
-            end = fit_minibatch(rows, self._settings(job, n_runs, rng))
+            end = fit_minibatch(rows, self._settings(job, matrix, n_runs, rng))
             self.n_steps_, self.n_iter_ = end.n_steps, end.n_iter
             self.inertia_ = end.inertia * OBJECTIVES[self.metric]
             self._keep(job, end.state, rows, rng, result_dtype(matrix))
@@ -166,7 +166,7 @@ class MiniBatchKMeans(KMeans):
             if not first:
                 centers = job.take(self.cluster_centers_, np.float64)
                 state = State(centers, self._counts, self._waited)
-            state = step_once(rows, self._settings(job, 1, rng), state)
+            state = step_once(rows, self._settings(job, matrix, 1, rng), state)
             self.n_steps_ = 1 if first else self.n_steps_ + 1
             self._keep(job, state, rows, rng, dtype)
         return self
@@ -186,9 +186,11 @@ class MiniBatchKMeans(KMeans):
             require_room_for_centers(job.backend, matrix, k)
             yield job, data.load(job.backend)
 
-    def _settings(self, job: Job, n_runs: int, rng: np.random.RandomState) -> Settings:
+    def _settings(
+        self, job: Job, matrix: Array, n_runs: int, rng: np.random.RandomState
+    ) -> Settings:
         return Settings(
-            self._init(job, self.n_features_in_, rng),
+            self._init(job, matrix, rng),
             self.init_size,
             n_runs,
             int(self.batch_size),

@@ -97,6 +97,13 @@ class BlockLloyd(LloydLoop):
         return bool(((table < 0) | (table == table.max(axis=0))).all())
 
 
+def common_grid(blocks: Blocks) -> Grid:
+    """Return the grid for exact sums of all blocks' weighted points."""
+    dtypes, of_points, of_weights = zip(*blocks.map(_extremes), strict=True)
+    weights = None if of_weights[0] is None else _widest(of_weights, 0.0)
+    return lloyd.checked_grid(_widest(of_points, 0.0), dtypes[0], weights)
+
+
 class _BlockSums:
     """`GroupSums` of all blocks. `means` adds up the blocks' exact sums in one pass.
 
@@ -144,10 +151,14 @@ def _changed(backend: Backend, block: Block, labels: Labels, former: Labels) -> 
     return int(backend.xp.count_nonzero(former.of(backend, block) != labels.of(backend, block)))
 
 
+def _extremes(backend: Backend, block: Block) -> tuple[np.dtype, Spread, Spread | None]:
+    of_points = block.spread(backend, variance=True)  # as Lloyd's iteration has usually cached it
+    return block.points.dtype, of_points, lloyd.weight_spread(backend, block.weights)
+
+
 def _measure(backend: Backend, block: Block) -> tuple[np.dtype, Spread, Spread | None, Scatter]:
     X, weights = block.points, block.weights
-    of_weights = lloyd.weight_spread(backend, weights)
-    spread = block.spread(backend, variance=True)
+    _, spread, of_weights = _extremes(backend, block)
     if weights is not None and not weights.all():
         return X.dtype, spread, of_weights, lloyd.scatter_of_weighted(backend, X, weights, spread)
     with np.errstate(over="ignore", invalid="ignore"):

@@ -12,11 +12,7 @@ from gpuclust.algorithms.kmeans.blockwise_lloyd import BlockLloyd, Labels
 from gpuclust.algorithms.kmeans.lloyd import Lloyd, LloydLoop, Partition, inertia
 from gpuclust.backend.interface import Array, Backend
 
-METHODS = {
-    "k-means++": seeding.kmeans_plusplus,
-    "sequential-k-means++": seeding.greedy_kmeans_plusplus,
-    "random": seeding.random_rows,
-}
+METHODS = ("k-means++", "sequential-k-means++", "random")
 
 
 class Init(NamedTuple):
@@ -38,7 +34,10 @@ class Init(NamedTuple):
         if callable(method):
             return method(blocks)
         if isinstance(blocks, LocalBlocks):
-            return METHODS[method](blocks, k, rng)
+            if method == "k-means++":
+                return seeding.kmeans_plusplus(blocks, k, rng, self.spherical)
+            draw = seeding.random_rows if method == "random" else seeding.greedy_kmeans_plusplus
+            return draw(blocks, k, rng)
         if method == "random":
             return blocks.backend.asarray(scalable_seeding.random_rows(blocks, k, rng))
         options = {"refine": self.refine, "spherical": self.spherical}

@@ -65,7 +65,7 @@ def scalable_seeds(
     shares = blocks.total(operator.add, _weights, candidates)
     weights = backend.asarray(shares / shares.max())
     with progress.reporting(None):
-        seeds = kmeans_plusplus(InMemory(backend, points, weights), n_clusters, rng)
+        seeds = kmeans_plusplus(InMemory(backend, points, weights), n_clusters, rng, spherical)
         if refine:
             lloyd = Lloyd(backend, points, weights, max_iter=30, tol=1e-4, spherical=spherical)
             seeds = lloyd.run(seeds).centers

@@ -8,22 +8,20 @@ from gpuclust.algorithms.blocks import InMemory, LocalBlocks
 from gpuclust.algorithms.kmeans import blockwise_seeding
 from gpuclust.algorithms.kmeans.batched_seeding import batched_seeds
 from gpuclust.backend.interface import Array
-from gpuclust.backend.sparse.rows import SparseRows
 
 MOST_SEQUENTIAL_SEEDS = 256
-"""Beyond this many, a pass over dense rows for each seed takes far longer than the iterations."""
+"""Beyond this many, a pass over the rows for each seed takes far longer than the iterations."""
 MOST_TRIALS = 32
 
 
-def kmeans_plusplus(blocks: LocalBlocks, n_clusters: int, rng: np.random.RandomState) -> Array:
-    """Return the float64 points of greedy k-means++, drawn in batches where that is faster.
-
-    A trial among sparse rows reads only its own columns, so those are always drawn one by one.
-    """
-    is_sparse = isinstance(blocks, InMemory) and isinstance(blocks.points, SparseRows)
-    if n_clusters <= MOST_SEQUENTIAL_SEEDS or is_sparse:
+def kmeans_plusplus(
+    blocks: LocalBlocks, n_clusters: int, rng: np.random.RandomState, spherical: bool = False
+) -> Array:
+    """Return the float64 points of greedy k-means++, or `batched_seeds` where those are faster."""
+    if n_clusters <= MOST_SEQUENTIAL_SEEDS:
         return greedy_kmeans_plusplus(blocks, n_clusters, rng)
-    return blocks.points_at(batched_seeds(blocks, n_clusters, _first_seed(blocks, rng), rng))
+    first = _first_seed(blocks.n_rows, blocks.host_weights(), rng)
+    return blocks.backend.asarray(batched_seeds(blocks, n_clusters, first, rng, spherical))
 
 
 def greedy_kmeans_plusplus(
@@ -67,12 +65,13 @@ def _draws(
 
     Once all rows with weight lie on seeds, the spare, the first of them, fills the other places.
     """
-    weights, first = blocks.host_weights(), _first_seed(blocks, rng)
+    weights = blocks.host_weights()
+    first = _first_seed(blocks.n_rows, weights, rng)
     uniforms = rng.uniform(size=(n_clusters - 1, n_trials or 2 + int(math.log(n_clusters))))
     return first, 0 if weights is None or weights[0] > 0 else int(np.argmax(weights > 0)), uniforms
 
 
-def _first_seed(blocks: LocalBlocks, rng: np.random.RandomState) -> int:
-    if (weights := blocks.host_weights()) is None:
-        return int(rng.random_sample() * blocks.n_rows)  # as `choice`, without n probabilities
-    return int(rng.choice(blocks.n_rows, p=weights / weights.sum()))
+def _first_seed(n: int, weights: np.ndarray | None, rng: np.random.RandomState) -> int:
+    if weights is None:
+        return int(rng.random_sample() * n)  # as `choice`, without n probabilities
+    return int(rng.choice(n, p=weights / weights.sum()))
