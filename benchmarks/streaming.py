@@ -13,8 +13,8 @@ import numpy as np
 
 from gpuclust import KMeans, memory_budget, progress
 from gpuclust.backend.cuda import discovery
-from gpuclust.backend.cuda.reader import MAX_THREADS
 from gpuclust.backend.cuda.structs import HostBuffer
+from gpuclust.backend.cuda.transfers import MAX_THREADS
 
 _PATTERN_ROWS = 2**14
 

@@ -80,7 +80,7 @@ def to_host(array: Array) -> Array:
     """Return a NumPy or CuPy array as a NumPy one, and sparse rows as SciPy's."""
     if isinstance(array, SparseRows):
         return as_matrix(array, to_host)
-    return array if gpu_of(array) is None else array.get()
+    return array if gpu_of(array) is None else interchange.to_host(array)
 
 
 def working_dtype(*arrays: Array) -> type[np.floating]:

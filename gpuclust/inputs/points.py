@@ -7,7 +7,7 @@ import numpy as np
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.arrays import Spread
 from gpuclust.backend.sparse.rows import ARRAYS, SparseRows
-from gpuclust.inputs.arrays import gpu_of, working_dtype
+from gpuclust.inputs.arrays import to_host, working_dtype
 from gpuclust.inputs.parameters import RowError
 from gpuclust.inputs.ranges import Powers, check_integers, ordinary_bounds
 
@@ -20,9 +20,7 @@ def to_device(backend: Backend, array: Array, dtype: Any = None) -> Array:
     if isinstance(array, SparseRows):
         moved = {name: to_device(backend, getattr(array, name)) for name in ARRAYS}
         return array.but(xp=backend.xp, dtype=np.dtype(dtype or array.dtype), **moved)
-    if backend.xp is np and gpu_of(array) is not None:
-        array = array.get()
-    return backend.asarray(array, dtype)
+    return backend.asarray(to_host(array) if backend.xp is np else array, dtype)
 
 
 def checked_points(

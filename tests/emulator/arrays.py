@@ -109,8 +109,14 @@ class DeviceArray:
         self._card.counters.bytes_to_host += self.nbytes
         if not self._values.flags.forc:
             _count(self._card, "copy", [self])
+        if stream is not None and stream.queue is not self._card.queue:
+            if stream.card is not self._card or not memory.is_pinned(out.ctypes.data):
+                raise ValueError("a copy on the side needs pinned memory and a stream of this card")
+            if memory.may_be_written(self._values):
+                raise ValueError("a copy on the side may overtake launches that write this memory")
+            self._card.counters.side_bytes += self.nbytes
         if blocking:
-            self._card.synchronize()
+            self._card.synchronize(stream and stream.queue)
         if out is None:
             return self._values.copy(order)
         self._require_twin(out)

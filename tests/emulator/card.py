@@ -44,7 +44,7 @@ class Counters:
     """Work done since the last `reset`. `launches` is keyed by entry name, such as "run_Pack".
 
     `streams` counts launches by the `ptr` of their stream, and `side_bytes` the bytes that were
-    copied to the device on another stream than the current one. `host_launches` are the calls that
+    copied either way on another stream than the current one. `host_launches` are the calls that
     the host makes to launch a kernel, to record one in a graph, or to replay a whole graph.
 
     `operations` are CuPy's own, each at least one launch, keyed by name and dtypes: CuPy compiles

@@ -79,6 +79,12 @@ def may_be_in_use(values: np.ndarray) -> bool:
     return isinstance(owner, _Allocation) and owner.queue.finished < owner.after
 
 
+def may_be_written(values: np.ndarray) -> bool:
+    """Tell whether the stream on which this device memory was allocated has unfinished launches."""
+    owner = _base(values)._owner
+    return isinstance(owner, _Allocation) and owner.queue.finished < owner.queue.launched
+
+
 def allocate_pinned(size: int) -> np.ndarray:
     """Return host bytes that count as pinned. They are poison, as a pool's are not cleared."""
     buffer = np.full(size, 0xFF, np.uint8)

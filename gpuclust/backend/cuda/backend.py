@@ -22,6 +22,7 @@ from gpuclust.backend.cuda import (
 from gpuclust.backend.cuda.device import Device
 from gpuclust.backend.cuda.reader import CudaReader
 from gpuclust.backend.cuda.sparse import CudaSparseLoops
+from gpuclust.backend.cuda.transfers import download
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.sparse.backend import SparseBackend
 
@@ -56,7 +57,7 @@ class CudaBackend:
         return self.xp.asarray(array, dtype=dtype, order="C")
 
     def to_host(self, array: Array) -> Array:
-        return array.get()
+        return download(self.xp, array)
 
     def reader(self, X: Any, dtype: Any, bounds: Any, spare: int) -> CudaReader:
         return CudaReader(self.device, X, dtype, bounds, spare)

@@ -1,8 +1,8 @@
-"""Sees other libraries' GPU arrays as CuPy arrays, without copying them."""
+"""Sees other libraries' GPU arrays as CuPy arrays without a copy, and those as NumPy arrays."""
 
 from typing import Any
 
-from gpuclust.backend.cuda import discovery
+from gpuclust.backend.cuda import discovery, transfers
 from gpuclust.backend.interface import Array
 
 _DLPACK_CUDA = (2, 13)  # device memory and managed memory
@@ -24,3 +24,8 @@ def view(array: Any) -> Array:
         return cupy.asarray(array)
     with cupy.cuda.Device(array.__dlpack_device__()[1]):
         return cupy.from_dlpack(array)
+
+
+def to_host(array: Array) -> Array:
+    """Return a NumPy copy of a CuPy array on any GPU."""
+    return transfers.download(discovery.import_cupy(), array)

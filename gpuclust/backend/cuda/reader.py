@@ -1,24 +1,17 @@
-"""Brings blocks of a host matrix to the GPU while it works on the one before.
+"""Brings blocks of a host matrix to the GPU while it works on the one before."""
 
-One thread fills pinned memory several times more slowly than PCIe empties it. So a block goes in
-pieces, each taken by one of many threads through a pinned buffer and a stream of its own. A thread
-waits for its copy: a piece whose future is done is on the GPU, and its buffer is free.
-"""
-
-import threading
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuclust.backend.cuda.device import Device
-from gpuclust.backend.cuda.structs import HostBuffer
+from gpuclust.backend.cuda.transfers import CopyThreads
 from gpuclust.backend.interface import Array
 
 PIECE_BYTES = 16 << 20
 """Crosses PCIe 5 in 0.3 ms, several times what a piece costs under the interpreter lock."""
 
-MAX_THREADS = 16
 # Enough to keep the link busy. More would only lengthen the queue in which small copies wait.
 _THREADS_IF_PINNED = 4
 
@@ -42,11 +35,9 @@ class CudaReader:
         self._kept: dict[int, Array] = {}
         self._transfers: dict[int, _Transfer] = {}
         self._direct = X.dtype == self._dtype and X.flags.c_contiguous and self._is_pinned()
-        from joblib import cpu_count  # here, so that finding a GPU does not wait for it
-
-        threads = min(max(cpu_count() - 1, 2), MAX_THREADS)
-        self._own = threading.local()
-        self._pool = ThreadPoolExecutor(_THREADS_IF_PINNED if self._direct else threads, "gpuclust")
+        size = 1 if self._direct else self._piece_rows * X.shape[1]
+        threads = _THREADS_IF_PINNED if self._direct else None
+        self._threads = CopyThreads(device.xp, device.ordinal, size, self._dtype, threads)
 
     def read(self, number: int) -> Array:
         if number in self._kept:
@@ -71,7 +62,7 @@ class CudaReader:
         self._transfers.clear()
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self._threads.close()
         self._transfers.clear()
         self._kept.clear()
 
@@ -89,19 +80,14 @@ class CudaReader:
         transfer = self._transfers[number] = _Transfer(target, [])
         for start in range(0, len(rows), self._piece_rows):
             span = slice(start, start + self._piece_rows)
-            transfer.pieces.append(self._pool.submit(self._copy, rows[span], number, span))
+            transfer.pieces.append(self._threads.submit(self._copy, rows[span], number, span))
 
-    def _copy(self, rows: np.ndarray, number: int, span: slice) -> None:
-        xp, own = self._device.xp, self._own
-        if not hasattr(own, "stream"):
-            xp.cuda.Device(self._device.ordinal).use()
-            size = 1 if self._direct else self._piece_rows * rows.shape[1]
-            own.buffer = HostBuffer(xp, size, self._dtype).values
-            # A blocking stream would take turns with the kernels of the default one.
-            own.stream = xp.cuda.Stream(non_blocking=True)
+    def _copy(
+        self, buffer: np.ndarray, stream: Any, rows: np.ndarray, number: int, span: slice
+    ) -> None:
         if not self._direct:
-            staged = own.buffer[: rows.size].reshape(rows.shape)
+            staged = buffer[: rows.size].reshape(rows.shape)
             np.copyto(staged, rows, casting="unsafe")
             rows = staged
-        self._transfers[number].target[span].set(rows, own.stream)
-        own.stream.synchronize()
+        self._transfers[number].target[span].set(rows, stream)
+        stream.synchronize()
