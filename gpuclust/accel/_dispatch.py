@@ -184,8 +184,8 @@ def _continues(model: Any, name: str) -> bool:
 def _learnt(model: Any) -> dict[str, Any]:
     """Return the public fitted attributes, and the one that names a transformer's columns."""
     return {
-        name: value
-        for name, value in vars(model).items()
+        name: getattr(model, name)
+        for name in [*vars(model), *vars(model).get("_waiting", ())]
         if (name[-1] == "_" and name[0] != "_") or name == "_n_features_out"
     }
 

@@ -20,9 +20,27 @@ from gpuclust.backend.interface import Array
 from gpuclust.execution.datasets import BlockJob, Dataset, running_on
 from gpuclust.execution.footprint import Footprint
 from gpuclust.execution.job import Job
+from gpuclust.execution.waiting import Waiting, may_wait
 from gpuclust.inputs.arrays import column_names, is_cudf, read_array, read_matrix, to_host
 from gpuclust.inputs.parameters import InputError
 from gpuclust.inputs.sparse import is_sparse
+
+
+class OnRequest:
+    """Declares a fitted attribute that few callers read, so that it may wait on the GPU.
+
+    The first read makes it an ordinary attribute, of the type that it would have had anyway.
+    """
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, model: Any, owner: type) -> Array:
+        if model is None:
+            return self
+        if (waiting := vars(model).get("_waiting", {}).get(self._name)) is None:
+            raise AttributeError(f"{owner.__name__!r} object has no attribute {self._name!r}")
+        return vars(model).setdefault(self._name, waiting.fetch())
 
 
 class Estimator(BaseEstimator):
@@ -67,8 +85,13 @@ class Estimator(BaseEstimator):
 
     def _store(self, job: Job, **arrays: Array) -> None:
         """End a fit: set these attributes, in the caller's kind of array, and `device_`."""
+        vars(self).pop("_waiting", None)
         for name, array in arrays.items():
-            setattr(self, name, job.give(array))
+            if isinstance(getattr(type(self), name, None), OnRequest) and may_wait(job, array):
+                vars(self).pop(name, None)
+                vars(self).setdefault("_waiting", {})[name] = Waiting(array)
+            else:
+                setattr(self, name, job.give(array))
         self.device_ = job.device_name
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -82,7 +105,8 @@ class Estimator(BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
+        state = dict(super().__getstate__())
+        state |= {name: getattr(self, name) for name in state.pop("_waiting", ())}
         return {name: _portable(value, name) for name, value in state.items()}
 
 

@@ -13,7 +13,7 @@ from gpuclust.algorithms.density.dbscan import DensityClusters
 from gpuclust.algorithms.density.predicates import Near, TiledNeighborhoods
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.density import Neighborhoods
-from gpuclust.estimators._base import Estimator
+from gpuclust.estimators._base import Estimator, OnRequest
 from gpuclust.execution.job import Job
 from gpuclust.inputs.arrays import is_cudf
 from gpuclust.inputs.columns import Columns
@@ -30,7 +30,7 @@ class ColumnClusterer(ClusterMixin, Estimator):
     """Base of the density-based estimators that give columns of `X` different roles."""
 
     labels_: Array
-    core_sample_indices_: Array
+    core_sample_indices_ = OnRequest()
     _takes_sparse = True
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **more: Any) -> Array:

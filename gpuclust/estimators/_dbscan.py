@@ -8,7 +8,7 @@ from sklearn.base import ClusterMixin
 
 from gpuclust.algorithms.density.fitting import all_noise, fit_dbscan, predict_dbscan
 from gpuclust.backend.interface import Array
-from gpuclust.estimators._base import Estimator
+from gpuclust.estimators._base import Estimator, OnRequest
 from gpuclust.execution import effort
 from gpuclust.execution.datasets import Dataset
 from gpuclust.execution.footprint import of_search
@@ -102,8 +102,8 @@ class DBSCAN(ClusterMixin, Estimator):
     device: str = "auto"
 
     labels_: Array = field(init=False)
-    core_sample_indices_: Array = field(init=False)
-    components_: Array = field(init=False)
+    core_sample_indices_ = OnRequest()
+    components_ = OnRequest()
     _takes_sparse = _takes_distances = True
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

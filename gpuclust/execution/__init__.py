@@ -1,8 +1,8 @@
 """Where a call runs, and how its rows get there.
 
 `selection` chooses the device from the work that `effort` estimates. A `job.Job` is one call's stay
-on that device, and hands results back in the caller's kind of array. A method that needs all rows
-at once starts its job with `job.running`.
+on that device, and hands results back in the caller's kind of array. Those that few callers read
+may be left `waiting`. A method that needs all rows at once starts its job with `job.running`.
 
 A method that can work in blocks describes its input as a `datasets.Dataset`, names its
 `footprint.Footprint`, and passes one algorithm to the job that `datasets.running_on` starts:

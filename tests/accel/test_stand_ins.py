@@ -19,6 +19,7 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 from gpuclust import accel
 from gpuclust.accel._table import REPLACEMENTS
+from gpuclust.execution import waiting
 
 X = np.random.default_rng(0).normal(size=(400, 3)) + np.arange(400)[:, None] % 4 * 6
 OF_SKLEARN = [each for each in REPLACEMENTS if each.path.startswith("sklearn")]
@@ -178,3 +179,11 @@ def test_a_model_works_after_pickling_and_uninstalling(said):
     accel.uninstall()
     for each in (model, pickle.loads(pickle.dumps(model))):
         assert_array_equal(each.kneighbors()[1], NearestNeighbors().fit(X).kneighbors()[1])
+
+
+def test_results_that_could_wait_on_a_gpu_are_attributes(said, emulator, monkeypatch):
+    emulator("sm_89")
+    monkeypatch.setenv("GPUCLUST_DEVICE", "cuda")
+    monkeypatch.setattr(waiting, "LEAST_BYTES", 1)
+    assert_array_equal(sklearn.cluster.DBSCAN().fit(X).components_, DBSCAN().fit(X).components_)
+    assert "ran on gpuclust (cuda:0)" in said()
