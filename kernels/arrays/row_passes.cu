@@ -1,4 +1,5 @@
 // Single passes over the rows of a matrix: range checks, normalisation and reordering.
+#include "common/float64.cuh"
 #include "common/norms.cuh"
 
 // Lowers `first` to the position of each value that is NaN, or not zero and of a magnitude outside
@@ -12,11 +13,12 @@ struct FirstOutside : PlainKernel {
   unsigned long long* first;
 
   __device__ void run() const {
-    const T low = (T)least, high = (T)most;
+    const auto low = comparable((T)least), high = comparable((T)most);
     unsigned long long found = ~0ull;
 #pragma unroll 8
     for (long long at = thread_number(); at < size; at += thread_count()) {
-      const T magnitude = values[at] < 0 ? -values[at] : values[at];
+      const auto value = comparable(values[at]);  // by its bits, NaN lies beyond infinity
+      const auto magnitude = value < 0 ? -value : value;
       const bool inside = magnitude <= high && (magnitude >= low || magnitude == 0);
       if (!inside) found = min(found, (unsigned long long)at);
     }

@@ -7,6 +7,7 @@
 // Distances come from one of the Offers. A whole warp calls prepare() for 32 rows, and then some
 // lanes call distance(), which may return any number above `enough` in place of one that is.
 #include "search/nearest.cuh"
+#include "search/sieve.cuh"
 #include "sparse/inverted.cuh"
 
 constexpr int kReachThreads = 256;
@@ -14,8 +15,8 @@ constexpr int kReachThreads = 256;
 // Gives every thread the first of the block's entries. `scratch` has one for each warp.
 template <int kWarps>
 __device__ __forceinline__ Neighbor first_in_block(Neighbor own, Neighbor (&scratch)[kWarps]) {
-  const double least = warp_min(own.reduced);
-  const int row = warp_min(own.reduced == least ? own.row : kIntMax);
+  const double least = warp_least(own.reduced);
+  const int row = warp_min(equal(own.reduced, least) ? own.row : kIntMax);
   if (lane_number() == 0) scratch[threadIdx.x / kWarp] = {least, row};
   __syncthreads();
   Neighbor first = scratch[0];
@@ -57,6 +58,39 @@ struct DenseOffers {
       }
     }
     return sum;
+  }
+};
+
+// Rules most pairs out in float32, on cards where float64 is slow.
+template <class Norm, class Points>
+struct SievedOffers {
+  Norm norm;
+  Points points;
+  const float* columns;  // the points transposed, or their copy of search/float32_copy.cuh
+
+  __device__ double prepare(int, int, bool) const { return 0; }
+
+  __device__ auto slack_for(int i) const {
+    if constexpr (sizeof(typename Points::Value) == sizeof(double)) {
+      float length = 0;
+      for (long long k = 0; k < points.width; ++k) length += fabsf(columns[k * points.n + i]);
+      return slack_of(length);
+    } else {
+      return NoSlack{};
+    }
+  }
+
+  __device__ double distance(int i, int j, double, double enough) const {
+    const float most = Sieve<float>(norm, points.width, enough, slack_for(i)).maybe;
+    float sum = 0;
+    for (int first = 0; first < points.width && sum <= most; first += 16) {
+#pragma unroll
+      for (int c = 0; c < 16; ++c) {
+        const float* column = columns + (long long)min(first + c, points.width - 1) * points.n;
+        sum = norm.add(sum, first + c < points.width ? column[i] - column[j] : 0.f);
+      }
+    }
+    return sum <= most ? exact_distance(norm, points[i], points[j], points.width) : infinity();
   }
 };
 
@@ -122,18 +156,18 @@ struct ReachStep {
     best = {infinity(), kIntMax};
     for (long long j = thread_number(); j - lane_number() < n; j += thread_count()) {
       Neighbor entry{j < n ? waiting[j] : -1, (int)j};
-      const bool wanted = j != taken.row && own_core < entry.reduced;
+      const bool wanted = j != taken.row && less(own_core, entry.reduced);
       const double prepared = offers.prepare(taken.row, j - lane_number(), wanted);
       if (j == taken.row) {
         rows[step] = j, reach[j] = entry.reduced, waiting[j] = entry.reduced = -1;
       } else if (wanted) {
-        const double enough = min(entry.reduced, limit);
-        const double offer = max(own_core, offers.distance(taken.row, j, prepared, enough));
-        if (offer < entry.reduced && offer <= limit) {
+        const double enough = lesser(entry.reduced, limit);
+        const double offer = greater(own_core, offers.distance(taken.row, j, prepared, enough));
+        if (less(offer, entry.reduced) && at_most(offer, limit)) {
           waiting[j] = entry.reduced = offer, predecessors[j] = taken.row;
         }
       }
-      if (entry.reduced >= 0 && entry < best) best = entry;
+      if (not_negative(entry.reduced) && entry < best) best = entry;
     }
     // Its barrier also proves that every thread has read `steps`.
     best = first_in_block(best, scratch[1]);

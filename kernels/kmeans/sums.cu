@@ -1,6 +1,73 @@
 // Exact sums of the rows of each group, and their means; see gpuclust/backend/summation.py.
 // `limbs` has the shape (group, limb, column + 1). The last column sums the weights.
 #include "common/blocks.cuh"
+#include "common/float64.cuh"
+
+// The sums of kWindow limbs from `top` down. Doubles hold those of a span exactly.
+template <int kWindow, bool kInIntegers>
+struct LimbWindow {
+  double rounders[kWindow];
+  double sums[kWindow] = {};
+
+  __device__ LimbWindow(double top_rounder, int limb_count, int top) {
+    rounders[0] = top_rounder;
+    for (int limb = limb_count - 1; limb > top; --limb) rounders[0] *= 0x1p-32;
+#pragma unroll
+    for (int w = 1; w < kWindow; ++w) rounders[w] = rounders[w - 1] * 0x1p-32;
+  }
+
+  __device__ long long units(int w) const {
+    return __double_as_longlong(sums[w] + rounders[w]) - __double_as_longlong(rounders[w]);
+  }
+
+  // The arguments of the constructor again, which costs no register.
+  __device__ void add(double term, double rounder, int limb_count, int top) {
+    if (top != limb_count - 1) {
+#pragma unroll 1
+      for (int limb = limb_count - 1; limb > top; --limb, rounder *= 0x1p-32) {
+        term -= (term + rounder) - rounder;
+      }
+    }
+#pragma unroll
+    for (int w = 0; w < kWindow; ++w) {
+      const double share = (term + rounders[w]) - rounders[w];
+      sums[w] += share;
+      term -= share;
+    }
+  }
+};
+
+// The same sums from the bits of the terms, for cards where float64 is slow.
+template <int kWindow>
+struct LimbWindow<kWindow, true> {
+  long long sums[kWindow] = {};
+
+  __device__ static int exponent_of(double x) { return __double2hiint(x) >> 20 & 0x7ff; }
+
+  __device__ LimbWindow(double, int, int) {}
+
+  __device__ long long units(int w) const { return sums[w]; }
+
+  // Takes the nearest multiple of 2^shift out of `digits`, the even one at a tie, and counts it.
+  __device__ static long long take(long long& digits, int shift) {
+    const int up = min(max(-shift, 0), 32), down = min(max(shift, 0), 60);
+    const long long half = down ? (1ll << (down - 1)) - 1 + (digits >> down & 1) : 0;
+    const long long share = (digits + half) >> down;
+    digits -= share * (1ll << down);
+    return share * (1ll << up);
+  }
+
+  __device__ void add(double term, double top_rounder, int limb_count, int top) {
+    const long long bits = __double_as_longlong(term), exponent = exponent_of(term);
+    long long digits = (bits & ((1ll << 52) - 1)) | min(exponent, 1ll) << 52;
+    if (bits < 0) digits = -digits;
+    int shift = exponent_of(top_rounder) - (int)max(exponent, 1ll);
+#pragma unroll 1
+    for (int limb = limb_count - 1; limb > top; --limb, shift -= 32) take(digits, shift);
+#pragma unroll
+    for (int w = 0; w < kWindow; ++w) sums[w] += take(digits, shift - 32 * w);
+  }
+};
 
 // Takes the rows whose label changed out of their former group and adds them to the new one.
 //
@@ -86,25 +153,19 @@ struct MoveRows {
     return count;
   }
 
-  // Sums limbs top, top - 1, ... of one column. Doubles hold the sums of a span exactly.
+  // Sums limbs top, top - 1, ... of one column.
   __device__ void walk(long long first, const unsigned short* moves, int count, int column,
                        int top) const {
-    double rounders[kWindow], sums[kWindow] = {};
-    rounders[0] = top_rounder;
-    for (int limb = limb_count - 1; limb > top; --limb) rounders[0] *= 0x1p-32;
-#pragma unroll
-    for (int w = 1; w < kWindow; ++w) rounders[w] = rounders[w - 1] * 0x1p-32;
-
+    LimbWindow<kWindow, !kFastFloat64> window(top_rounder, limb_count, top);
     int group = 0;
     const auto flush = [&] {
 #pragma unroll
       for (int w = 0; w < kWindow; ++w) {
-        if (sums[w] == 0) continue;  // as always where the window reaches below limb 0
-        const long long units =
-            __double_as_longlong(sums[w] + rounders[w]) - __double_as_longlong(rounders[w]);
+        if (window.sums[w] == 0) continue;  // as always where the window reaches below limb 0
+        const long long units = window.units(w);
         long long* limb = limbs + ((long long)group * limb_count + top - w) * (columns + 1);
         atomicAdd((unsigned long long*)limb + column, (unsigned long long)units);
-        sums[w] = 0;
+        window.sums[w] = 0;
       }
     };
     for (int next = 0; next < count; next += kInFlight) {
@@ -125,26 +186,10 @@ struct MoveRows {
         const int move = moves[next + i];
         double term = move % 2 ? -values[i] : values[i];
         if (weights) term *= weights[first + move / 2];
-        if (top != limb_count - 1) term = below(term, top);
-#pragma unroll
-        for (int w = 0; w < kWindow; ++w) {
-          const double share = (term + rounders[w]) - rounders[w];
-          sums[w] += share;
-          term -= share;
-        }
+        window.add(term, top_rounder, limb_count, top);
       }
     }
     flush();
-  }
-
-  // What the limbs above `top` leave of a term.
-  __device__ double below(double term, int top) const {
-    double rounder = top_rounder;
-#pragma unroll 1
-    for (int limb = limb_count - 1; limb > top; --limb, rounder *= 0x1p-32) {
-      term -= (term + rounder) - rounder;
-    }
-    return term;
   }
 };
 

@@ -107,7 +107,7 @@ struct DifferenceSearch {
     const auto slack = slack_for(i);
 
     for (int step = 0; step < sweep.steps; ++step, sweep.advance()) {
-      if (!__syncthreads_or(row.limit >= 0)) break;
+      if (!__syncthreads_or(not_negative(row.limit))) break;
       const int base = sweep.column_tile * kTile;
       for (int offset = 0; offset < min(kTile, points.n - base); offset += kWarp) {
         const int first = base + offset;

@@ -7,7 +7,7 @@ struct Neighbor {
   int row;
 
   __device__ bool operator<(Neighbor other) const {
-    return reduced < other.reduced || (reduced == other.reduced && row < other.row);
+    return less(reduced, other.reduced) || (equal(reduced, other.reduced) && row < other.row);
   }
 };
 
@@ -78,7 +78,7 @@ struct Nearest : Reducer {
     const Neighbor entry{reduced, rank(j)};
     if (row.size < k) {
       append(row, entry);
-    } else if (reduced < row.limit || entry < get(row, 0)) {
+    } else if (less(reduced, row.limit) || entry < get(row, 0)) {
       replace_top(row, k, entry);
     }
     if (row.size == k) row.limit = get(row, 0).reduced;

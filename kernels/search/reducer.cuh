@@ -8,7 +8,7 @@
 // negative tag is of no use to any row, and wants() may refuse others. A tag may be out of date,
 // so a refusal must stay right for the rest of the search.
 #pragma once
-#include "common/common.cuh"
+#include "common/float64.cuh"
 
 constexpr int kNoTag = -1;
 

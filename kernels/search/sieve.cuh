@@ -42,9 +42,17 @@ struct Sieve<float> {
   static constexpr double kUnderflow = 0x1p-110;
 
   template <class Norm>
-  __device__ Sieve(Norm norm, int width, double limit, NoSlack = {})
-      : sure(__double2float_rd(limit * (1 - relative(norm, width)) - kUnderflow)),
-        maybe(__double2float_ru(limit * (1 + relative(norm, width)) + kUnderflow)) {}
+  __device__ Sieve(Norm norm, int width, double limit, NoSlack = {}) {
+    if constexpr (kFastFloat64) {
+      sure = __double2float_rd(limit * (1 - relative(norm, width)) - kUnderflow);
+      maybe = __double2float_ru(limit * (1 + relative(norm, width)) + kUnderflow);
+    } else {  // with room for three more roundings
+      const float rounded = __double2float_rn(limit);
+      const float error = (width + norm.roundings() + 3) * 0x1p-23f;
+      sure = min(rounded, 0x1p127f) * (1 - error) - (float)kUnderflow;
+      maybe = rounded * (1 + error) + (float)kUnderflow;
+    }
+  }
 
   // For estimates from a Float32Copy. The doubled errors also cover the roundings here.
   template <class Norm>
@@ -92,7 +100,7 @@ __device__ __forceinline__ void offer_group(const Reducer& reducer, typename Red
 
   if constexpr (Reducer::kTakesGroups) {
     for (unsigned unsure = pending & ~hits.sure; unsure; unsure &= unsure - 1) {
-      if (exact(lowest_bit(unsure)) > row.limit) pending &= ~(1u << lowest_bit(unsure));
+      if (less(row.limit, exact(lowest_bit(unsure)))) pending &= ~(1u << lowest_bit(unsure));
     }
     reducer.visit_group(row, first, pending);
   } else {
@@ -111,7 +119,7 @@ __device__ __forceinline__ void offer_group(const Reducer& reducer, typename Red
       if (!done) {
         const bool measure = Reducer::kNeedsDistance || !(hits.sure >> c & 1);
         const double reduced = measure ? exact(c) : 0;
-        done = reduced <= row.limit && reducer.visit(row, first + c, reduced);
+        done = at_most(reduced, row.limit) && reducer.visit(row, first + c, reduced);
       }
       if (Reducer::kComparesTags && done) pending &= ~tags.alike[c];
     }

@@ -4,6 +4,7 @@
 // shape is implicit and a warp handles one node, a lane for each child. Nodes are stored level by
 // level, leaves first. kWidth is the points' width rounded up; the extra coordinates are zero.
 #pragma once
+#include "common/float64.cuh"
 #include "common/norms.cuh"
 
 constexpr int kLevelBits = 5;
@@ -19,7 +20,9 @@ struct alignas(sizeof(T) * kWidth % 8 ? 8 : 16) Box {
   __device__ Box around_warp() const {
     Box all;
 #pragma unroll
-    for (int k = 0; k < kWidth; ++k) all.low[k] = warp_min(low[k]), all.high[k] = warp_max(high[k]);
+    for (int k = 0; k < kWidth; ++k) {
+      all.low[k] = warp_least(low[k]), all.high[k] = warp_greatest(high[k]);
+    }
     return all;
   }
 
@@ -30,8 +33,14 @@ struct alignas(sizeof(T) * kWidth % 8 ? 8 : 16) Box {
     Real sum = 0;
 #pragma unroll
     for (int k = 0; k < kWidth; ++k) {
-      const Real apart = max((Real)low[k] - other.high[k], (Real)other.low[k] - high[k]);
-      sum = column_of(norm, k).add(sum, max(apart, (Real)0));
+      // The same number by one subtraction. Wider boxes would spill registers.
+      if constexpr (kByBits<Real> && kWidth <= 8) {
+        const T above = greater(low[k], other.low[k]), below = lesser(high[k], other.high[k]);
+        sum = column_of(norm, k).add(sum, less(below, above) ? (Real)above - below : 0);
+      } else {
+        const Real apart = max((Real)low[k] - other.high[k], (Real)other.low[k] - high[k]);
+        sum = column_of(norm, k).add(sum, max(apart, (Real)0));
+      }
     }
     return sum;
   }

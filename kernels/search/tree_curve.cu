@@ -3,6 +3,7 @@
 // Each coordinate first goes through a piecewise linear map onto [0, 1], held in a table of the
 // shape [coordinate][knot, its image, slope][kKnots].
 #include "common/blocks.cuh"
+#include "common/float64.cuh"
 
 constexpr int kKnots = 128;
 
@@ -12,7 +13,7 @@ __device__ __forceinline__ int rank_among(const T* values, int count, int own) {
   int rank = 0;
 #pragma unroll 4
   for (int i = 0; i < count; ++i) {
-    rank += i < own ? values[i] <= values[own] : values[i] < values[own];
+    rank += i < own ? at_most(values[i], values[own]) : less(values[i], values[own]);
   }
   return rank;
 }
@@ -118,10 +119,13 @@ struct CurveKeys : PlainKernel {
   __device__ unsigned cell_of(T x, const T* table) const {
     int knot = 0;
 #pragma unroll
-    for (int step = kKnots / 2; step > 0; step /= 2) knot += table[knot + step] <= x ? step : 0;
+    for (int step = kKnots / 2; step > 0; step /= 2) {
+      knot += at_most(table[knot + step], x) ? step : 0;
+    }
     const T image = table[kKnots + knot] + (x - table[knot]) * table[2 * kKnots + knot];
     // In this order a NaN from an overflow becomes 0.
-    return (unsigned)min(max(image * (1 << kBits), (T)0), (T)((1 << kBits) - 1));
+    using Real = decltype(comparable(x) * 1.f);  // float, unless T is a fast double
+    return (unsigned)min(max((Real)image * (1 << kBits), (Real)0), (Real)((1 << kBits) - 1));
   }
 
   __device__ void run() const {

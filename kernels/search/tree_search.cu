@@ -148,8 +148,8 @@ struct TreeSearch {
       sum = column_of(norm, k).add(sum, x - exact_points(points).values(leaf, k)[lane]);
     }
     const double limit = __shfl_sync(kAllLanes, row.limit, taker);
-    unsigned useful = __ballot_sync(kAllLanes, sum < limit);
-    if (const unsigned tied = __ballot_sync(kAllLanes, sum == limit)) {
+    unsigned useful = __ballot_sync(kAllLanes, less(sum, limit));
+    if (const unsigned tied = __ballot_sync(kAllLanes, equal(sum, limit))) {
       const int last = __shfl_sync(kAllLanes, lane == taker ? reducer.last_rank(row) : 0, taker);
       const int rank = reducer.rank(min(leaf * kWarp + lane, points.n - 1));
       useful |= tied & __ballot_sync(kAllLanes, rank < last);
@@ -176,12 +176,12 @@ struct TreeSearch {
   __device__ __forceinline__ unsigned promising(int first, bool exists, const Bounds& around,
                                                 const Row& row, const Sieve<Real>& sieve) const {
     const Real widest = Reducer::kNeedsDistance ? warp_max(sieve.maybe) : 0;
-    const unsigned active = __ballot_sync(kAllLanes, row.limit >= 0);
+    const unsigned active = __ballot_sync(kAllLanes, not_negative(row.limit));
     const int leader = lowest_bit(active), node = first + lane_number();
     const Real reach =
         Reducer::kNeedsDistance ? widest : __shfl_sync(kAllLanes, sieve.maybe, leader);
     const int row_tag = __shfl_sync(kAllLanes, row.tag, leader);
-    const bool one_tag = __all_sync(kAllLanes, row.limit < 0 || row.tag == row_tag);
+    const bool one_tag = __all_sync(kAllLanes, negative(row.limit) || row.tag == row_tag);
     bool passes = exists && around.template gap<Real>(norm, box(node)) <= reach;
     if (passes && node_tags) passes = one_tag ? wants(row_tag, tag_of(node)) : node_tags[node] >= 0;
     return __ballot_sync(kAllLanes, passes);
@@ -196,23 +196,23 @@ struct TreeSearch {
       // All the distances of a far outlier tie, and then only lower rows are worth a scan.
       if (gap < sieve.sure || !(gap <= sieve.maybe)) return gap < sieve.sure;
       const double exact = exact_gap(query, node);
-      if (exact != row.limit) return exact < row.limit;
+      if (!equal(exact, row.limit)) return less(exact, row.limit);
       return !node_tags || node_tags[node] < reducer.last_rank(row);
     }
-    return gap <= sieve.sure || (gap <= sieve.maybe && exact_gap(query, node) <= row.limit);
+    return gap <= sieve.sure || (gap <= sieve.maybe && at_most(exact_gap(query, node), row.limit));
   }
 
   __device__ __forceinline__ void search(int home, const Bounds& query, Row& row,
                                          GroupTags& tags) const {
     const int lane = lane_number();
-    const unsigned active = __ballot_sync(kAllLanes, row.limit >= 0);
+    const unsigned active = __ballot_sync(kAllLanes, not_negative(row.limit));
     if (!active) return;
     // Retired rows borrow an active one's point, so that they do not widen the box.
     Bounds around;
 #pragma unroll
     for (int k = 0; k < kWidth; ++k) {
       const T borrowed = __shfl_sync(kAllLanes, query.low[k], lowest_bit(active));
-      around.low[k] = around.high[k] = row.limit >= 0 ? query.low[k] : borrowed;
+      around.low[k] = around.high[k] = not_negative(row.limit) ? query.low[k] : borrowed;
     }
     if (scans_others) around = around.around_warp();
 
@@ -231,9 +231,9 @@ struct TreeSearch {
         if (!takers) continue;
         if (level == 0) {
           scan(node, takers, query, row, sieve, tags);
-          if (!__any_sync(kAllLanes, row.limit >= 0)) return;
+          if (!__any_sync(kAllLanes, not_negative(row.limit))) return;
           if (Reducer::kNeedsDistance) sieve = {norm, kWidth, row.limit, slack};
-          if (row.limit < 0) sieve.retire();
+          if (negative(row.limit)) sieve.retire();
           continue;
         }
         if (lane == level) kept = pending;
@@ -289,6 +289,6 @@ struct ChainLeaves {
     auto row = reducer.open(leaf * kWarp);
     const auto last = points.point(leaf - 1, kWarp - 1);
     const double reduced = points.point(leaf, 0).template gap<double>(norm, last);
-    if (reduced <= row.limit) reducer.visit(row, leaf * kWarp - 1, reduced);
+    if (at_most(reduced, row.limit)) reducer.visit(row, leaf * kWarp - 1, reduced);
   }
 };

@@ -33,31 +33,33 @@ struct Outgoing : Reducer {
     rows[slot] = kIntMax, distances[slot] = weights[slot] = infinity();
     const int label = max(tag, ~tag);
     const double limit = bounds ? __ldcg(bounds + label) : infinity();
-    const bool rests = (tag < 0 && !all_answer) || core[place] > limit;
+    const bool rests = (tag < 0 && !all_answer) || less(limit, core[place]);
     return {i, label, rests ? -1 : limit};
   }
 
   __device__ bool visit(Row& row, int j, double reduced) const {
-    const double weight = max(reduced, max(core[place_of(row.i)], core[j]));
-    if (weight > row.limit) return false;
+    const double weight = greater(reduced, greater(core[place_of(row.i)], core[j]));
+    if (less(row.limit, weight)) return false;
     const int slot = slot_of(row.i), other = originals ? originals[j] : j;
-    if (weight < weights[slot] || reduced < distances[slot] ||
-        (reduced == distances[slot] && other < rows[slot])) {
+    if (less(weight, weights[slot]) || less(reduced, distances[slot]) ||
+        (equal(reduced, distances[slot]) && other < rows[slot])) {
       rows[slot] = other, distances[slot] = reduced, weights[slot] = row.limit = weight;
     }
     if (bounds) {
       // Bounds only fall, so an old one is merely less useful. The bits order like the numbers.
       const double bound = __ldcg(bounds + row.tag);
-      if (weight < bound) atomicMin((long long*)bounds + row.tag, __double_as_longlong(weight));
-      row.limit = min(row.limit, bound);
+      if (less(weight, bound)) {
+        atomicMin((long long*)bounds + row.tag, __double_as_longlong(weight));
+      }
+      row.limit = lesser(row.limit, bound);
     }
     return false;
   }
 
   __device__ void close(Row& row) const {
     const int slot = slot_of(row.i);
-    if (slot >= 0 && (rows[slot] == kIntMax || weights[slot] > row.limit)) {
-      rows[slot] = -1, weights[slot] = max(row.limit, 0.0);
+    if (slot >= 0 && (rows[slot] == kIntMax || less(row.limit, weights[slot]))) {
+      rows[slot] = -1, weights[slot] = greater(row.limit, 0.0);
     }
   }
 };

@@ -36,6 +36,7 @@ RESUMED_INPUTS = [f"{rows}, {rows}, Resumed<{reducer}>" for reducer in SWEEPING 
 DISSIMILARITIES = ["GivenDissimilarities", *(f"PointDissimilarities<{norm}>" for norm in NORMS)]
 OFFERS = [
     *(f"DenseOffers<{norm}, {real}>" for norm in NORMS for real in REALS),
+    *(f"SievedOffers<{norm}, {rows}>" for norm in NORMS[:3] for rows in ROWS),
     *(f"SparseOffers<{sides}>" for sides in SIDES),
     "GraphOffers",
 ]

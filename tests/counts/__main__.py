@@ -3,6 +3,7 @@
 import argparse
 
 from tests.counts.fits import FITS, count
+from tests.counts.rows import ROWS, at_full_size, by_kernel
 from tests.emulator import meter
 from tests.emulator.card import MODELS
 
@@ -33,13 +34,18 @@ def work_cells(works):
     return [column(total) for column in WORK_COLUMNS.values()]
 
 
-def print_work(name, fit, detail):
+def print_kernels(name, fit, works, detail):
     """Print a fit's operations and bytes, and the time that they project on an RTX 4090."""
-    launches = count(fit, "sm_89", metered=True).work
-    print_row(name, fit, work_cells(work for _, work in launches))
-    for kernel in dict(launches) if detail else ():
-        cells = work_cells(work for each, work in launches if each == kernel)
-        print(f"| | {kernel.removeprefix('run_')} | {' | '.join(cells)} |")
+    print_row(name, fit, work_cells(works.values()))
+    for kernel, work in works.items() if detail else ():
+        print(f"| | {kernel} | {' | '.join(work_cells([work]))} |")
+
+
+def print_benchmark_rows(parts, detail):
+    """Print the same for the rows of the benchmark, extrapolated to their full size."""
+    for name, row in ROWS.items():
+        if any(part in name for part in parts):
+            print_kernels(name, row.fit._replace(n=row.full), at_full_size(row), detail)
 
 
 def print_row(name, fit, cells):
@@ -52,14 +58,17 @@ def main():
     parser.add_argument("--card", choices=MODELS, default="sm_90")
     parser.add_argument("--detail", action="store_true", help="list launches and operations")
     parser.add_argument("--work", action="store_true", help="project the time on an RTX 4090")
+    parser.add_argument("--rows", action="store_true", help="the same for the benchmark's rows")
     options = parser.parse_args()
-    columns = WORK_COLUMNS if options.work else COLUMNS
+    columns = WORK_COLUMNS if options.work or options.rows else COLUMNS
     print(f"| Fit | Input | {' | '.join(columns)} |\n|---|---|{'---|' * len(columns)}")
+    if options.rows:
+        return print_benchmark_rows(options.fits, options.detail)
     for name, fit in FITS.items():
         if not any(part in name for part in options.fits):
             continue
         if options.work:
-            print_work(name, fit, options.detail)
+            print_kernels(name, fit, by_kernel(fit), options.detail)
             continue
         counters = count(fit, options.card)
         print_row(name, fit, [f"{column(counters):,}" for column in COLUMNS.values()])

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backend.cuda.arguments import norm_struct
+from gpuclust.backend.cuda.arguments import norm_struct, rows_struct
 from gpuclust.backend.cuda.arrays import mark_rows, reorder
 from gpuclust.backend.cuda.device import Device
 from gpuclust.backend.cuda.pacing import paced
 from gpuclust.backend.cuda.rounds import Rounds
+from gpuclust.backend.cuda.search.float32 import float32_rows
 from gpuclust.backend.cuda.search.index import CudaIndex
 from gpuclust.backend.cuda.search.traversal import Arranged, Traversal
 from gpuclust.backend.cuda.search.tree import Tree
@@ -199,6 +200,10 @@ def reachability_order(
     device: Device, X: Array, norm: float | None, core: Array, limit: float
 ) -> Ordering:
     """See `DensityPrimitives.reachability_order`."""
+    if norm is not None and (sieved := float32_rows(device, X, norm)) is not None:
+        members = {"points": rows_struct(X), "columns": device.xp.ascontiguousarray(sieved.T)}
+        offers = pack("SievedOffers", norm=norm_struct(norm), **members)
+        return order_by(device, offers, X.size, core, limit)
     offers = pack(
         "DenseOffers",
         norm=norm_struct(norm or 1),

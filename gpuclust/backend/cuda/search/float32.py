@@ -15,6 +15,8 @@ from gpuclust.backend.cuda.structs import Struct, pack
 from gpuclust.backend.interface import Array
 from gpuclust.backend.norms import Norm
 
+_COPIED_NORMS = (1, 2, math.inf)
+
 
 def origin_of(device: Device, X: Array, width: int) -> Array:
     """Return a point amid the rows, in their dtype, padded with zeros. Any would be correct."""
@@ -25,7 +27,7 @@ def origin_of(device: Device, X: Array, width: int) -> Array:
 
 def origin_for_copy(device: Device, X: Array, p: Norm, width: int) -> Array | None:
     """Return the origin of a copy of these points, or None if they are searched as they are."""
-    helps = X.dtype == np.float64 and not device.fast_float64 and p in (1, 2, math.inf)
+    helps = X.dtype == np.float64 and not device.fast_float64 and p in _COPIED_NORMS
     return origin_of(device, X, width) if helps and X.nbytes <= device.scratch_bytes() else None
 
 
@@ -35,6 +37,14 @@ def float32_copy(device: Device, values: Array, origin: Array, run_length: int =
     sizes = {"size": copy.size, "width": len(origin), "run_length": run_length}
     device.each("CopyToFloat32", copy.size, values=values, origin=origin, copy=copy, **sizes)
     return copy
+
+
+def float32_rows(device: Device, X: Array, p: float) -> Array | None:
+    """Return the points or their copy, or None if comparing in float32 first would not help."""
+    if X.dtype == np.float32:
+        return X if not device.fast_float64 and p in _COPIED_NORMS else None
+    origin = origin_for_copy(device, X, p, X.shape[1])
+    return None if origin is None else float32_copy(device, X, origin)
 
 
 def splits_in_two(device: Device, X: Array, p: float) -> bool:
