@@ -85,11 +85,11 @@ class Estimator(BaseEstimator):
 
     def _store(self, job: Job, **arrays: Array) -> None:
         """End a fit: set these attributes, in the caller's kind of array, and `device_`."""
-        vars(self).pop("_waiting", None)
+        self.__dict__.pop("_waiting", None)
         for name, array in arrays.items():
             if isinstance(getattr(type(self), name, None), OnRequest) and may_wait(job, array):
-                vars(self).pop(name, None)
-                vars(self).setdefault("_waiting", {})[name] = Waiting(array)
+                self.__dict__.pop(name, None)
+                self.__dict__.setdefault("_waiting", {})[name] = Waiting(array)
             else:
                 setattr(self, name, job.give(array))
         self.device_ = job.device_name
