@@ -13,8 +13,9 @@ from gpuclust.algorithms.auto.levels import numbered
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.estimators._base import Estimator
 from gpuclust.execution import effort
+from gpuclust.execution.fitted import comparing
 from gpuclust.execution.job import running
-from gpuclust.inputs.arrays import to_host, working_dtype
+from gpuclust.inputs.arrays import to_host
 from gpuclust.inputs.metric_names import read_metric
 from gpuclust.inputs.metrics import Cosine, Metric
 from gpuclust.inputs.parameters import (
@@ -150,12 +151,7 @@ class AutoCluster(ClusterMixin, Estimator):
         level = self.level_ if level is None else check_integer("level", level, 0)
         if level >= len(self.levels_):
             raise InputError(f"level must be below the {len(self.levels_)} fitted, got {level}.")
-        matrix, fitted = metric.comparable(matrix, self._data)
-        work, dtype = (
-            effort.metric_search(metric, len(matrix), fitted),
-            working_dtype(matrix, fitted),
-        )
-        with running(self.device, work, matrix, fitted) as job:
+        with comparing(self.device, metric, matrix, self._data) as (job, matrix, fitted, dtype):
             backend = job.backend
             points, members = _points(backend, metric, fitted, dtype)
             queries, kept = _points(backend, metric, matrix, dtype)

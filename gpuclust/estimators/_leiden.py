@@ -17,9 +17,10 @@ from gpuclust.backend.interface import Array
 from gpuclust.backend.interface.community import Graph
 from gpuclust.estimators._base import Estimator
 from gpuclust.execution import effort
+from gpuclust.execution.fitted import nearest_fitted
 from gpuclust.execution.job import Job, running
 from gpuclust.inputs.affinities import checked_affinities, undirected
-from gpuclust.inputs.arrays import to_host, working_dtype
+from gpuclust.inputs.arrays import to_host
 from gpuclust.inputs.metric_names import read_metric
 from gpuclust.inputs.metrics import Metric
 from gpuclust.inputs.parameters import (
@@ -153,18 +154,8 @@ class Leiden(ClusterMixin, Estimator):
             with running(self.device, 0, matrix) as job:
                 edges = csr_array(checked_affinities(matrix))
                 return job.give(heaviest_labels(edges, to_host(labels)))
-        matrix, fitted = metric.comparable(matrix, self._data)
-        work, dtype = (
-            effort.metric_search(metric, len(matrix), fitted),
-            working_dtype(matrix, fitted),
-        )
-        with running(self.device, work, matrix, fitted) as job:
-            backend = job.backend
-            points = metric.checked(backend, fitted, "the fitted X", dtype)
-            queries = metric.checked(backend, matrix, dtype=dtype, beside=points)
-            found = backend.search.nearest(metric.index(backend, points), queries, self._k)
-            found = related(backend, points, found)
-            return job.give(vote(backend.xp, found, job.take(labels)))
+        with nearest_fitted(self.device, metric, matrix, self._data, self._k) as (job, found):
+            return job.give(vote(job.backend.xp, found, job.take(labels)))
 
     def _read_metric(self) -> Metric | None:
         """Return None for a given graph."""

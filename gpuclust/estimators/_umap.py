@@ -19,8 +19,9 @@ from gpuclust.algorithms.search.graph import neighbor_graph, related
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.estimators._base import Estimator
 from gpuclust.execution import effort
+from gpuclust.execution.fitted import nearest_fitted
 from gpuclust.execution.job import running
-from gpuclust.inputs.arrays import read_matrix, to_host, working_dtype
+from gpuclust.inputs.arrays import read_matrix, to_host
 from gpuclust.inputs.metric_names import read_metric
 from gpuclust.inputs.metrics import Metric
 from gpuclust.inputs.parameters import (
@@ -222,21 +223,18 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """Place each row among its exact nearest fitted rows, which stay where they are.
 
         A row's place does not depend on the others in `X`, and a fitted row gets its own back, or
-        that of its first copy. If precomputed, `X` holds the distances to all the fitted rows.
+        that of its first copy. A row without a neighbour, such as a document that shares no term,
+        goes to the rim. If precomputed, `X` holds the distances to all the fitted rows.
         """
         matrix, metric = self._read(X, fitting=False), self._metric
-        matrix, fitted = metric.comparable(matrix, self._data)
-        work, dtype = (
-            effort.metric_search(metric, len(matrix), fitted),
-            working_dtype(matrix, fitted),
-        )
-        with running(self.device, work, matrix, fitted) as job, self._reporting():
-            backend = job.backend
-            points = metric.checked(backend, fitted, "the fitted X", dtype)
-            queries = metric.checked(backend, matrix, dtype=dtype, beside=points)
-            found = backend.search.nearest(metric.index(backend, points), queries, self._k)
-            near = found.rows, reproducible_distances(backend, metric, found.reduced)
-            return job.give(place_new(backend, job.take(self.embedding_), self._unit, *near))
+        search = nearest_fitted(self.device, metric, matrix, self._data, self._k)
+        with self._reporting(), search as (job, (rows, reduced)):
+            backend, xp, fitted = job.backend, job.backend.xp, job.take(self.embedding_)
+            near = reduced < np.inf  # which cosine and haversine would clip
+            distances = xp.where(near, reproducible_distances(backend, metric, reduced), np.inf)
+            places = place_new(backend, fitted, self._unit, rows, distances)
+            rim = fitted.max(axis=0) + np.float32(self._unit)
+            return job.give(xp.where(near[:, :1], places, rim))
 
     @property
     def _n_features_out(self) -> int:

@@ -1,19 +1,25 @@
-"""A model's own copy of its rows, which stays on the device, with its index, between searches."""
+"""A model's own copy of its rows, and the search among them for the neighbours of new rows."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from gpuclust.algorithms.blocks import InMemory
+from gpuclust.algorithms.search.graph import related
 from gpuclust.backend import budget, host_memory
 from gpuclust.backend.interface import Array, Backend
+from gpuclust.backend.interface.search import Neighbors
 from gpuclust.backend.sparse.rows import SparseRows
+from gpuclust.execution import effort
 from gpuclust.execution.datasets import Dataset
-from gpuclust.execution.job import Job
+from gpuclust.execution.job import Job, running
 from gpuclust.execution.selection import requested_device
 from gpuclust.execution.store import Store
 from gpuclust.inputs.arrays import gpu_of, working_dtype
+from gpuclust.inputs.metrics import Metric
 
 _PIECE_BYTES = 32 << 20
 
@@ -69,3 +75,26 @@ def own_copy(job: Job, matrix: Array) -> Array:
         return store.stack(matrix.shape, dtype, pieces)
     finally:
         store.close()
+
+
+@contextmanager
+def comparing(
+    device: str, metric: Metric, new: Array, fitted: Array
+) -> Iterator[tuple[Job, Array, Array, Any]]:
+    """Start a search of `new` rows among `fitted` ones. Yield both in one form, and a dtype."""
+    new, fitted = metric.comparable(new, fitted)
+    with running(device, effort.metric_search(metric, len(new), fitted), new, fitted) as job:
+        yield job, new, fitted, working_dtype(new, fitted)
+
+
+@contextmanager
+def nearest_fitted(
+    device: str, metric: Metric, new: Array, fitted: Array, k: int
+) -> Iterator[tuple[Job, Neighbors]]:
+    """Yield a job, and the `k` nearest `fitted` rows of each `new` one that are `related` to it."""
+    with comparing(device, metric, new, fitted) as (job, new, fitted, dtype):
+        backend = job.backend
+        points = metric.checked(backend, fitted, "the fitted X", dtype)
+        queries = metric.checked(backend, new, dtype=dtype, beside=points)
+        found = backend.search.nearest(metric.index(backend, points), queries, k)
+        yield job, related(backend, points, found)

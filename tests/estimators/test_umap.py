@@ -220,3 +220,13 @@ def test_documents_that_share_no_term_have_no_edges():
     model = UMAP(metric="cosine", n_epochs=10, random_state=0, device="cpu").fit(X)
     assert model.graph_[:40].nnz > 0 and model.graph_[40:].nnz == 0
     assert np.isfinite(model.embedding_).all()
+
+
+def test_a_new_document_that_shares_no_term_goes_to_the_rim(device):
+    rows = block_diag(FEW[:60], [[0, 0]])[:60]
+    model = fitted(csr_array(rows), metric="cosine", n_epochs=9, device=device)
+    new = np.vstack([np.eye(66)[-1], rows[7], rows[7] + np.eye(66)[-1]])
+    alone, same, near = model.transform(csr_array(new))
+    assert (alone > model.embedding_.max(axis=0)).all()
+    assert_array_equal(same, model.embedding_[7])
+    assert (near <= model.embedding_.max(axis=0)).all()
