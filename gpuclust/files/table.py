@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, NoReturn, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, NoReturn, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
@@ -69,14 +69,6 @@ def side_by_side(variables: Sequence[Variable]) -> Any:
     return np.column_stack([each.values for each in variables])
 
 
-class Features(NamedTuple):
-    """A NumPy or CSR matrix, the columns that it came from, and why each other one is left out."""
-
-    X: Any
-    used: list[str]
-    left_out: list[tuple[str, str]]
-
-
 class Labels(NamedTuple):
     """A cluster or class for each row, and the column that held them."""
 
@@ -84,6 +76,7 @@ class Labels(NamedTuple):
     column: str | None
 
 
+@runtime_checkable
 class Table(Protocol):
     """A file's rows, blank ones aside. `notes` tell the user what was left out or guessed.
 
@@ -132,15 +125,6 @@ class Table(Protocol):
 
     def categories(self, column: str, gaps: bool = False) -> Variable:
         """Return a column of any kind as categories."""
-
-    def features(
-        self, columns: Sequence[str] | None, reserved: Mapping[str, str] | None = None
-    ) -> Features:
-        """Return the named columns as one matrix, or with None those that `choose` takes."""
-        used, left_out = self.choose(reserved or {}) if columns is None else (list(columns), [])
-        if not used:
-            self.refuse_without_coordinates(left_out)
-        return Features(side_by_side(self.numbers(used)), used, left_out)
 
     def refuse_without_coordinates(self, left_out: Sequence[tuple[str, str]]) -> NoReturn:
         """Raise the error for a table in which `choose` finds nothing."""

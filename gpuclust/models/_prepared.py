@@ -12,6 +12,7 @@ from scipy import sparse
 
 from gpuclust.files.columns import listing, position
 from gpuclust.files.preparation import Preparation, Prepared
+from gpuclust.files.table import Table
 from gpuclust.inputs.arrays import column_names, is_cudf, read_matrix, to_host
 from gpuclust.inputs.incomplete import NOISE, is_noise
 from gpuclust.inputs.parameters import InputError
@@ -64,7 +65,7 @@ class PreparedModel:
         check_predicts(self.estimator)
         if isinstance(rows, str | os.PathLike):
             rows = formats.read_table(rows)
-        is_table = hasattr(type(rows), "features")
+        is_table = isinstance(rows, Table)
         prepared = self.preparation.apply(rows) if is_table else self._from_memory(rows)
         for warning in prepared.warnings:
             warnings.warn(warning, stacklevel=2)

@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 from gpuclust.cli.main import main
 from gpuclust.files.formats import read_table, write_labels
 from gpuclust.files.table import ReadOptions
+from tests.files.points import points
 
 BODY = "0.5,1.25\n-3.5,2\n1e3,0.125\n4.5,7\n"
 CLEAN = "x,y\n" + BODY
@@ -65,7 +66,7 @@ def read(tmp_path):
     ],
 )
 def test_ways_to_save_one_table(read, text, options):
-    assert_array_equal(read(text, **options).features(None).X, X)
+    assert_array_equal(points(read(text, **options)).X, X)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +105,7 @@ def test_ways_to_save_one_table(read, text, options):
 )
 def test_no_row_or_column_is_lost_in_silence(read, text, message):
     with pytest.raises(ValueError, match=message):
-        read(text).features(None)
+        points(read(text))
 
 
 @pytest.mark.parametrize(
@@ -117,7 +118,7 @@ def test_no_row_or_column_is_lost_in_silence(read, text, message):
 )
 def test_a_first_row_that_is_like_the_others_is_data(read, rows):
     text = "".join(",".join(map(str, row)) + "\n" for row in rows)
-    assert_array_equal(read(text).features(None).X, rows)
+    assert_array_equal(points(read(text)).X, rows)
 
 
 @pytest.mark.parametrize(
@@ -157,7 +158,7 @@ def test_a_txt_file_may_name_its_texts(tmp_path, text):
 )
 def test_doubtful_lines_are_noted(read, text, note):
     table = read(text)
-    table.features(None)
+    points(table)
     assert note in " ".join(table.notes)
 
 
@@ -166,12 +167,12 @@ def test_identifiers_labels_and_text_are_used_only_on_request(read):
         f"{i},{7 * i},{90 - i * i},{i % 2},Ada,2020-01-0{i + 1},{i / 2},{i % 3}" for i in range(6)
     ]
     table = read("\n".join([",User ID,geonameid,Label,name,day,x,humid", *rows]))
-    features = table.features(None)
+    features = points(table)
     assert features.used == ["x", "humid"]
     assert len(features.left_out) == 6
-    assert_array_equal(table.features(["X", "user id"]).X[1], [0.5, 7])
+    assert_array_equal(points(table, ["X", "user id"]).X[1], [0.5, 7])
     with pytest.raises(ValueError, match=r"no column is named 'z'.*geonameid"):
-        table.features(["z"])
+        points(table, ["z"])
 
 
 @pytest.mark.parametrize(
@@ -194,7 +195,7 @@ def test_output_keeps_every_cell(read, tmp_path, text, written):
 def test_labels_stay_with_their_rows_in_a_file_read_by_many_threads(read, tmp_path):
     values = np.random.default_rng(0).permutation(400_000)
     table = read("x,text\n" + "".join(f"{value},{'a' * 90}\n" for value in values))
-    X = table.features(None).X
+    X = points(table).X
     assert_array_equal(X[:, 0], values)
     write_labels(tmp_path / "out.csv", table, values)
     written = np.loadtxt(tmp_path / "out.csv", int, delimiter=",", skiprows=1, usecols=(0, 2))

@@ -12,6 +12,7 @@ from scipy import sparse
 from gpuclust.files.formats import read_table, write_labels
 from gpuclust.files.preparation import Preparation
 from gpuclust.files.table import ReadOptions
+from tests.files.points import points
 
 pl = pytest.importorskip("polars")
 xlsxwriter = pytest.importorskip("xlsxwriter")
@@ -66,7 +67,7 @@ LOADERS = {
 def test_every_format_gives_the_same_table_and_writes_it_back(tmp_path, source):
     SAVERS[source](tmp_path / f"in.{source}")
     table = read_table(tmp_path / f"in.{source}")
-    features = table.features(None)
+    features = points(table)
     assert features.used == ["X", "y"]
     assert_array_equal(features.X, [row[1:3] for row in ROWS])
     assert table.texts("LAND").tolist() == [row[3] for row in ROWS]
@@ -92,7 +93,7 @@ def test_lists_of_numbers_are_coordinates(tmp_path):
         "SELECT [i, i / 2]::FLOAT[] AS vector, i = 1 AS odd FROM range(3) t(i)"
     ).write_parquet(str(path))
     assert_array_equal(
-        read_table(path).features(None).X, np.float32([[0, 0], [1, 0.5], [2, 1]]), strict=True
+        points(read_table(path)).X, np.float32([[0, 0], [1, 0.5], [2, 1]]), strict=True
     )
 
 
@@ -110,7 +111,7 @@ def test_bad_records_are_named(tmp_path, last, message):
     rows = [{"x": 2.5, "v": [1, 2]}, {"v": [3, 4], "x": 7}, last]
     (tmp_path / "in.jsonl").write_text("\ufeff" + "\r\n\n".join(map(json.dumps, rows)), "utf-8")
     with pytest.raises(ValueError, match=message):
-        read_table(tmp_path / "in.jsonl").features(["x", "v"])
+        points(read_table(tmp_path / "in.jsonl"), ["x", "v"])
 
 
 def test_one_of_several_sheets_must_be_named(tmp_path):
@@ -169,7 +170,7 @@ def test_a_sparse_matrix_stays_sparse(tmp_path):
     matrix = sparse.random_array((3, 10**5), density=1e-4, rng=0)
     sparse.save_npz(tmp_path / "in.npz", matrix)
     table = read_table(tmp_path / "in.npz")
-    X = table.features(None).X
+    X = points(table).X
     assert X.format == "csr" and (matrix != X).nnz == 0
     write_labels(tmp_path / "out.csv", table, LABELS)
     assert (tmp_path / "out.csv").read_text() == "cluster\n1\n-1\n0\n"
@@ -194,16 +195,16 @@ def test_damage_behind_a_sound_beginning_is_refused(tmp_path, name):
 
 def test_a_sparse_vector_and_numbers_saved_as_text_are_coordinates(tmp_path):
     sparse.save_npz(tmp_path / "in.npz", sparse.coo_array(np.array([1.0, 0, 2])))
-    assert_array_equal(read_table(tmp_path / "in.npz").features(None).X.toarray(), [[1], [0], [2]])
+    assert_array_equal(points(read_table(tmp_path / "in.npz")).X.toarray(), [[1], [0], [2]])
     np.save(tmp_path / "in.npy", [["1.5", "a"], ["2", "b"]])
-    X = read_table(tmp_path / "in.npy").features(None, {"1": "the truth"}).X
+    X = points(read_table(tmp_path / "in.npy"), None, {"1": "the truth"}).X
     assert_array_equal(X, [[1.5], [2]], strict=True)
 
 
 def test_an_index_of_pandas_and_repeated_identifiers_are_no_coordinates(tmp_path):
     columns = {"__index_level_0__": [70, 3, 12], "userId": [5, 5, 9], "humid": [5, 5, 9]}
     pl.DataFrame(columns).write_parquet(tmp_path / "in.parquet")
-    assert read_table(tmp_path / "in.parquet").features(None).used == ["humid"]
+    assert points(read_table(tmp_path / "in.parquet")).used == ["humid"]
 
 
 def test_a_workbook_keeps_its_durations_and_mixed_columns(tmp_path):
@@ -222,17 +223,17 @@ def test_numbers_stored_as_such_are_never_read_as_thousands(tmp_path):
     save_workbook(tmp_path / "in.xlsx", data=[["x", "y"], [1.125, "1,5"], [950, "2,5"]])
     (tmp_path / "in.jsonl").write_text('{"x": 1.125, "y": "1,5"}\n{"x": "950", "y": "2,5"}')
     for name in ("in.xlsx", "in.jsonl"):
-        assert_array_equal(read_table(tmp_path / name).features(["x"]).X, [[1.125], [950]])
+        assert_array_equal(points(read_table(tmp_path / name), ["x"]).X, [[1.125], [950]])
         table = read_table(tmp_path / name, ReadOptions(decimal=","))
-        assert_array_equal(table.features(None).X, [[1.125, 1.5], [950, 2.5]])
+        assert_array_equal(points(table).X, [[1.125, 1.5], [950, 2.5]])
 
 
 def test_a_sheet_may_hold_grouped_digits_as_text_beside_numbers(tmp_path):
     save_workbook(tmp_path / "in.xlsx", data=[["x", "y"], [1.5, 1.5], ["1,200.5", "1,200"]])
     table = read_table(tmp_path / "in.xlsx")
-    assert_array_equal(table.features(["x"]).X, [[1.5], [1200.5]])
+    assert_array_equal(points(table, ["x"]).X, [[1.5], [1200.5]])
     with pytest.raises(ValueError, match=r"'1,200'.*--decimal"):
-        table.features(["y"])
+        points(table, ["y"])
 
 
 def test_a_wide_sparse_matrix_gets_no_name_for_each_column(tmp_path):
@@ -270,7 +271,7 @@ def test_no_damage_to_a_packed_file_changes_a_number(tmp_path, ending):
         content[at] ^= 1 << rng.integers(8)
         path.write_bytes(content if trial % 4 else whole[:at])
         try:
-            found = read_table(path).features(None).X
+            found = points(read_table(path)).X
         except ValueError as error:
             assert path.name in str(error)
             refused += 1

@@ -2,6 +2,7 @@ import pytest
 
 from gpuclust.files.formats import read_table
 from gpuclust.files.table import ReadOptions
+from tests.files.points import points
 
 
 @pytest.fixture
@@ -10,7 +11,7 @@ def read(tmp_path):
         lines = [f"x{delimiter}y", *(f'"{cell}"{delimiter}"{beside}"' for cell in cells)]
         (tmp_path / "t.csv").write_text("\n".join(lines), "utf-8")
         table = read_table(tmp_path / "t.csv", ReadOptions(decimal=decimal))
-        return table.features(["x"]).X[:, 0].tolist()
+        return points(table, ["x"]).X[:, 0].tolist()
 
     return read
 

@@ -17,6 +17,7 @@ from gpuclust.backend import host_memory
 from gpuclust.files import blocks, shards
 from gpuclust.files.formats import read_table, write_labels
 from gpuclust.files.preparation import Preparation
+from tests.files.points import points
 
 FRAME = pd.DataFrame({"x": np.arange(12) * 1.5, "y": np.arange(12) ** 2, "name": [*"abcdefghijkl"]})
 VECTORS = np.random.default_rng(0).random((12, 3), np.float32)
@@ -58,7 +59,7 @@ def test_files_are_one_table_in_the_order_of_their_names(ending):
     listed = ["data/below", f"data/b.{ending}", f"data/a.{ending}"]
     for source in (f"data/**/*.{ending}", listed, "data"):
         table = read_table(source)
-        assert_array_equal(table.features(None).X, FRAME[["x", "y"]])
+        assert_array_equal(points(table).X, FRAME[["x", "y"]])
     assert table.locate(6, "x").startswith(f"{Path('data/b')}.{ending}, row 2")
     for name, read in (("out.csv", pd.read_csv), ("out.parquet", pd.read_parquet)):
         write_labels(name, table, np.arange(12))
@@ -98,7 +99,7 @@ def test_files_that_cannot_be_one_table_are_refused():
 def test_each_file_may_number_its_own_rows():
     FRAME[:6].to_csv("data/a.csv")
     FRAME[6:].reset_index(drop=True).to_csv("data/b.csv")
-    assert read_table("data").features(None).used == ["x", "y"]
+    assert points(read_table("data")).used == ["x", "y"]
 
 
 def test_a_data_set_of_hugging_face_is_read_without_its_caches():
@@ -110,7 +111,7 @@ def test_a_data_set_of_hugging_face_is_read_without_its_caches():
         json.dumps({"_data_files": [{"filename": n} for n in names]})
     )
     table = read_table("data")
-    assert_array_equal(table.features(None).X, VECTORS, strict=True)
+    assert_array_equal(points(table).X, VECTORS, strict=True)
     write_labels("out.parquet", table, np.arange(12))
     assert parquet.read_table("out.parquet").drop_columns("cluster") == rows
     write_labels("out.csv", table, np.arange(12))
@@ -148,7 +149,7 @@ def test_shards_beyond_the_hosts_memory_are_never_held_whole(ending, monkeypatch
     before = pa.total_allocated_bytes()
     tracemalloc.start()
     table = read_table("data")
-    found = table.features(None).X
+    found = table.numbers(table.choose({})[0])[0].values
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak + pa.total_allocated_bytes() - before < X.nbytes / 2

@@ -9,6 +9,7 @@ from sklearn.impute import SimpleImputer
 from gpuclust.files.formats import read_table
 from gpuclust.files.kinds import MOST_CATEGORIES
 from gpuclust.files.preparation import Preparation
+from tests.files.points import points
 
 
 @pytest.fixture
@@ -39,7 +40,7 @@ def read(tmp_path):
 )
 def test_amounts_and_flags_are_numbers(read, cells, values, unit):
     table = read(x=cells, y=0.5)
-    assert table.features(None).used == ["x", "y"]
+    assert points(table).used == ["x", "y"]
     (found,) = table.numbers(["x"])
     assert (found.values.tolist(), found.unit) == (values, unit)
 
