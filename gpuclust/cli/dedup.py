@@ -108,13 +108,14 @@ class Options(Group):
         metavar="A,B,...",
     )
     output: Path | None = option(
-        ".csv, .tsv, .parquet, .xlsx, or a matrix's own format, for the kept rows",
+        ".csv, .tsv, .parquet, .xlsx, or the input's own .txt, .npy or .npz, for the kept rows",
         "-o",
         "--output",
         metavar="OUT",
     )
     report: Path | None = option(
-        "a table of the dropped rows, each with the row that it repeats", metavar="TABLE"
+        "a table of the dropped rows, each with the row that it repeats; rows count from 0",
+        metavar="TABLE",
     )
     show: str | None = column("what examples and the report quote; by default a column of texts")
     machine: Device
@@ -125,7 +126,6 @@ def run(options: Options) -> None:
     from gpuclust.cli.duplicates import Duplicates
     from gpuclust.estimators._pairs import deduplicate_at
     from gpuclust.files import formats
-    from gpuclust.inputs.incomplete import MISSING
     from gpuclust.inputs.metric_names import read_metric
 
     source, nearness = options.input, options.nearness
@@ -172,8 +172,7 @@ def run(options: Options) -> None:
     summary.print_field("device", device)
     summary.print_field("time", f"{seconds:.2f} s")
     summary.print_field("output", options.output or "none; -o saves the kept rows")
-    notes = (note.replace(f" and labelled {MISSING}", "") for note in table.notes)
-    summary.print_notes([*notes, *dropped.notes()])
+    summary.print_notes([*summary.without_labels(table.notes), *dropped.notes()])
 
 
 def _check(options: Options, text: str | None) -> None:

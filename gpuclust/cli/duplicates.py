@@ -87,6 +87,8 @@ class Duplicates:
 
     def print_examples(self) -> None:
         """Print pairs from a sample, from the nearest to the farthest that still goes."""
+        if len(self._dropped):
+            print_field("examples", "rows count from 0, below any header, as in --report")
         sample = np.random.default_rng(0).permutation(self._dropped)[:_CANDIDATES]
         for side, points, partners, distances in self._matches(np.sort(sample)):
             order, count = distances.argsort(kind="stable"), _EXAMPLES // (1 + bool(self.other))

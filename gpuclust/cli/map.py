@@ -79,7 +79,7 @@ def run(options: Options) -> None:
         _draw(options.output, options, places, colors, None if method else prepared.coordinates)
     written = filter(None, (options.output, options.coordinates))
     summary.print_field("output", ", ".join(map(str, written)))
-    summary.print_notes(note.replace("get the label -1", "are left out") for note in table.notes)
+    summary.print_notes(summary.without_labels(table.notes))
 
 
 def _check(options: Options) -> None:

@@ -70,6 +70,12 @@ def print_notes(notes: Iterable[str]) -> None:
         print_field("note", note)
 
 
+def without_labels(notes: Iterable[str]) -> list[str]:
+    """Reword a table's notes for a command that gives its rows no labels."""
+    skipped = (note.replace("skipped and labelled -3", "skipped") for note in notes)
+    return [note.replace("get the label -1", "are left out") for note in skipped]
+
+
 def print_rows(table: "Table") -> None:
     """Print the number of rows, and the files if there are several."""
     print_field("rows", len(table))

@@ -8,9 +8,7 @@ import duckdb
 import numpy as np
 
 from gpuclust.files import database, writers
-from gpuclust.files.columns import (
-    unused_name,
-)
+from gpuclust.files.columns import unused_name
 from gpuclust.files.sources import Part
 from gpuclust.files.values import Values
 
@@ -60,7 +58,8 @@ class CellTable(Values):
                 f"CREATE OR REPLACE VIEW result AS SELECT {nulled}wanted FROM padded"
             )
             if writers.is_delimited(path):
-                self._note_formulas()
+                if not path.name.lower().endswith(writers.PLAIN):
+                    self._note_formulas()
                 self._write_delimited(path, names)
             else:
                 self._write_typed(path, names)

@@ -73,7 +73,7 @@ def _texts_are_named(sample: Sequence[str], options: ReadOptions) -> bool:
 
 
 def _may_hold_texts(path: Path, options: ReadOptions) -> bool:
-    return path.name.lower().endswith((".txt", ".txt.gz")) and options.delimiter is None
+    return path.name.lower().endswith(writers.PLAIN) and options.delimiter is None
 
 
 def _sample(lines: Iterable[str], options: ReadOptions) -> list[str]:

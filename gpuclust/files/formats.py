@@ -32,7 +32,7 @@ def _read_text(path: Path, options: ReadOptions) -> Any:
 
 # The files of one row can be joined.
 _READERS: dict[tuple[str, ...], Callable[[Sequence[Path], ReadOptions], Table]] = {
-    (*writers.DELIMITED, ".txt", ".txt.gz", *_WORKBOOKS): partial(read_joined, _read_text),
+    (*writers.DELIMITED, *writers.PLAIN, *_WORKBOOKS): partial(read_joined, _read_text),
     (".parquet",): read_parquet,
     (".arrow", ".feather", ".ipc"): read_arrow,
     (".jsonl", ".ndjson", ".json", ".jsonl.gz", ".ndjson.gz"): partial(
@@ -140,8 +140,10 @@ def write_places(path: Path, table: Table, places: np.ndarray) -> None:
 
 def check_subset(path: Path, source: Path) -> None:
     """Refuse a format in which `write_subset` could not write rows of the file `source`."""
-    own = find_files([source])[0].suffix.lower()
-    endings = (*writers.ENDINGS * (own != ".npz"), *[own] * (own in writers.MATRICES))
+    name = find_files([source])[0].name.lower()
+    endings = () if name.endswith(".npz") else writers.ENDINGS
+    for own in (writers.PLAIN, *zip(writers.MATRICES)):
+        endings += own * name.endswith(own)
     if not path.name.lower().endswith(endings):
         raise InputError(
             f"Cannot write rows of {source} to {path}: its name must end in {', '.join(endings)}."

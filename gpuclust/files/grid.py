@@ -8,10 +8,7 @@ from typing import Any
 import duckdb
 import numpy as np
 
-from gpuclust.files.columns import (
-    label_position,
-    position,
-)
+from gpuclust.files.columns import label_position, position
 from gpuclust.files.sources import Part, part_of
 from gpuclust.files.table import EmptyTable, Labels, Table
 from gpuclust.inputs.parameters import InputError

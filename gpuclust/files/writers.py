@@ -1,5 +1,6 @@
 """Writes the result of a query in the format that a file's name asks for."""
 
+import gzip
 import io
 import math
 import re
@@ -17,6 +18,8 @@ from gpuclust.files.database import quoted
 from gpuclust.inputs.parameters import InputError
 
 DELIMITED = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
+PLAIN = (".txt", ".txt.gz")
+"""These name no layout, so they are written only in that of such an input."""
 _JSON_LINES = (".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz")
 ENDINGS = (*DELIMITED, ".parquet", ".xlsx", *_JSON_LINES)
 MATRICES = (".npy", ".npz")
@@ -33,14 +36,14 @@ _TIME_WIDTH = 19  # a spreadsheet shows ### for a time that its column cannot ho
 
 
 def is_delimited(path: Path) -> bool:
-    """Tell whether a name asks for CSV or TSV."""
-    return path.name.lower().endswith(DELIMITED)
+    """Tell whether a name asks for CSV, TSV or plain text."""
+    return path.name.lower().endswith((*DELIMITED, *PLAIN))
 
 
 def write(
     rows: duckdb.DuckDBPyRelation, path: Path, delimiter: str = ",", header: bool = True
 ) -> None:
-    """Write `rows`. `delimiter` applies only to .csv, and a tab there becomes a comma."""
+    """Write `rows`. `delimiter` applies to .txt and to .csv, where a tab becomes a comma."""
     name = path.name.lower()
     if name.endswith(".parquet"):
         rows.write_parquet(str(path))
@@ -51,11 +54,15 @@ def write(
         write_workbook([rows.columns, *exact.fetchall()], path)
     elif name.endswith(_JSON_LINES):
         _write_json_lines(rows, path)
+    elif name.endswith(PLAIN) and len(rows.columns) == 1:  # one text a line, without quotes
+        opener = gzip.open if name.endswith(".gz") else open
+        with opener(path, "wt", encoding="utf-8", newline="\n") as file:
+            file.writelines(f"{text}\n" for (text,) in rows.fetchall())
     else:
-        tabs = name.removesuffix(".gz").endswith(".tsv")
+        own = {"tsv": "\t", "txt": delimiter}.get(name.removesuffix(".gz")[-3:])
         rows.write_csv(
             str(path),
-            sep="\t" if tabs else delimiter.replace("\t", ","),
+            sep=own or delimiter.replace("\t", ","),
             header=header,
             compression="gzip" if name.endswith(".gz") else "none",
         )

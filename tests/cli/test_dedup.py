@@ -1,5 +1,6 @@
 """`gpuclust dedup` on embeddings, texts and places."""
 
+import gzip
 import os
 import re
 from pathlib import Path
@@ -217,3 +218,22 @@ def test_refusals(cli, X, texts, arguments, message):
     outcome = cli(f"dedup {arguments}")
     assert outcome.status == 1
     assert message in outcome.err
+
+
+@pytest.mark.parametrize("name", ["out.txt", "out.txt.gz"])
+@pytest.mark.parametrize("header", ["", "headline\n"])
+def test_lines_of_text_are_written_back_as_lines(cli, name, header):
+    lines = ['She said, "café first"\n', "=1+1 is no formula here\n", "Rain stops the match\n"]
+    Path("in.txt").write_text(header + "".join(lines * 2), "utf-8")
+    outcome = cli(f"dedup in.txt --similarity 0.9 -o {name}")
+    with (gzip.open if name.endswith(".gz") else open)(name, "rt", encoding="utf-8") as file:
+        assert file.read() == header + "".join(lines)
+    assert "formula." not in outcome.out and "count from 0" in outcome.fields["examples"]
+    assert "row 3 repeats row 0" in outcome.out
+
+
+def test_a_table_in_a_txt_file_keeps_its_delimiter(cli, texts):
+    Path("in.txt").write_text("x\ty\n1\t2\n1\t2\n5\t9\n")
+    cli("dedup in.txt --radius 0 -o out.txt")
+    assert Path("out.txt").read_text() == "x\ty\n1\t2\n5\t9\n"
+    assert "must end in" in cli("dedup in.csv --text title --similarity 0.9 -o out.txt").err

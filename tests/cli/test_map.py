@@ -84,3 +84,8 @@ def test_places_are_longitude_against_latitude(cli, drawn):
 def test_mistakes_are_named(cli, drawn, line, words):
     outcome = cli(f"map in.csv {line}")
     assert outcome.status == 1 and words in outcome.err
+
+
+def test_skipped_rows_are_not_said_to_have_a_label(cli, drawn):
+    outcome = cli("map in.csv --columns a,price --missing skip --coordinates out.csv")
+    assert outcome.fields["note"] == "1 row(s) are skipped, for gaps in price (1)."
