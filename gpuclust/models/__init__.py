@@ -4,11 +4,11 @@
     labels = load("topics.gpuclust").predict(new_rows)
 
 A model passes through three forms. `_estimators` and `_preparation` list, as a `_schema.Schema` for
-each class, the name and shape under which each parameter and result is stored. `_values` turns
-such records into JSON and numeric arrays, which `_archive` keeps in a ZIP file. A file can only
-choose among those schemas and kinds of value, so it cannot name any code to run.
-
-Stored names never change. When an attribute is renamed, change the right side of its schema. When
+each class, the name and shape under which each result is stored. `_values` turns such records into
+JSON and numeric arrays, which `_archive` keeps in a ZIP file. A file can only choose among those
+schemas and kinds of value, so it cannot name any code to run.
+Stored names never change. Parameters go by the constructor's names, so a new one needs a `former`
+value in its schema. When an attribute is renamed, change the right side of its schema. When
 a stored value changes its meaning or a new one is needed, raise `_archive.VERSION`, convert older
 records in `_saving._migrate`, and add saved files of the new version to those of the tests.
 """

@@ -157,7 +157,6 @@ _UMAP = _COMMON | {
     "recall": Field("recall_", float, optional=True),
 }
 _NEIGHBORS = _COMMON | {"rows": Field("_fit_X", "rows", "nd"), "metric": Field("_metric", Metric)}
-_SEARCH_PARAMETERS = "algorithm leaf_size metric p metric_params"
 
 
 def _finish_kmeans(model: Any) -> None:
@@ -206,34 +205,15 @@ def _finish_umap(model: Any) -> None:
 
 
 SCHEMAS = {
-    "kmeans": Schema(
-        gpuclust.KMeans,
-        "n_clusters init n_init max_iter tol verbose random_state copy_x algorithm metric",
-        _CENTERS,
-        finish=_finish_kmeans,
-    ),
+    "kmeans": Schema(gpuclust.KMeans, _CENTERS, finish=_finish_kmeans),
     "minibatch-kmeans": Schema(
-        gpuclust.MiniBatchKMeans,
-        "n_clusters init max_iter batch_size verbose compute_labels random_state tol "
-        "max_no_improvement init_size n_init reassignment_ratio metric",
-        _MINIBATCH,
-        finish=_finish_kmeans,
-        former={"metric": "euclidean"},
+        gpuclust.MiniBatchKMeans, _MINIBATCH, finish=_finish_kmeans, former={"metric": "euclidean"}
     ),
-    "dbscan": Schema(
-        gpuclust.DBSCAN, "eps min_samples metric metric_params algorithm leaf_size p", _DBSCAN
-    ),
-    "gdbscan": Schema(gpuclust.GDBSCAN, "neighborhood min_weight weight", _DENSITY),
-    "stdbscan": Schema(
-        gpuclust.STDBSCAN,
-        "eps eps_time min_samples metric metric_params p time_column eps_value value_column",
-        _DENSITY,
-    ),
+    "dbscan": Schema(gpuclust.DBSCAN, _DBSCAN),
+    "gdbscan": Schema(gpuclust.GDBSCAN, _DENSITY),
+    "stdbscan": Schema(gpuclust.STDBSCAN, _DENSITY),
     "hdbscan": Schema(
         gpuclust.HDBSCAN,
-        "min_cluster_size min_samples cluster_selection_epsilon max_cluster_size metric "
-        "metric_params alpha algorithm leaf_size cluster_selection_method allow_single_cluster "
-        "store_centers copy",
         _HDBSCAN,
         {
             "_search": Search,
@@ -243,62 +223,31 @@ SCHEMAS = {
             "_selection": Selection,
         },
         _finish_hdbscan,
+        unstored="prediction_data gen_min_span_tree approx_min_span_tree core_dist_n_jobs",
     ),
-    "optics": Schema(
-        gpuclust.OPTICS,
-        "min_samples max_eps metric p metric_params cluster_method eps xi predecessor_correction "
-        "min_cluster_size algorithm leaf_size",
-        _OPTICS,
-    ),
-    "agglomerative": Schema(
-        gpuclust.AgglomerativeClustering,
-        "n_clusters metric connectivity compute_full_tree linkage distance_threshold "
-        "compute_distances p metric_params",
-        _AGGLOMERATIVE,
-    ),
-    "diana": Schema(gpuclust.DIANA, "n_clusters metric compute_full_tree p metric_params", _DIANA),
-    "leiden": Schema(
-        gpuclust.Leiden,
-        "resolution n_neighbors affinity metric p metric_params n_iterations nested random_state",
-        _LEIDEN,
-        finish=_finish_leiden,
-    ),
-    "auto": Schema(
-        gpuclust.AutoCluster, "n_clusters metric outliers random_state", _AUTO, finish=_finish_auto
-    ),
-    "spectral": Schema(
-        gpuclust.SpectralClustering,
-        "n_clusters eigen_solver n_components random_state n_init gamma affinity n_neighbors "
-        "eigen_tol assign_labels degree coef0 kernel_params verbose",
-        _SPECTRAL,
-    ),
-    "gmm": Schema(
-        gpuclust.GaussianMixture,
-        "n_components covariance_type tol reg_covar max_iter n_init init_params weights_init "
-        "means_init precisions_init random_state warm_start verbose verbose_interval",
-        _MIXTURE,
-    ),
-    "dec": Schema(
-        gpuclust.DEC,
-        "n_clusters n_components hidden_layer_sizes pretrain_steps corruption learning_rate "
-        "batch_size n_init alpha update_interval max_iter tol verbose random_state",
-        _DEC,
-        finish=_finish_dec,
-    ),
+    "optics": Schema(gpuclust.OPTICS, _OPTICS),
+    "agglomerative": Schema(gpuclust.AgglomerativeClustering, _AGGLOMERATIVE),
+    "diana": Schema(gpuclust.DIANA, _DIANA),
+    "leiden": Schema(gpuclust.Leiden, _LEIDEN, finish=_finish_leiden),
+    "auto": Schema(gpuclust.AutoCluster, _AUTO, finish=_finish_auto),
+    "spectral": Schema(gpuclust.SpectralClustering, _SPECTRAL),
+    "gmm": Schema(gpuclust.GaussianMixture, _MIXTURE),
+    "dec": Schema(gpuclust.DEC, _DEC, finish=_finish_dec),
     "umap": Schema(
         gpuclust.UMAP,
-        "n_neighbors n_components metric metric_kwds n_epochs learning_rate init min_dist spread "
-        "set_op_mix_ratio local_connectivity repulsion_strength negative_sample_rate a b "
-        "random_state target_weight verbose unique disconnection_distance precomputed_knn",
         _UMAP,
         finish=_finish_umap,
+        unstored="output_metric output_metric_kwds low_memory transform_queue_size tqdm_kwds "
+        "angular_rp_forest target_n_neighbors target_metric target_metric_kwds transform_seed "
+        "transform_mode force_approximation_algorithm compatibility_layout densmap dens_lambda "
+        "dens_frac dens_var_shift output_dens",
     ),
     **{
-        kind: Schema(cls, f"{own} {_SEARCH_PARAMETERS}", _NEIGHBORS, finish=restore_neighbors)
-        for kind, cls, own in [
-            ("nearest-neighbors", neighbors.NearestNeighbors, "n_neighbors radius"),
-            ("kneighbors-transformer", neighbors.KNeighborsTransformer, "mode n_neighbors"),
-            ("radius-neighbors-transformer", neighbors.RadiusNeighborsTransformer, "mode radius"),
+        kind: Schema(cls, _NEIGHBORS, finish=restore_neighbors)
+        for kind, cls in [
+            ("nearest-neighbors", neighbors.NearestNeighbors),
+            ("kneighbors-transformer", neighbors.KNeighborsTransformer),
+            ("radius-neighbors-transformer", neighbors.RadiusNeighborsTransformer),
         ]
     },
 }

@@ -39,7 +39,6 @@ _RULES = {"unicode_rules": Field("_unicode_rules", bool)}
 EMBEDDERS = {
     "tfidf": Schema(
         text.TfidfEmbedder,
-        "stop_words min_df max_df max_features ngrams",
         _RULES
         | {
             "terms": Field("terms_", list, "t"),
@@ -49,7 +48,6 @@ EMBEDDERS = {
     ),
     "words": Schema(
         text.WordVectorEmbedder,
-        "vectors n_components min_count epochs random_state",
         _RULES
         | {
             "words": Field("words_", list, "w", optional=True),
@@ -57,15 +55,12 @@ EMBEDDERS = {
         },
         finish=_finish_words,
     ),
-    "sentence": Schema(text.SentenceEmbedder, "model", _RULES, finish=_finish_named),
-    "openai": Schema(
-        text.OpenAIEmbedder, "model dimensions max_retries", _RULES, finish=_finish_named
-    ),
+    "sentence": Schema(text.SentenceEmbedder, _RULES, finish=_finish_named),
+    "openai": Schema(text.OpenAIEmbedder, _RULES, finish=_finish_named),
 }
 REMOVERS = {
     "common-directions": Schema(
         text.CommonDirectionRemover,
-        "n_components",
         _WIDTH
         | {
             "mean": Field("mean_", "floats", "d"),
@@ -76,7 +71,6 @@ REMOVERS = {
 REDUCTIONS = {
     "reduction": Schema(
         Reduction,
-        "method n_components metric n_neighbors min_dist max_rows random_state",
         _WIDTH
         | {
             "mean": Field("mean_", "floats", "d", optional=True),
@@ -88,11 +82,7 @@ REDUCTIONS = {
         finish=_finish_reduction,
     )
 }
-REPRESENTATIONS = {
-    "representation": Schema(
-        text.Representation, "center remove_components reduce n_components metric random_state", {}
-    )
-}
+REPRESENTATIONS = {"representation": Schema(text.Representation, {}, unstored="embed")}
 _STEPS = {
     "embedder": ("embedder_", EMBEDDERS),
     "remover": ("remover_", REMOVERS),
@@ -115,7 +105,7 @@ def preparation_record(preparation: Preparation) -> dict[str, Any]:
 def restore_preparation(record: Mapping[str, Any], **local: Any) -> Preparation:
     """Undo `preparation_record`. `local` gives `cache` and `device` to the steps."""
     later = _SINCE_VERSION_2 if "categories" in record else ""
-    check_names(record, f"{_COLUMNS} {later} representation")
+    check_names(record, *_COLUMNS.split(), *later.split(), "representation")
     values = _tuples(record)
     if values.get("numbers") is not None:
         values["numbers"] = numbers = Numbers(**_tuples(values["numbers"]))

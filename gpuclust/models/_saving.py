@@ -151,7 +151,7 @@ def _holds_rows(record: Any) -> bool:
 
 
 def _restore(records: dict[str, Any], device: str, cache: Cache) -> Any:
-    check_names(records, "estimator preparation anchors")
+    check_names(records, "estimator", "preparation", "anchors")
     estimator, anchors = restore_estimator(records["estimator"], device), records["anchors"]
     if records["preparation"] is None:
         require(anchors is None, "the preparation is missing")

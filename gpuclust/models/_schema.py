@@ -1,5 +1,6 @@
 """How a fitted object maps to a stored record, and the checks on the way back."""
 
+import inspect
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from operator import attrgetter
@@ -10,6 +11,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gpuclust.inputs.parameters import InputError
+
+_OF_THE_MACHINE = "device n_jobs memory cache"
 
 
 class Field(NamedTuple):
@@ -33,14 +36,20 @@ class Schema(NamedTuple):
     """Everything that is stored of one class."""
 
     cls: type
-    parameters: str
-    """Their names, separated by spaces. Those of the machine, such as `device`, are not stored."""
     results: Mapping[str, Field]
     parts: Mapping[str, type] = MappingProxyType({})
     finish: Callable[[Any], None] | None = None
     """Sets derived attributes after loading, and checks that the results agree with each other."""
     former: Mapping[str, Any] = MappingProxyType({})
     """The values of parameters that files of earlier releases lack."""
+    unstored: str = ""
+    """Parameters that are left out besides those of the machine, separated by spaces."""
+
+    @property
+    def parameters(self) -> list[str]:
+        """The stored parameters, which are all others of the constructor."""
+        left_out = f"{_OF_THE_MACHINE} {self.unstored}".split()
+        return [name for name in inspect.signature(self.cls).parameters if name not in left_out]
 
 
 def to_record(schemas: Mapping[str, Schema], fitted: Any) -> dict[str, Any]:
@@ -53,7 +62,7 @@ def to_record(schemas: Mapping[str, Schema], fitted: Any) -> dict[str, Any]:
             f"no code. Use one of gpuclust's own {names}."
         )
     schema = schemas[kind]
-    parameters = {name: getattr(fitted, name) for name in schema.parameters.split()}
+    parameters = {name: getattr(fitted, name) for name in schema.parameters}
     results = {
         name: attrgetter(field.attribute)(fitted)
         for name, field in schema.results.items()
@@ -66,7 +75,7 @@ def from_record(schemas: Mapping[str, Schema], record: Mapping[str, Any], **loca
     """Undo `to_record`. `local` sets those of the machine's parameters that the class takes."""
     schema, results = schemas[record["kind"]], record["results"]
     parameters = {**schema.former, **record["parameters"]}
-    check_names(parameters, schema.parameters)
+    check_names(parameters, *schema.parameters)
     fitted = schema.cls(**parameters)
     fitted.set_params(**{name: value for name, value in local.items() if hasattr(fitted, name)})
     require(not (unknown := results.keys() - schema.results.keys()), f"{unknown} is unknown")
@@ -88,9 +97,9 @@ def from_record(schemas: Mapping[str, Schema], record: Mapping[str, Any], **loca
     return fitted
 
 
-def check_names(stored: Mapping[str, Any], names: str) -> None:
-    """Refuse a record unless it has exactly these names, which spaces separate."""
-    odd = sorted(stored.keys() ^ set(names.split()))
+def check_names(stored: Mapping[str, Any], *names: str) -> None:
+    """Refuse a record unless it has exactly these names."""
+    odd = sorted(stored.keys() ^ set(names))
     require(not odd, f"{', '.join(odd)} is missing or unknown")
 
 

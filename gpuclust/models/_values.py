@@ -18,7 +18,6 @@ from gpuclust.inputs.parameters import InputError
 from gpuclust.inputs.sparse import is_sparse, read_sparse
 
 _TAG = "$type"
-_WITHIN = ("radius", "columns", "metric", "p", "metric_params")
 _GENERATOR = ("key", "position", "has_gauss", "gauss")
 _REMEDIES = {
     "metric": "Fit with a metric that has a name, or with metric='precomputed'.",
@@ -91,10 +90,8 @@ def _parts(value: Any, name: str) -> tuple[str, dict[str, Any]]:
         return "duration", {"count": int(span.astype(np.int64)) * multiple, "unit": unit}
     if isinstance(value, Metric):
         return "metric", dict(zip(("name", "params"), value.arguments(), strict=True))
-    if type(value) is Within:
-        return "within", {key: getattr(value, key) for key in _WITHIN}
-    if type(value) is Equal:
-        return "equal", {"columns": value.columns}
+    if type(value) in (Within, Equal):
+        return type(value).__name__.lower(), vars(value)
     if isinstance(value, np.random.RandomState):
         state: Any = value.get_state(legacy=False)
         if state["bit_generator"] == "MT19937":

@@ -21,15 +21,6 @@ from gpuclust.inputs.metrics import Metric
 from gpuclust.models import _estimators, _preparation
 from tests.models.cases import ESTIMATORS, NEW, SAVED, SPARSE, X, answers
 
-OF_THE_MACHINE = {"device", "n_jobs", "memory", "cache"}
-IGNORED = {"prediction_data", "gen_min_span_tree", "approx_min_span_tree", "core_dist_n_jobs"}
-IGNORED |= {  # by UMAP, or refused
-    *("output_metric", "output_metric_kwds", "low_memory", "tqdm_kwds", "angular_rp_forest"),
-    *("transform_queue_size", "transform_seed", "transform_mode", "force_approximation_algorithm"),
-    *("target_n_neighbors", "target_metric", "target_metric_kwds", "compatibility_layout"),
-    *("densmap", "dens_lambda", "dens_frac", "dens_var_shift", "output_dens"),
-}
-
 
 @pytest.fixture
 def again(tmp_path):
@@ -112,8 +103,9 @@ def test_every_estimator_and_parameter_has_a_place():
     for group in ("EMBEDDERS", "REMOVERS", "REDUCTIONS", "REPRESENTATIONS"):
         schemas += getattr(_preparation, group).values()
     for schema in schemas:
-        expected = schema.cls().get_params().keys() - OF_THE_MACHINE - IGNORED - {"embed"}
-        assert set(schema.parameters.split()) == expected
+        names = schema.cls().get_params().keys()
+        assert {*schema.unstored.split(), *schema.former} <= names
+        assert not {"device", "n_jobs", "memory", "cache"} & {*schema.parameters}
     stored = _preparation.preparation_record(Preparation())
     assert stored.keys() == {field.name for field in dataclasses.fields(Preparation)}
 
