@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 from gpuclust import progress
 from gpuclust.algorithms.auto.fitting import VOTERS, Fit, assign, auto_cluster
 from gpuclust.algorithms.auto.levels import numbered
+from gpuclust.algorithms.search.graph import with_relatives
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.estimators._base import Estimator
 from gpuclust.execution import effort
@@ -126,7 +127,7 @@ class AutoCluster(ClusterMixin, Estimator):
             points, kept = _points(job.backend, metric, matrix)
             if len(kept) == 0:
                 raise InputError("Every row of X is all zeros, and so has no direction to cluster.")
-            if is_sparse(points) and points.angular and len(shared := _sharing_columns(points)):
+            if (shared := with_relatives(job.backend, points)) is not None:
                 points, kept = points[job.take(shared)], kept[shared]
             check_enough_rows(len(kept), count or 1)
             fit = auto_cluster(job.backend, metric, points, count, rng)
@@ -198,12 +199,6 @@ def _usual_metric(matrix: Array) -> str:
     unit = short > 0.99 and long < 1.01
     wide = matrix.shape[1] >= _EMBEDDING_FROM_COLUMNS and long < 4 * short
     return "cosine" if unit or wide else "euclidean"
-
-
-def _sharing_columns(points: Array) -> np.ndarray:
-    """Return the sparse rows that have a column in common with another. The rest join nothing."""
-    _, column, counts = np.unique(to_host(points.columns), return_inverse=True, return_counts=True)
-    return np.flatnonzero(np.logical_or.reduceat(counts[column] > 1, to_host(points.bounds)[:-1]))
 
 
 def _points(

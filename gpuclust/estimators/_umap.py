@@ -230,11 +230,10 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         search = nearest_fitted(self.device, metric, matrix, self._data, self._k)
         with self._reporting(), search as (job, (rows, reduced)):
             backend, xp, fitted = job.backend, job.backend.xp, job.take(self.embedding_)
-            near = reduced < np.inf  # which cosine and haversine would clip
-            distances = xp.where(near, reproducible_distances(backend, metric, reduced), np.inf)
+            distances = reproducible_distances(backend, metric, reduced)
             places = place_new(backend, fitted, self._unit, rows, distances)
             rim = fitted.max(axis=0) + np.float32(self._unit)
-            return job.give(xp.where(near[:, :1], places, rim))
+            return job.give(xp.where(reduced[:, :1] < np.inf, places, rim))
 
     @property
     def _n_features_out(self) -> int:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust.algorithms.contingency import Contingency, count_cells
 from gpuclust.algorithms.distances import validity
 from gpuclust.algorithms.distances.groups import GroupDistances, Grouping
 from gpuclust.algorithms.distances.validity import UndefinedScoreError
@@ -17,7 +18,6 @@ from gpuclust.inputs.arrays import read_matrix
 from gpuclust.inputs.metric_names import read_metric
 from gpuclust.inputs.metrics import Metric, Precomputed
 from gpuclust.inputs.parameters import InputError, check_choice, check_flag, check_integer
-from gpuclust.metrics._contingency import Contingency, count_cells
 from gpuclust.metrics._dbcv import dbcv
 from gpuclust.metrics._labels import NOISE_POLICIES, encode, read_grouping, read_labels
 from gpuclust.metrics._report import Evaluation, Score

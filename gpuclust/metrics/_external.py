@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from gpuclust.algorithms.contingency import AVERAGES, Contingency, PairCounts, count_cells
 from gpuclust.execution.job import running
 from gpuclust.inputs.parameters import InputError, check_choice, check_real
-from gpuclust.metrics._contingency import AVERAGES, Contingency, PairCounts, count_cells
 from gpuclust.metrics._labels import encode, read_labels
 
 

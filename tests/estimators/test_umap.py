@@ -230,3 +230,9 @@ def test_a_new_document_that_shares_no_term_goes_to_the_rim(device):
     assert (alone > model.embedding_.max(axis=0)).all()
     assert_array_equal(same, model.embedding_[7])
     assert (near <= model.embedding_.max(axis=0)).all()
+
+
+def test_documents_that_share_no_term_have_no_edges_at_any_disconnection_distance():
+    X = csr_array(block_diag(FEW[:40], np.eye(3)))
+    model = fitted(X, metric="cosine", n_epochs=1, disconnection_distance=np.inf, device="cpu")
+    assert model.graph_[:40].nnz > 0 and model.graph_[40:].nnz == 0

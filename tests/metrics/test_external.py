@@ -14,8 +14,8 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import cluster as reference
 
 from gpuclust import metrics, progress
-from gpuclust.metrics import _matching
-from gpuclust.metrics._contingency import Contingency
+from gpuclust.algorithms import matching
+from gpuclust.algorithms.contingency import Contingency
 
 pytestmark = pytest.mark.filterwarnings("ignore:The number of unique classes")
 
@@ -107,7 +107,7 @@ def test_maximum_matching_equals_a_dense_assignment(n, shape):
 @pytest.mark.parametrize("size", [2, 3])
 def test_maximum_matching_reads_each_cell_a_few_times_and_reports_progress(monkeypatch, size):
     n, reports = 60_000, []
-    monkeypatch.setattr(_matching, "SLICE_CELLS", n // 2)
+    monkeypatch.setattr(matching, "SLICE_CELLS", n // 2)
     classes = np.arange(n) // size
     with progress.reporting(lambda *report: reports.append(report)):
         score = metrics.maximum_matching_score(

@@ -13,8 +13,10 @@ from gpuclust import progress
 from gpuclust.algorithms.auto.levels import AutoMetric, Levels, around
 from gpuclust.algorithms.community.graph import graph_of_neighbors, lowest_copies
 from gpuclust.algorithms.community.leiden import leiden
+from gpuclust.algorithms.contingency import count_cells
 from gpuclust.algorithms.distances.groups import group_means
 from gpuclust.algorithms.search.graph import related
+from gpuclust.backend.host_memory import HostMemory
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.community import Graph
 from gpuclust.backend.interface.search import Neighbors
@@ -73,7 +75,8 @@ def communities(
             ladder, key=lambda level: (level.n_clusters < count, abs(level.n_clusters - count))
         )
     again = leiden(backend, graph, [best.resolution], rng, together=copies)[0].labels
-    agreement = _adjusted_rand(best.labels, backend.to_host(again))
+    both = best.labels.astype(np.int64), best.n_clusters, backend.to_host(again), len(points)
+    agreement = count_cells(HostMemory(), *both).adjusted_rand()
     reliable = best.n_clusters > 1 and agreement >= _AGREEMENT
     reason = f"a second run agrees {'' if reliable else 'only '}by {agreement:.2f}"
     # Among directions a long axis makes few pieces. More are topics, and broad ones do overlap.
@@ -157,13 +160,6 @@ def _thin_borders(backend: Backend, points: Array, labels: np.ndarray) -> bool:
     # Each of many pieces has several borders, which then hold more rows than its centre.
     share = _BORDER_SHARE if len(between) <= _MOST_PIECES else 1.0
     return bool(share * central - border > math.sqrt(border + central))
-
-
-def _adjusted_rand(first: np.ndarray, second: np.ndarray) -> float:
-    cells = np.unique(first.astype(np.int64) * len(first) + second, return_counts=True)[1]
-    both, a, b = ((s * (s - 1.0)).sum() for s in (cells, np.bincount(first), np.bincount(second)))
-    chance = a * b / (len(first) * (len(first) - 1))
-    return 1.0 if both == a == b else float((both - chance) / ((a + b) / 2 - chance))
 
 
 def _finer_and_coarser(

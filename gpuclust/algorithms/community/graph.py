@@ -29,8 +29,6 @@ def whole_weights(xp: ModuleType, offsets: Array, columns: Array, weights: Array
 def graph_of_neighbors(backend: Backend, metric: Reducing, neighbors: Neighbors) -> Graph:
     """Return UMAP's fuzzy graph of each point's nearest points, itself among them."""
     distances = reproducible_distances(backend, metric, neighbors.reduced)
-    # Cosines and arcs are clipped, but a neighbour at infinity is none.
-    distances = backend.xp.where(neighbors.reduced < np.inf, distances, np.inf)
     return whole_weights(backend.xp, *fuzzy_graph(backend, neighbors.rows, distances))
 
 

@@ -11,7 +11,7 @@ from gpuclust import progress
 from gpuclust.algorithms.layout.start import usual_size
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.layout import Graph
-from gpuclust.backend.sparse.rows import SparseRows
+from gpuclust.backend.sparse.rows import folded
 
 _LEVELS = 2.0**15
 _SAMPLE_ROWS, _CENTER_ROWS, _FOLDED_COLUMNS, _POWER_STEPS = 2048, 65, 2048, 24
@@ -26,7 +26,7 @@ def principal_places(
     Values far beyond the usual are clipped, so that an outlier takes no axis for itself.
     """
     sampled = backend.asarray(rng.permutation(len(points))[:_SAMPLE_ROWS])
-    sample = _on_host(backend, points, sampled)
+    sample = folded(backend, points.take(sampled, axis=0), _FOLDED_COLUMNS)
     center = np.median(sample[:_CENTER_ROWS], axis=0)
     scale = usual_size(abs(sample - center).max(axis=1), 0.95)
 
@@ -41,7 +41,7 @@ def principal_places(
         axes = _orthonormal(np.rint(scores * _LEVELS) @ sample)
     places, axes = np.zeros((width, len(rows))), np.rint(axes * _LEVELS)
     for start, stop in progress.slices("starting", len(rows), _SAMPLE_ROWS):
-        block = _on_host(backend, points, rows[start:stop])
+        block = folded(backend, points.take(rows[start:stop], axis=0), _FOLDED_COLUMNS)
         places[: len(axes), start:stop] = axes @ whole(block).T
     return places
 
@@ -80,14 +80,3 @@ def _orthonormal(vectors: np.ndarray) -> np.ndarray:
         later = vectors[row + 1 :]
         later -= (later * vector).sum(axis=1, keepdims=True) * vector
     return vectors
-
-
-def _on_host(backend: Backend, points: Array, rows: Array) -> np.ndarray:
-    """Return some points in float64. The columns of wide sparse ones are added up into fewer."""
-    block = points.take(rows, axis=0)
-    if not isinstance(block, SparseRows):
-        return backend.to_host(block).astype(np.float64)
-    owners, columns, values = map(backend.to_host, (block.owners(), block.columns, block.values))
-    folded = np.zeros((len(block), min(block.width, _FOLDED_COLUMNS)))
-    np.add.at(folded, (owners, columns % _FOLDED_COLUMNS), values)
-    return folded

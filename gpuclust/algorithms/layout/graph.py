@@ -20,8 +20,11 @@ class Reducing(Protocol):
 def reproducible_distances(backend: Backend, metric: Reducing, reduced: Array) -> Array:
     """Return reduced distances as distances. Arcs and odd roots are taken on the host."""
     if metric.form == Form.ARC or (metric.form == Form.ROOT and metric.p not in (1, 2, math.inf)):
-        return backend.asarray(from_reduced(np, backend.to_host(reduced), metric.p, metric.form))
-    return from_reduced(backend.xp, reduced, metric.p, metric.form)
+        found = backend.asarray(from_reduced(np, backend.to_host(reduced), metric.p, metric.form))
+    else:
+        found = from_reduced(backend.xp, reduced, metric.p, metric.form)
+    # Cosines and arcs are clipped, but a neighbour at infinity is none.
+    return backend.xp.where(reduced < np.inf, found, np.inf)
 
 
 def fuzzy_graph(

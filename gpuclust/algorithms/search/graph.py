@@ -43,7 +43,24 @@ def related(backend: Backend, points: Array, neighbors: Neighbors) -> Neighbors:
 
     Most pairs of documents tie at a right angle, so the lowest rows would become hubs.
     """
-    if not (isinstance(points, SparseRows) and points.angular):
+    if not _are_documents(points):
         return neighbors
     rows, reduced = neighbors
     return Neighbors(rows, backend.xp.where(reduced < _RIGHT_ANGLE, reduced, np.inf))
+
+
+def with_relatives(backend: Backend, points: Array) -> np.ndarray | None:
+    """Return the points that `related` may leave a neighbour, or None for all or for none.
+
+    They have a column in common with another, which tells without a search.
+    """
+    if not _are_documents(points):
+        return None
+    columns, bounds = backend.to_host(points.columns), backend.to_host(points.bounds)
+    _, column, counts = np.unique(columns, return_inverse=True, return_counts=True)
+    shared = np.logical_or.reduceat(counts[column] > 1, bounds[:-1])
+    return np.flatnonzero(shared) if shared.any() else None
+
+
+def _are_documents(points: Array) -> bool:
+    return isinstance(points, SparseRows) and points.angular

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from gpuclust.backend.counting import count_labels
 from gpuclust.backend.interface import Array
+from gpuclust.backend.interface.device import Memory
 
 ARRAYS = ("values", "columns", "bounds")
 _FEW_ENTRIES = 4096
@@ -179,4 +180,14 @@ def dense(X: Array) -> Array:
         return X
     matrix = X.xp.zeros(X.shape, X.dtype)
     matrix[X.owners(), X.columns] = X.values.astype(X.dtype)
+    return matrix
+
+
+def folded(backend: Memory, X: Array, most: int) -> np.ndarray:
+    """Return a few rows on the host, in float64. Sparse columns are added up into `most`."""
+    if not isinstance(X, SparseRows):
+        return backend.to_host(X).astype(np.float64)
+    rows, columns, values = map(backend.to_host, (X.owners(), X.columns, X.values))
+    matrix = np.zeros((len(X), min(X.width, most)))
+    np.add.at(matrix, (rows, columns % most), values)
     return matrix

@@ -10,7 +10,8 @@ from scipy import sparse
 
 from gpuclust import progress
 from gpuclust.backend.counting import count_labels
-from gpuclust.backend.interface import Array, Backend
+from gpuclust.backend.interface import Array
+from gpuclust.backend.interface.device import Memory
 
 AVERAGES: dict[str, Callable[[float, float], float]] = {
     "min": min,
@@ -82,7 +83,7 @@ class Contingency:
         if self.n == 0:
             return 1.0
         # Imported here so that the other scores never wait for Numba.
-        from gpuclust.metrics._matching import heaviest_matching
+        from gpuclust.algorithms.matching import heaviest_matching
 
         table = sparse.csr_array((self.counts, (self.classes, self.clusters)))
         # The side with fewer groups enters, so that most searches soon end at a free partner.
@@ -156,7 +157,7 @@ class Contingency:
 
 
 def count_cells(
-    backend: Backend, classes: Array, class_span: int, clusters: Array, cluster_span: int
+    backend: Memory, classes: Array, class_span: int, clusters: Array, cluster_span: int
 ) -> Contingency:
     """Count two vectors of codes, each below its span. Only the table leaves the device."""
     xp = backend.xp
