@@ -101,14 +101,14 @@ def with_unused_categories(table: "Table", prepared: "Prepared") -> "Prepared":
 
 
 def print_outliers(columns: dict[str, "np.ndarray"]) -> None:
-    """Print the rows with the greatest outlier scores, counted from 1 as in the output."""
+    """Print the rows with the greatest outlier scores."""
     import numpy as np
 
     if (scores := columns.get("cluster_outlier_score")) is not None:
         odd = np.flatnonzero(scores > np.fmin.reduce(scores))
         oddest = odd[np.argsort(-scores[odd], kind="stable")[:_PRINTED_OUTLIERS]]
-        if shown := ", ".join(f"{row + 1} ({scores[row]:.3g})" for row in oddest):
-            summary.print_field("oddest", f"rows {shown}, counting from 1")
+        if shown := ", ".join(f"{row} ({scores[row]:.3g})" for row in oddest):
+            summary.print_field("oddest", f"rows {shown}, counting from 0")
 
 
 def print_profiles(description: "Description | None") -> None:

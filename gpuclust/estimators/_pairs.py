@@ -270,7 +270,7 @@ def _order_of_turns(priority: Any, n: int) -> np.ndarray:
         )
     if (missing := values != values).any():
         raise RowError(
-            "priority has no value in row {row} (counting from 0). Give such rows the lowest one.",
+            "priority has no value in row {row}. Give such rows the lowest one.",
             missing.argmax(),
         )
     # Negating would wrap unsigned integers, so the rows are reversed around a stable sort.

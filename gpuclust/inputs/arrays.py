@@ -178,7 +178,8 @@ def _parse_cells(array: np.ndarray, name: str) -> np.ndarray:
                 float(cell)
             except (TypeError, ValueError, OverflowError) as error:
                 axes = zip(("row", "column"), place, strict=False)
-                where = ", ".join(f"{axis} {number}" for axis, number in axes) or "its only cell"
+                where = ", ".join(f"{axis} {number}" for axis, number in axes)
+                where = f"{where} (counting from 0)" if where else "its only cell"
                 remedy = "Fill the cell in, or drop its row or column."
                 if is_list(cell):
                     remedy = "A column of lists of numbers is a matrix: pass it alone."

@@ -110,7 +110,7 @@ def category_codes(values: np.ndarray, name: str) -> np.ndarray:
         missing = values != values
     if missing.any():
         raise RowError(
-            f"{name} is missing or NaN in row {{row}} (counting from 0). Drop such "
+            f"{name} is missing or NaN in row {{row}}. Drop such "
             "rows, or give them a value of their own.",
             missing.argmax(),
         )
@@ -168,7 +168,7 @@ def _ticks(times: np.ndarray) -> tuple[np.ndarray, int]:
         )
     if np.isnat(times).any():
         row = np.isnat(times).argmax()
-        raise RowError("The time in row {row} (counting from 0) is NaT. Drop such rows.", row)
+        raise RowError("The time in row {row} is NaT. Drop such rows.", row)
     if np.datetime_data(times.dtype)[0] not in _ATTOSECONDS:  # months and years vary in length
         times = times.astype(f"{times.dtype.kind}8[D]")
     unit, multiple = np.datetime_data(times.dtype)

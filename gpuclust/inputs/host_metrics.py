@@ -83,7 +83,7 @@ class HostMetric(Metric):
         )
         if self._ensure_all_finite and (infinite := np.isinf(rows).any(axis=1)).any():
             raise RowError(
-                f"{name} contains infinity, first in row {{row}} (counting from 0). "
+                f"{name} contains infinity, first in row {{row}}. "
                 "Drop such rows, or write NaN for a value that is missing.",
                 infinite.argmax(),
             )

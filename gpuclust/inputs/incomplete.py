@@ -64,11 +64,8 @@ def keep_rows(
     if unusual := backend.arrays.first_row_outside(X, bounds) is not None:
         missing = backend.to_host(_rows_with(xp.isnan, X))
         if is_matrix and missing.any():
-            raise RowError(
-                "Precomputed distances contain NaN, first in row {row} (counting "
-                "from 0). Write infinity for a distance that is unknown.",
-                missing.argmax(),
-            )
+            problem = "Precomputed distances contain NaN, first in row {row}."
+            raise RowError(f"{problem} Write infinity for an unknown distance.", missing.argmax())
         if not is_matrix:
             fallback[backend.to_host(_rows_with(xp.isinf, X))] = INFINITE
             fallback[missing] = MISSING

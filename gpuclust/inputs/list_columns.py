@@ -81,7 +81,7 @@ def check_lengths(lengths: np.ndarray, name: str) -> None:
     """Refuse rows of unequal `lengths`, and those of -1, which hold no list."""
     if (missing := lengths < 0).any():
         raise RowError(
-            f"{name} is a column of lists, but row {{row}} (counting from 0) is null or holds no "
+            f"{name} is a column of lists, but row {{row}} is null or holds no "
             "list. Drop such rows, or fill them in.",
             missing.argmax(),
         )

@@ -224,7 +224,7 @@ class Cosine(Metric):
         row = backend.arrays.first_row_outside(units)
         if row is not None:
             raise RowError(
-                f"{name} is all zeros in row {{row}} (counting from 0), which has no direction and "
+                f"{name} is all zeros in row {{row}}, which has no direction and "
                 "so no cosine distance. Drop such rows, or choose another metric.",
                 row,
             )
@@ -293,7 +293,7 @@ class Precomputed(Metric):
                 row, column = divmod(int(X.argmin()), X.shape[1])
             raise RowError(
                 f"Negative values in data passed as precomputed distances: {name} has "
-                f"{float(X.min()):g} in row {{row}}, column {column}. If that is rounding, "
+                f"{float(X.min()):g} in column {column} of row {{row}}. If that is rounding, "
                 f"pass {name}.clip(0); turn similarities into distances first.",
                 row,
             )

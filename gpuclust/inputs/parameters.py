@@ -16,11 +16,11 @@ class InputError(ValueError, TypeError):
 
 
 class RowError(InputError):
-    """An error in one `row`, counted from 0. "{row}" in the `template` stands for its number."""
+    """An error in one `row`, counted from 0. "{row}" in the `template` says which."""
 
     def __init__(self, template: str, row: SupportsInt) -> None:
         self.template, self.row = template, int(row)
-        super().__init__(template.replace("{row}", str(self.row)))
+        super().__init__(template.replace("{row}", f"{self.row} (counting from 0)"))
 
     def shifted(self, start: int) -> "RowError":
         """Return the error of a block as that of the whole, in which the block has this `start`."""

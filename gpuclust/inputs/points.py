@@ -61,7 +61,7 @@ def check_points(
     row = backend.arrays.first_row_outside(points)
     if row is not None:
         raise RowError(
-            f"{name} contains NaN or infinity, first in row {{row}} (counting from 0). "
+            f"{name} contains NaN or infinity, first in row {{row}}. "
             "Drop such rows, or fill them in, for example with sklearn.impute.SimpleImputer.",
             row,
         )

@@ -44,9 +44,9 @@ class Powers(NamedTuple):
         row = backend.arrays.first_row_outside(points, Magnitudes(0.0, most))
         if row is not None:
             raise RowError(
-                f"{name} holds a value of magnitude above {most:.3g} in row {{row}} (counting from "
-                f"0), so differences to the power {self.p:g} could overflow float64. Drop rows "
-                f"with extreme values, or divide {name}, and any radius, by a constant.",
+                f"{name} holds a value of magnitude above {most:.3g} in row {{row}}, so "
+                f"differences to the power {self.p:g} could overflow float64. Drop rows with "
+                f"extreme values, or divide {name}, and any radius, by a constant.",
                 row,
             )
         if backend.arrays.first_row_outside(points, Magnitudes(least, math.inf)) is None:

@@ -38,8 +38,7 @@ def read_labels(labels: Any, name: str, length: int | None = None) -> Array:
     cells = np.array(labels, object) if is_list_of_text else array
     if (is_list_of_text or array.dtype.kind in "fmM") and (cells != cells).any():
         raise RowError(
-            f"{name} is NaN in row {{row}} (counting from 0). "
-            "Drop such rows, or give them a label.",
+            f"{name} is NaN in row {{row}}. Drop such rows, or give them a label.",
             (cells != cells).argmax(),
         )
     return _from_objects(array, name) if array.dtype.kind == "O" else array

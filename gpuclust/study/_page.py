@@ -124,10 +124,11 @@ def _section(
 def _clusters(study: Findings, run: Run, description: Description) -> _Html:
     classes = slice(0 if study.truth is None else 1)
     traits = "Stands out by" if study.texts is None else "Top terms"
-    headings = ["Cluster", "Rows", *["Commonest class"][classes], traits, "Typical rows"]
+    quoted = "Typical rows" + ", counting from 0" * (study.texts is None)
+    headings = ["Cluster", "Rows", *["Commonest class"][classes], traits, quoted]
     rows = []
     for found in description.clusters(_MOST_CLUSTERS):
-        typical = found.examples or [f"row {row + 1}" for row in found.typical_rows]
+        typical = found.examples or [f"row {row}" for row in found.typical_rows]
         examples = _tag("ul", *(_tag("li", _tag("bdi", text)) for text in typical))
         known = [] if study.truth is None else [_commonest(study.truth[run.labels == found.label])]
         rows.append(([str(found.label), f"{found.size:,}", *known, found.summary, examples], ""))

@@ -108,7 +108,7 @@ def notes(views: list[View]) -> list[str]:
         if len(empty := np.flatnonzero(~view.points.kept)):
             said.append(
                 f"{view.name}: {len(empty):,} text(s) are empty or hold no known word, and count "
-                f"as noise. The first is in row {empty[0] + 1}."
+                f"as noise. The first is in row {empty[0]} (counting from 0)."
             )
         if view.anisotropy > _NARROW_CONE:
             said.append(

@@ -51,7 +51,7 @@ def test_distances_are_to_the_centre_and_the_outlier_is_named(run, options):
     expected = np.linalg.norm(X - means, axis=1)
     assert_allclose(out.cluster_distance, np.where(out.cluster < 0, np.nan, expected))
     assert out.cluster_outlier_score.argmax() == 41
-    assert outcome.fields["oddest"].startswith("rows 42 (")
+    assert outcome.fields["oddest"].startswith("rows 41 (")
     assert run("evaluate out.parquet --no-baseline").fields["columns"] == "x, y"
 
 
@@ -105,7 +105,7 @@ def test_skipped_rows_have_no_scores_and_a_profile_of_their_own(run):
     frame.to_csv("in.csv", index=False)
     outcome = run("cluster in.csv -a kmeans -k 3 --missing skip --scores -o o.csv --profile p.csv")
     assert Path("o.csv").read_text().splitlines()[4].endswith(",-3,,")
-    assert outcome.fields["oddest"].startswith("rows 42 (")
+    assert outcome.fields["oddest"].startswith("rows 41 (")
     profile = pd.read_csv("p.csv")
     assert profile.name.tolist()[-2:] == ["missing", "all rows"]
     assert_array_equal(pd.read_csv("o.csv").cluster[profile.typical_index[:3]], profile.cluster[:3])

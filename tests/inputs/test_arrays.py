@@ -96,7 +96,7 @@ def test_fitting_points_are_not_copied(dtype):
         ([1.0, 2.0], "Reshape your data"),
         (np.zeros((2, 2, 2)), r"shape \(2, 2, 2\)"),
         (np.broadcast_to(0.0, (2**31, 1)), "at most 2,147,483,647"),
-        ([[1, 2], [3, 4], [5]], "ragged: row 2 has 1 values"),
+        ([[1, 2], [3, 4], [5]], "ragged: row 2 .counting from 0. has 1 values"),
         ([[1, 2], [3, "four"]], "row 1, column 1.*four"),
         (pd.DataFrame({"a": pd.array([1, None]), "b": [0.5, 1]}), "NaN .* first in row 1"),
         (np.ma.masked_equal(X, 6), "first in row 3"),

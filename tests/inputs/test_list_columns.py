@@ -80,7 +80,7 @@ def test_one_chunk_is_not_copied(kind, wrap):
     ("cell", "message"),
     [
         (None, "row 7 .* is null"),
-        ([1.0, 2.0], "row 7 has 2 values and row 0 has 4"),
+        ([1.0, 2.0], "row 7 .counting from 0. has 2 values and row 0 has 4"),
         ([1.0, None, 3.0, 4.0], "NaN or infinity, first in row 7"),
     ],
 )

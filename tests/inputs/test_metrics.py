@@ -74,7 +74,7 @@ def test_haversine_joins_across_the_date_line_and_at_a_pole(dtype):
         ({"metric": "haversine"}, [[0.1, 120]], "numpy.radians"),
         ({"metric": "haversine"}, X, "needs 2 columns"),
         ({"metric": "precomputed"}, abs(X), r"square matrix, got \(20, 3\)"),
-        ({"metric": "precomputed"}, [[0, 1], [-1, 0]], "-1 in row 1, column 0"),
+        ({"metric": "precomputed"}, [[0, 1], [-1, 0]], "-1 in column 0 of row 1 "),
         ({"metric": "taxicab"}, X, "'cosine'.* got 'taxicab'"),
         ({"metric_params": {"w": [1, 1, 1]}}, X, "'euclidean' has no parameter 'w'"),
         ({"metric": "minkowski", "p": 0}, X, "p must be"),

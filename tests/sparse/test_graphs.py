@@ -76,7 +76,7 @@ def test_what_a_graph_cannot_answer_is_refused():
         gpuclust.linkage(LISTS, "average", metric="precomputed")
     with pytest.raises(ValueError, match="every pair"):
         gpuclust.metrics.dunn_index(LISTS, np.arange(80) % 2, metric="precomputed")
-    with pytest.raises(ValueError, match="-2 in row 1, column 0"):
+    with pytest.raises(ValueError, match="-2 in column 0 of row 1 "):
         DBSCAN(metric="precomputed").fit(sparse.csr_array([[0, 1], [-2, 0]]))
     with pytest.raises(ValueError, match="sparse both"):
         DBSCAN(metric="precomputed").fit(GRAPH).predict(GRAPH.toarray())

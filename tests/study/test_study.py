@@ -135,7 +135,9 @@ def test_the_report_stands_alone_and_keeps_text_as_text(command):
         "study in.csv --text text --embed tfidf --truth kind --reduce pca --components 2 "
         "--assign-noise --max-k 5 -o in.html"
     )
-    assert status == 0 and "1 text(s) are empty" in printed and "row 61" in printed
+    assert (
+        status == 0 and "1 text(s) are empty" in printed and "row 60 (counting from 0)" in printed
+    )
     html = Path("in.html").read_text(encoding="utf-8")
     page = Page(html)
     assert html.index("match the 3 known classes closely") < html.index("<table")
@@ -258,7 +260,9 @@ def test_minilm_is_tried_where_it_loads(command, monkeypatch, state):
 )
 def test_cluster_leaves_an_empty_text_out(command, options):
     status, printed = command(f"cluster in.csv --text text {options} -o out.npy")
-    assert status == 0 and "1 text(s) are empty" in printed and "row 61" in printed
+    assert (
+        status == 0 and "1 text(s) are empty" in printed and "row 60 (counting from 0)" in printed
+    )
     labels = np.load("out.npy")
     assert labels[-1] == -1 and metrics.adjusted_rand_score(np.arange(60) % 3, labels[:60]) == 1
 
