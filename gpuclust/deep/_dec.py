@@ -7,13 +7,13 @@ from dataclasses import KW_ONLY, field
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 
 from gpuclust import progress
 from gpuclust.backend.interface import Array
-from gpuclust.estimators._base import Estimator
+from gpuclust.estimators._base import Clusterer
 from gpuclust.estimators._kmeans import KMeans
 from gpuclust.execution import effort
 from gpuclust.execution.job import Job, running
@@ -37,7 +37,7 @@ _Finish = Callable[["Tensor", "Tensor"], "Tensor"]
 
 
 @stores_parameters
-class DEC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+class DEC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     """Deep embedded clustering: learns an embedding and clusters in it together. Needs PyTorch.
 
     An autoencoder is pre-trained, k-means places centres in its embedding, and then encoder and
@@ -121,9 +121,9 @@ class DEC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estim
     random_state: int | np.random.RandomState | None = None
     device: str = "auto"
 
-    labels_: Array = field(init=False)
     cluster_centers_: Array = field(init=False)
     mean_: Array = field(init=False)
+    _takes_sparse = False
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the embedding and the centres from `X`, of shape (n_samples, n_features)."""

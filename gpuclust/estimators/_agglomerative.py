@@ -4,7 +4,6 @@ from dataclasses import KW_ONLY, field
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClusterMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_memory
 
@@ -13,10 +12,10 @@ from gpuclust.algorithms.spanning_tree import spanning_tree
 from gpuclust.backend.interface import Array
 from gpuclust.backend.interface.linkage import Linkage
 from gpuclust.backend.norms import Form
-from gpuclust.estimators._base import Estimator
+from gpuclust.estimators._base import Clusterer
 from gpuclust.execution import effort
 from gpuclust.execution.job import Job, running
-from gpuclust.hierarchy.cutting import cut_top
+from gpuclust.hierarchy.cutting import cut_top, leaf_roots
 from gpuclust.hierarchy.merging import linkage_matrix
 from gpuclust.inputs.arrays import read_array, read_matrix, to_host
 from gpuclust.inputs.metric_names import read_metric
@@ -182,7 +181,7 @@ def _connected_tree(
 
 
 @stores_parameters
-class AgglomerativeClustering(ClusterMixin, Estimator):
+class AgglomerativeClustering(Clusterer):
     """Exact agglomerative clustering, with scikit-learn's interface and numbering of clusters.
 
     Parameters
@@ -248,10 +247,8 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
     metric_params: dict[str, Any] | None = None
     device: str = "auto"
 
-    labels_: Array = field(init=False)
     children_: Array = field(init=False)
     distances_: Array = field(init=False)
-    _takes_sparse = _takes_distances = True
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the tree of `X`, of shape (n_samples, n_features) or square, and cut it."""
@@ -277,9 +274,10 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
             self.n_clusters_ = (
                 self.n_clusters or int((reached >= self.distance_threshold).sum()) + 1
             )
-            labels = (
-                _by_root(children, len(matrix)) if n_roots else cut_top(children, self.n_clusters_)
-            )
+            if n_roots:  # the tree is unfinished
+                labels = np.unique(leaf_roots(children, len(matrix)), return_inverse=True)[1]
+            else:
+                labels = cut_top(children, self.n_clusters_)
             self._store(job, labels_=labels, children_=children, distances_=heights)
         return self
 
@@ -311,12 +309,3 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
             if self.linkage == "ward" and metric.form == Form.GIVEN:
                 raise InputError("With connectivity, linkage='ward' needs points, not distances.")
         return metric
-
-
-def _by_root(children: np.ndarray, n_leaves: int) -> np.ndarray:
-    """Label the leaves of an unfinished tree, in the order of their roots' numbers."""
-    roots = np.arange(n_leaves + len(children))
-    roots[children] = roots[n_leaves:, None]
-    while not np.array_equal(above := roots[roots], roots):
-        roots = above
-    return np.unique(roots[:n_leaves], return_inverse=True)[1]

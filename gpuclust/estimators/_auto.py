@@ -4,7 +4,6 @@ from dataclasses import KW_ONLY, field
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClusterMixin
 from sklearn.utils import check_random_state
 
 from gpuclust import progress
@@ -12,7 +11,7 @@ from gpuclust.algorithms.auto.fitting import VOTERS, Fit, assign, auto_cluster
 from gpuclust.algorithms.auto.levels import numbered
 from gpuclust.algorithms.search.graph import with_relatives
 from gpuclust.backend.interface import Array, Backend
-from gpuclust.estimators._base import Estimator
+from gpuclust.estimators._base import Clusterer
 from gpuclust.execution import effort
 from gpuclust.execution.fitted import comparing
 from gpuclust.execution.job import running
@@ -45,7 +44,7 @@ _CHOICES = {
 
 
 @stores_parameters
-class AutoCluster(ClusterMixin, Estimator):
+class AutoCluster(Clusterer):
     """Clusters of embeddings, tables and shapes, with the method and their number chosen for you.
 
     Rows in few dimensions are parted at valleys of density, and others into Leiden communities of
@@ -106,9 +105,7 @@ class AutoCluster(ClusterMixin, Estimator):
     random_state: int | np.random.RandomState | None = 0
     device: str = "auto"
 
-    labels_: Array = field(init=False)
     levels_: Array = field(init=False)
-    _takes_sparse = True
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster `X`, of shape (n_samples, n_features), dense or sparse."""

@@ -11,7 +11,7 @@ A method validates, calls one algorithm and stores its result (see `gpuclust.exe
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -49,9 +49,9 @@ class Estimator(BaseEstimator):
     device: str
     device_: str
     n_features_in_: int
-    _takes_sparse: ClassVar[bool] = False
-    _takes_distances: ClassVar[bool] = False
-    """Whether `metric="precomputed"` makes all of `X` a matrix of distances."""
+    _takes_sparse: ClassVar[bool] = True
+    _takes_distances: ClassVar[bool] = True
+    """Whether a precomputed `metric` or `affinity` makes all of `X` a matrix of pairs."""
 
     def _read(self, X: Any, *, fitting: bool) -> Array:
         """Return `X` as a matrix where it lives, and record or check its features."""
@@ -100,7 +100,8 @@ class Estimator(BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self._takes_sparse
-        if self._takes_distances and getattr(self, "metric", None) == "precomputed":
+        measures = (str(getattr(self, name, "")) for name in ("metric", "affinity"))
+        if self._takes_distances and any(each.startswith("precomputed") for each in measures):
             tags.input_tags.pairwise = tags.input_tags.positive_only = True
         return tags
 
@@ -108,6 +109,20 @@ class Estimator(BaseEstimator):
         state = dict(super().__getstate__())
         state |= {name: getattr(self, name) for name in state.pop("_waiting", ())}
         return {name: _portable(value, name) for name, value in state.items()}
+
+
+class Clusterer(ClusterMixin, Estimator):
+    """Base of the estimators whose fit labels the rows."""
+
+    labels_: Array
+
+
+class WeightedClusterer(Clusterer):
+    """Base of those whose `fit` takes `sample_weight`."""
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **more: Any) -> Array:
+        """Cluster `X` as `fit` does, and return `labels_`."""
+        return self.fit(X, y, sample_weight=sample_weight, **more).labels_
 
 
 def _portable(value: Any, name: str) -> Any:

@@ -6,14 +6,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClusterMixin
 from sklearn.utils.validation import validate_data
 
 from gpuclust.algorithms.density.dbscan import DensityClusters
 from gpuclust.algorithms.density.predicates import Near, TiledNeighborhoods
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.density import Neighborhoods
-from gpuclust.estimators._base import Estimator, OnRequest
+from gpuclust.estimators._base import OnRequest, WeightedClusterer
 from gpuclust.execution.job import Job
 from gpuclust.inputs.arrays import is_cudf
 from gpuclust.inputs.columns import Columns
@@ -26,16 +25,11 @@ _TILE_COST = 2**28  # coordinate operations, which bounds the wait after Ctrl-C
 _SYMMETRY_SAMPLE = 512
 
 
-class ColumnClusterer(ClusterMixin, Estimator):
+class ColumnClusterer(WeightedClusterer):
     """Base of the density-based estimators that give columns of `X` different roles."""
 
-    labels_: Array
     core_sample_indices_ = OnRequest()
-    _takes_sparse = True
-
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **more: Any) -> Array:
-        """Cluster `X` as `fit` does, and return `labels_`."""
-        return self.fit(X, y, sample_weight=sample_weight, **more).labels_
+    _takes_distances = False
 
     def _read_columns(self, X: Any) -> Columns:
         self.__dict__.pop("device_", None)

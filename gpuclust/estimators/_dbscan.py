@@ -1,14 +1,13 @@
 """Density-based clustering."""
 
-from dataclasses import KW_ONLY, field
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClusterMixin
 
 from gpuclust.algorithms.density.fitting import all_noise, fit_dbscan, predict_dbscan
 from gpuclust.backend.interface import Array
-from gpuclust.estimators._base import Estimator, OnRequest
+from gpuclust.estimators._base import OnRequest, WeightedClusterer
 from gpuclust.execution import effort
 from gpuclust.execution.datasets import Dataset
 from gpuclust.execution.footprint import of_search
@@ -25,7 +24,7 @@ from gpuclust.inputs.weights import signed_weights
 
 
 @stores_parameters
-class DBSCAN(ClusterMixin, Estimator):
+class DBSCAN(WeightedClusterer):
     """Exact DBSCAN, with scikit-learn's interface and labels.
 
     A row is a core point if at least `min_samples` rows, itself included, lie within `eps`. Core
@@ -101,10 +100,8 @@ class DBSCAN(ClusterMixin, Estimator):
     n_jobs: int | None = None
     device: str = "auto"
 
-    labels_: Array = field(init=False)
     core_sample_indices_ = OnRequest()
     components_ = OnRequest()
-    _takes_sparse = _takes_distances = True
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster `X`.
@@ -126,10 +123,6 @@ class DBSCAN(ClusterMixin, Estimator):
             self._metric, self._limit = plain, limit
             self._store(job, labels_=labels, core_sample_indices_=core, components_=components)
         return self
-
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
-        """Cluster `X` as `fit` does, and return `labels_`."""
-        return self.fit(X, sample_weight=sample_weight).labels_
 
     def predict(self, X: Any) -> Array:
         """Give each row the lowest-numbered cluster with a core point within `eps`, or -1.

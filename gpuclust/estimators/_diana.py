@@ -3,12 +3,10 @@
 from dataclasses import KW_ONLY, field
 from typing import Any, Self
 
-from sklearn.base import ClusterMixin
-
 from gpuclust.algorithms.linkage.diana import diana
 from gpuclust.backend.interface import Array
 from gpuclust.backend.interface.linkage import as_dissimilarities
-from gpuclust.estimators._base import Estimator
+from gpuclust.estimators._base import Clusterer
 from gpuclust.execution import effort
 from gpuclust.execution.job import running
 from gpuclust.hierarchy.merging import linkage_matrix
@@ -23,7 +21,7 @@ from gpuclust.inputs.parameters import (
 
 
 @stores_parameters
-class DIANA(ClusterMixin, Estimator):
+class DIANA(Clusterer):
     """Divisive analysis: split the widest cluster, again and again, by growing a splinter group.
 
     The splinter starts from the point farthest on average from the others. Then the point whose
@@ -81,11 +79,9 @@ class DIANA(ClusterMixin, Estimator):
     metric_params: dict[str, Any] | None = None
     device: str = "auto"
 
-    labels_: Array = field(init=False)
     diameters_: Array = field(init=False)
     linkage_: Array | None = field(init=False)
     divisive_coefficient_: float | None = field(init=False)
-    _takes_sparse = _takes_distances = True
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Divide `X`, of shape (n_samples, n_features), or square if precomputed."""

@@ -7,14 +7,13 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.algorithms.density.hdbscan import mutual_reachability
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import SparseRows, dense
-from gpuclust.estimators._base import Estimator
+from gpuclust.estimators._base import WeightedClusterer
 from gpuclust.estimators._bertopic import introduce_to_bertopic
 from gpuclust.estimators._hdbscan_fitted import Fitted, Predictions
 from gpuclust.estimators._hdbscan_search import Search, check_enough
@@ -59,7 +58,7 @@ _PACKAGE_ALGORITHMS = (
 
 
 @stores_parameters
-class HDBSCAN(ClusterMixin, Estimator):
+class HDBSCAN(WeightedClusterer):
     """Exact HDBSCAN, with scikit-learn's interface, prediction, soft membership and GLOSH.
 
     Rows are joined at their mutual reachability: the greatest of their distance and their core
@@ -170,14 +169,12 @@ class HDBSCAN(ClusterMixin, Estimator):
     memory: Any = None
     device: str = "auto"
 
-    labels_: Array = field(init=False)
     probabilities_: Array = field(init=False)
     outlier_scores_: Array = field(init=False)
     core_distances_: Array = field(init=False)
     cluster_persistence_: Array = field(init=False)
     centroids_: Array = field(init=False)
     medoids_: Array = field(init=False)
-    _takes_sparse = _takes_distances = True
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster `X`.
@@ -224,10 +221,6 @@ class HDBSCAN(ClusterMixin, Estimator):
                 warnings.warn(message, RuntimeWarning, stacklevel=2)
             self._select(job, criteria)
         return self
-
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
-        """Cluster `X` as `fit` does, and return `labels_`."""
-        return self.fit(X, sample_weight=sample_weight).labels_
 
     def reselect(self, **parameters: Any) -> Self:
         """Return a fitted copy that selects other clusters from this hierarchy, without a search.

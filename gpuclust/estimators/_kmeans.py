@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 
@@ -24,7 +24,7 @@ from gpuclust.backend.interface import Array
 from gpuclust.backend.reference.arrays import require_small
 from gpuclust.backend.sparse.kmeans import require_room_for_centers
 from gpuclust.backend.sparse.rows import dense
-from gpuclust.estimators._base import Estimator
+from gpuclust.estimators._base import WeightedClusterer
 from gpuclust.estimators._distances import pairwise_distances
 from gpuclust.execution import effort, footprint
 from gpuclust.execution.datasets import BlockJob, Dataset
@@ -52,7 +52,7 @@ _TYPICAL_ITERATIONS = 30
 
 
 @stores_parameters
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightedClusterer):
     """Exact k-means, with scikit-learn's interface.
 
     Each row goes to the centre that is nearest in float64, the lowest-numbered on a tie, and each
@@ -139,8 +139,6 @@ default="k-means++"
 
     _RANDOM_STARTS = 10
     cluster_centers_: Array = field(init=False)
-    labels_: Array = field(init=False)
-    _takes_sparse = True
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres.
@@ -181,10 +179,6 @@ default="k-means++"
                 stacklevel=2,
             )
         return self
-
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
-        """Cluster `X` as `fit` does, and return `labels_`."""
-        return self.fit(X, sample_weight=sample_weight).labels_
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """Cluster `X` as `fit` does, and return its distances to the centres."""

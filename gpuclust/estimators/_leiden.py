@@ -6,8 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
-from sklearn.base import ClusterMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 
 from gpuclust.algorithms.community.graph import graph_of_neighbors, lowest_copies, whole_weights
 from gpuclust.algorithms.community.leiden import ITERATIONS, leiden
@@ -15,7 +14,7 @@ from gpuclust.algorithms.community.votes import heaviest_labels, vote
 from gpuclust.algorithms.search.graph import neighbor_graph, related
 from gpuclust.backend.interface import Array
 from gpuclust.backend.interface.community import Graph
-from gpuclust.estimators._base import Estimator
+from gpuclust.estimators._base import Clusterer
 from gpuclust.execution import effort
 from gpuclust.execution.fitted import nearest_fitted
 from gpuclust.execution.job import Job, running
@@ -34,7 +33,7 @@ from gpuclust.inputs.parameters import (
 
 
 @stores_parameters
-class Leiden(ClusterMixin, Estimator):
+class Leiden(Clusterer):
     """Connected communities of high modularity, which need no number of clusters and no radius.
 
     Every row gets a cluster, and clusters are numbered by their lowest rows. A seed gives the same
@@ -106,11 +105,9 @@ class Leiden(ClusterMixin, Estimator):
     random_state: int | np.random.RandomState | None = 0
     device: str = "auto"
 
-    labels_: Array = field(init=False)
     levels_: Array = field(init=False)
     level_modularities_: Array = field(init=False)
     recall_: float | None = field(init=False)
-    _takes_sparse = _takes_distances = True
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster `X`, of shape (n_samples, n_features), or square if precomputed."""
@@ -167,12 +164,6 @@ class Leiden(ClusterMixin, Estimator):
                 "(metric='precomputed'). Pass only one of the two."
             )
         return None if affinity == "precomputed" else metric
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if self.affinity == "precomputed":
-            tags.input_tags.pairwise = tags.input_tags.positive_only = True
-        return tags
 
 
 def _read_resolutions(given: Any) -> list[float]:

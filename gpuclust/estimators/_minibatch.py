@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import KW_ONLY, field
 from typing import Any, Self
 
 import numpy as np
@@ -26,10 +27,12 @@ from gpuclust.inputs.parameters import (
     check_flag,
     check_integer,
     check_real,
+    stores_parameters,
 )
 from gpuclust.inputs.weights import point_weights
 
 
+@stores_parameters
 class MiniBatchKMeans(KMeans):
     """k-means from small random batches, or from a stream, with scikit-learn's interface.
 
@@ -92,46 +95,29 @@ class MiniBatchKMeans(KMeans):
     Sculley (2010). Web-scale k-means clustering.
     """
 
+    n_clusters: int = 8
+    _: KW_ONLY
+    init: Any = "k-means++"
+    max_iter: int = 100
+    batch_size: int = 1024
+    verbose: int = 0
+    compute_labels: bool = True
+    random_state: int | np.random.RandomState | None = None
+    tol: float = 0.0
+    max_no_improvement: int | None = 10
+    init_size: int | None = None
+    n_init: int | str = "auto"
+    reassignment_ratio: float = 0.01
+    metric: str = "euclidean"
+    device: str = "auto"
+
     # Parameters of KMeans that this class does not offer.
     algorithm, copy_x = "lloyd", True
 
     _RANDOM_STARTS = 3
-    n_steps_: int
-    _counts: np.ndarray
-    _waited: int
-
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        init: Any = "k-means++",
-        max_iter: int = 100,
-        batch_size: int = 1024,
-        verbose: int = 0,
-        compute_labels: bool = True,
-        random_state: int | np.random.RandomState | None = None,
-        tol: float = 0.0,
-        max_no_improvement: int | None = 10,
-        init_size: int | None = None,
-        n_init: int | str = "auto",
-        reassignment_ratio: float = 0.01,
-        metric: str = "euclidean",
-        device: str = "auto",
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.init = init
-        self.max_iter = max_iter
-        self.batch_size = batch_size
-        self.verbose = verbose
-        self.compute_labels = compute_labels
-        self.random_state = random_state
-        self.tol = tol
-        self.max_no_improvement = max_no_improvement
-        self.init_size = init_size
-        self.n_init = n_init
-        self.reassignment_ratio = reassignment_ratio
-        self.metric = metric
-        self.device = device
+    n_steps_: int = field(init=False)
+    _counts: np.ndarray = field(init=False)
+    _waited: int = field(init=False)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres. Rows are drawn in proportion to `sample_weight`."""

@@ -140,6 +140,7 @@ class GaussianMixture(DensityMixin, Estimator):
     precisions_: Array = field(init=False)
     precisions_cholesky_: Array = field(init=False)
     lower_bound_: float = field(init=False)
+    _takes_sparse = False
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Estimate the parameters.

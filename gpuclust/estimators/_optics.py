@@ -7,12 +7,11 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClusterMixin
 from sklearn.cluster import cluster_optics_dbscan, cluster_optics_xi
 
 from gpuclust.algorithms.density.optics import optics
 from gpuclust.backend.interface import Array
-from gpuclust.estimators._base import Estimator
+from gpuclust.estimators._base import Clusterer
 from gpuclust.execution import effort
 from gpuclust.execution.job import running
 from gpuclust.inputs.arrays import to_host
@@ -29,7 +28,7 @@ from gpuclust.inputs.parameters import (
 
 
 @stores_parameters
-class OPTICS(ClusterMixin, Estimator):
+class OPTICS(Clusterer):
     """Exact OPTICS, with scikit-learn's interface.
 
     The ordering starts at row 0 and always takes the row of least reachability next, the lowest
@@ -116,13 +115,11 @@ class OPTICS(ClusterMixin, Estimator):
     n_jobs: int | None = None
     device: str = "auto"
 
-    labels_: Array = field(init=False)
     ordering_: Array = field(init=False)
     reachability_: Array = field(init=False)
     core_distances_: Array = field(init=False)
     predecessor_: Array = field(init=False)
     cluster_hierarchy_: Array = field(init=False)
-    _takes_sparse = _takes_distances = True
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Order the rows of `X`, and extract clusters.
@@ -149,7 +146,6 @@ class OPTICS(ClusterMixin, Estimator):
             core, ordering = optics(backend, index, points, metric.ordering, min_samples, limit)
             core, reach = to_host(core), to_host(ordering.reach)
             rows = to_host(ordering.rows).astype(np.int64)
-            predecessors = to_host(ordering.predecessors).astype(np.int64)
             if np.isinf(reach).all():
                 warnings.warn(
                     f"No row reaches another within max_eps={max_eps}, so every reachability is "
@@ -157,20 +153,18 @@ class OPTICS(ClusterMixin, Estimator):
                     UserWarning,
                     stacklevel=2,
                 )
-            plot = {"reachability": _from_reduced(metric, reach), "ordering": rows}
+            plot = {
+                "ordering": rows,
+                "reachability": _from_reduced(metric, reach),
+                "predecessor": to_host(ordering.predecessors).astype(np.int64),
+            }
             self.__dict__.pop("cluster_hierarchy_", None)
             if self.cluster_method == "xi":
-                clusters = self._steep_clusters(plot, predecessors, min_samples, min_size)
+                clusters = self._steep_clusters(plot, min_samples, min_size)
             else:
                 clusters = {"labels_": _cut(reach, core, rows, metric.limit(eps))}
-            self._store(
-                job,
-                ordering_=rows,
-                reachability_=plot["reachability"],
-                core_distances_=_from_reduced(metric, core),
-                predecessor_=predecessors,
-                **clusters,
-            )
+            found = {f"{name}_": values for name, values in plot.items()} | clusters
+            self._store(job, core_distances_=_from_reduced(metric, core), **found)
         return self
 
     def _read_radii(self) -> tuple[float, float]:
@@ -188,12 +182,11 @@ class OPTICS(ClusterMixin, Estimator):
             raise InputError(f"xi must be at least 0 and below 1, got {self.xi!r}.")
 
     def _steep_clusters(
-        self, plot: dict[str, np.ndarray], predecessors: np.ndarray, min_samples: int, min_size: int
+        self, plot: dict[str, np.ndarray], min_samples: int, min_size: int
     ) -> dict[str, np.ndarray]:
         with np.errstate(divide="ignore"):  # duplicates reach each other at 0
             labels, spans = cluster_optics_xi(
                 **plot,
-                predecessor=predecessors,
                 min_samples=min_samples,
                 min_cluster_size=min_size,
                 xi=self.xi,

@@ -6,14 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
-from sklearn.base import ClusterMixin
 from sklearn.metrics.pairwise import kernel_metrics, pairwise_kernels
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 
 from gpuclust.algorithms.community import spectral
 from gpuclust.algorithms.search.graph import neighbor_graph
 from gpuclust.backend.interface import Array
-from gpuclust.estimators._base import Estimator
+from gpuclust.estimators._base import Clusterer
 from gpuclust.estimators._distances import pairwise_distances
 from gpuclust.estimators._kmeans import KMeans
 from gpuclust.execution import effort
@@ -38,7 +37,7 @@ _AFFINITIES = (*_SEARCHED, "precomputed", *kernel_metrics())
 
 
 @stores_parameters
-class SpectralClustering(ClusterMixin, Estimator):
+class SpectralClustering(Clusterer):
     """Normalised spectral clustering, with scikit-learn's interface.
 
     The search for neighbours and k-means run on the `device`. Kernels and SciPy's eigensolver run
@@ -124,9 +123,7 @@ class SpectralClustering(ClusterMixin, Estimator):
     verbose: bool = False
     device: str = "auto"
 
-    labels_: Array = field(init=False)
     affinity_matrix_: Affinities = field(init=False)
-    _takes_sparse = True
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster `X`, of shape (n_samples, n_features), or square if precomputed."""
@@ -203,12 +200,6 @@ class SpectralClustering(ClusterMixin, Estimator):
         options: dict[str, Any] = {"n_init": self.n_init, "verbose": self.verbose}
         kmeans = KMeans(self.n_clusters, **options, random_state=rng, device=job.device_name)
         return kmeans.fit(rows).labels_
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if self.affinity in ("precomputed", "precomputed_nearest_neighbors"):
-            tags.input_tags.pairwise = tags.input_tags.positive_only = True
-        return tags
 
 
 def _why_arbitrary(n_connected: int, width: int) -> str:

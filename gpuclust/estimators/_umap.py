@@ -175,7 +175,6 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     embedding_: Array = field(init=False)
     graph_: csr_matrix = field(init=False)
     recall_: float | None = field(init=False)
-    _takes_sparse = _takes_distances = True
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Lay out `X`, of shape (n_samples, n_features), or square if precomputed."""

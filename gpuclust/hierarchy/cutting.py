@@ -15,11 +15,16 @@ def cut_top(children: np.ndarray, n_clusters: int) -> np.ndarray:
     for first, second in (-children[n - n_clusters :][::-1]).tolist():
         heapq.heappush(tops, first)
         heapq.heappushpop(tops, second)
-    above = np.arange(2 * n - 1)
-    above[children[: n - n_clusters]] = np.arange(n, 2 * n - n_clusters)[:, None]
+    numbers = np.empty(2 * n - 1, np.int64)
+    numbers[np.negative(tops)] = np.arange(n_clusters)
+    return numbers[leaf_roots(children[: n - n_clusters], n)]
+
+
+def leaf_roots(children: np.ndarray, n: int) -> np.ndarray:
+    """Return the highest node above each of the `n` leaves of a tree that may be unfinished."""
+    above = np.arange(n + len(children))
+    above[children] = above[n:, None]
     # Each pass doubles the reach, so a chain needs as few as a balanced tree has levels.
     while not np.array_equal(further := above[above], above):
         above = further
-    numbers = np.empty(2 * n - 1, np.int64)
-    numbers[np.negative(tops)] = np.arange(n_clusters)
-    return numbers[above[:n]]
+    return above[:n]

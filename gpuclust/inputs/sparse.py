@@ -48,14 +48,8 @@ def read_sparse(X: Any, name: str) -> SparseRows:
 
 def alike(*matrices: Array) -> tuple[Array, ...]:
     """Return matrices that can be searched against each other: all sparse if one is."""
-    if not any(isinstance(X, SparseRows) for X in matrices):
-        return matrices
-
-    def sparse(X: Array) -> SparseRows:
-        with _place_of(X):
-            return compressed(_module_of(X), X)
-
-    return tuple(X if isinstance(X, SparseRows) else sparse(X) for X in matrices)
+    model = next((X for X in matrices if isinstance(X, SparseRows)), None)
+    return tuple(in_form_of(model, X) for X in matrices)
 
 
 def in_form_of(model: Array, X: Array, zeros: bool = False) -> Array:

@@ -31,8 +31,6 @@ class NeighborsBase(Estimator):
     metric: Any
     p: float | None
     metric_params: dict[str, Any] | None
-    _takes_sparse = True
-    _takes_distances = True
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Copy the rows of `X`, and build their index.

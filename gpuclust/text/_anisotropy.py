@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from gpuclust.inputs.arrays import unlisted
-from gpuclust.inputs.parameters import InputError, check_integer
+from gpuclust.inputs.parameters import InputError, check_integer, stores_parameters
 from gpuclust.reduction import Reduction
 from gpuclust.text._embedder import has_direction
 
@@ -27,6 +27,7 @@ def anisotropy(X: Any) -> float:
     return float((total @ total - n) / (n * (n - 1))) if n > 1 else float("nan")
 
 
+@stores_parameters
 class CommonDirectionRemover(TransformerMixin, BaseEstimator):
     """Centre dense rows, remove their top principal components, and restore length 1.
 
@@ -43,8 +44,7 @@ class CommonDirectionRemover(TransformerMixin, BaseEstimator):
     components_ : ndarray of shape (n_components, n_features)
     """
 
-    def __init__(self, n_components: int = 0) -> None:
-        self.n_components = n_components
+    n_components: int = 0
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the mean and the components."""
