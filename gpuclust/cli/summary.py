@@ -99,8 +99,8 @@ def print_columns(prepared: "Prepared", has_categories: bool = True) -> None:
         print_field("could add", f"--categories {shlex.quote(','.join(unused))}")
     if (scaling := prepared.scaling) is not None and scaling.scale == "auto":
         print_field("scale", f"{scaling.description}; --scale none keeps them raw")
-    elif prepared.preparation.scale:
-        print_field("scale", prepared.preparation.scale)
+    elif scale := scaling.scale if scaling else prepared.preparation.scale:
+        print_field("scale", scale)
 
 
 def _treatments(prepared: "Prepared") -> dict[str, str]:

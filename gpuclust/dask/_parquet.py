@@ -17,23 +17,18 @@ from gpuclust.inputs.parameters import InputError
 
 
 class ParquetFolder:
-    """The files below a folder, in the order of their paths, or one file.
+    """The files that `formats.find_files` finds below a folder, or one file.
 
-    The workers must find them at the same path. As Spark and Hive ask, names that begin with "_"
-    or "." are passed over.
+    The workers must find them at the same path.
     """
 
     def __init__(self, client: Client, path: Path) -> None:
         self._client, path = client, path.absolute()
         self._root = path if path.is_dir() else path.parent
-        found = sorted(path.rglob("*")) if path.is_dir() else [path]
-        names = [file.relative_to(self._root) for file in found if file.is_file()]
-        names = [
-            name
-            for name in names
-            if name.suffix.lower() == ".parquet" and not any(p[0] in "_." for p in name.parts)
-        ]
-        filled = client.gather(client.map(_has_rows, [self._root / n for n in names], pure=False))
+        found = formats.find_files([path]) if path.is_dir() else [path]
+        files = [file for file in found if file.is_file() and file.suffix.lower() == ".parquet"]
+        names = [file.relative_to(self._root) for file in files]
+        filled = client.gather(client.map(_has_rows, files, pure=False))
         self.names = [name for name, has_rows in zip(names, filled, strict=True) if has_rows]
         if not self.names:
             raise InputError(f"--scheduler needs .parquet files with rows, and {path} has none.")
@@ -42,8 +37,6 @@ class ParquetFolder:
         """Return the points as a Dask array. The first file decides the columns."""
         if preparation.scale == "robust":
             raise InputError("--scale robust is not available on Dask. Use standard or minmax.")
-        if preparation.scale == "none":
-            preparation = replace(preparation, scale=None)
         client, paths = self._client, [self._root / name for name in self.names]
         chosen = client.submit(_choose, paths[0], replace(preparation, scale="none")).result()
         chunks = client.map(_points, paths, preparation=chosen.preparation, pure=False)
@@ -55,14 +48,9 @@ class ParquetFolder:
                 )
         self._sizes = tuple(shape[0] for shape in shapes)
         X = da.concatenate(list(map(da.from_delayed, chunks, shapes, dtypes)))
-        if not preparation.scale:
-            return chosen._replace(X=X)
-        if preparation.scale != "auto":
-            shift, divisor = _shift_and_divisor(X, preparation.scale)
-            return chosen._replace(X=(X.astype(np.float64) - shift) / divisor)
         # All files decide whether to scale, since the first may be untypical.
-        scaling = fit_scaling(X, chosen.used, "auto", _shift_and_divisor)
-        if scaling is None:
+        scale = preparation.scale or "none"
+        if scale == "none" or not (scaling := fit_scaling(X, chosen.used, scale, _moments)):
             return chosen._replace(X=X)
         return chosen._replace(X=(X - scaling.shift) / scaling.divisor, scaling=scaling)
 
@@ -112,12 +100,10 @@ def _shape_and_dtype(points: np.ndarray) -> tuple[tuple[int, ...], np.dtype]:
     return points.shape, points.dtype
 
 
-def _shift_and_divisor(X: Any, scale: str = "standard") -> tuple[np.ndarray, np.ndarray]:
+def _moments(X: Any) -> tuple[np.ndarray, np.ndarray]:
     X = X.astype(np.float64)
-    least, most = X.min(axis=0), X.max(axis=0)
-    both: Any = (X.mean(axis=0), X.std(axis=0)) if scale == "standard" else (least, most - least)
-    (shift, divisor), varies = dask.compute(both, least < most)
-    return shift, np.where(varies, divisor, 1.0)
+    mean, spread, varies = dask.compute(X.mean(0), X.std(0), X.min(0) < X.max(0))
+    return mean, np.where(varies, spread, 1.0)
 
 
 def _write(source: Path, target: Path, labels: np.ndarray) -> None:

@@ -155,6 +155,12 @@ def homogeneity_completeness_v_measure(
     return table.homogeneity(), table.completeness(), table.v_measure(beta)
 
 
+def usual_scores(labels_true: Any, labels_pred: Any, device: str = "auto") -> dict[str, Any]:
+    """Return the scores that summaries show, by name, from one table."""
+    table = _table(labels_true, labels_pred, device)
+    return {name: getattr(table, name)() for name in ("adjusted_rand", "v_measure", "purity")}
+
+
 def _table(labels_true: Any, labels_pred: Any, device: str) -> Contingency:
     classes = read_labels(labels_true, "labels_true")
     clusters = read_labels(labels_pred, "labels_pred", len(classes))

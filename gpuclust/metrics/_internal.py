@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -42,12 +42,11 @@ def silhouette_score(
 
     `sample_size` scores only that many rows: those that scikit-learn draws for `random_state`.
     """
+    X = _with_every_pair(X, metric)
     if sample_size is not None:
         size = check_integer("sample_size", sample_size, 1)
-        matrix = _with_every_pair(X, metric)
-        rows = check_random_state(random_state).permutation(len(matrix))[:size]
-        X, (labels,) = sample_of(matrix, [read_labels(labels, "labels", len(matrix))], rows, metric)
-    X = _with_every_pair(X, metric)
+        rows = check_random_state(random_state).permutation(len(X))[:size]
+        X, (labels,) = sample_of(X, [read_labels(labels, "labels", len(X))], rows, metric)
     with _scoring("silhouette", X, labels, metric, metric_params, noise) as read:
         return silhouettes(*read, noise, device, mean=True)
 
@@ -109,11 +108,10 @@ def calinski_harabasz_score(
 
     As in scikit-learn, clusters without any variance give 1.
     """
-    with _clustering("Calinski-Harabasz score", X, labels, noise, device) as found:
-        try:
-            return _around_means(validity.calinski_harabasz, *found)
-        except CoincidenceError:
-            return 1.0
+    measure = partial(_around_means, validity.calinski_harabasz)
+    with suppress(CoincidenceError):
+        return _score("Calinski-Harabasz score", measure, X, labels, noise, device)
+    return 1.0
 
 
 def davies_bouldin_score(
@@ -126,17 +124,15 @@ def davies_bouldin_score(
     centres that are merely within 1e-8 of each other do not.
     """
     rms = check_choice("spread", spread, ("mean", "rms")) == "rms"
-    with _clustering("Davies-Bouldin score", X, labels, noise, device) as found:
-        try:
-            return _around_means(validity.davies_bouldin, *found, rms)
-        except CoincidenceError:
-            return 0.0
+    measure = partial(_around_means, partial(validity.davies_bouldin, rms=rms))
+    with suppress(CoincidenceError):
+        return _score("Davies-Bouldin score", measure, X, labels, noise, device)
+    return 0.0
 
 
 def sse(X: Any, labels: Any, *, noise: str = "cluster", device: str = "auto") -> float:
     """Return the sum of squared distances from the rows to their clusters' means."""
-    clustering = _clustering("SSE", X, labels, noise, device)
-    return _or_nan(clustering, partial(_around_means, validity.sse))
+    return _or_nan("SSE", partial(_around_means, validity.sse), X, labels, noise, device)
 
 
 def beta_cv(
@@ -149,8 +145,8 @@ def beta_cv(
     **metric_params: Any,
 ) -> float:
     """Return the mean distance within clusters over that between them. Lower is better."""
-    clustering = _clustering("Beta-CV", X, labels, noise, device, metric, metric_params)
-    return _or_nan(clustering, partial(_over_pairs, validity.beta_cv))
+    measure = partial(_over_pairs, validity.beta_cv)
+    return _or_nan("Beta-CV", measure, X, labels, noise, device, metric, metric_params)
 
 
 def normalized_cut(
@@ -166,8 +162,8 @@ def normalized_cut(
 
     The weights are distances, not similarities, so higher is better, up to the number of clusters.
     """
-    clustering = _clustering("normalized cut", X, labels, noise, device, metric, metric_params)
-    return _or_nan(clustering, partial(_over_pairs, validity.normalized_cut))
+    measure = partial(_over_pairs, validity.normalized_cut)
+    return _or_nan("normalized cut", measure, X, labels, noise, device, metric, metric_params)
 
 
 def dunn_index(
@@ -180,8 +176,8 @@ def dunn_index(
     **metric_params: Any,
 ) -> float:
     """Return the least distance between clusters over the greatest within one. Higher is better."""
-    clustering = _clustering("Dunn index", X, labels, noise, device, metric, metric_params)
-    return _or_nan(clustering, partial(_over_pairs, validity.dunn, extremes=True))
+    measure = partial(_over_pairs, validity.dunn, extremes=True)
+    return _or_nan("Dunn index", measure, X, labels, noise, device, metric, metric_params)
 
 
 def dbcv_score(
@@ -206,26 +202,26 @@ def dbcv_score(
     if n_features is None and metric == "precomputed":
         raise InputError("Precomputed distances need n_features, the dimension of the data.")
     dimension = check_integer("n_features", X.shape[1] if n_features is None else n_features, 1)
-    clustering = _clustering("DBCV", X, labels, "exclude", device, metric, metric_params)
-    return _or_nan(clustering, partial(dbcv, dimension=dimension))
+    measure = partial(dbcv, dimension=dimension)
+    return _or_nan("DBCV", measure, X, labels, "exclude", device, metric, metric_params)
 
 
-@contextmanager
-def _clustering(
-    score: str,
+def _score(
+    name: str,
+    measure: Callable[[Space, Grouping], float],
     X: Any,
     labels: Any,
     noise: str,
     device: str,
     metric: str = "euclidean",
     metric_params: dict[str, Any] | None = None,
-) -> Iterator[tuple[Space, Grouping]]:
-    """Open one labelling. Scores that take no `metric_params` look at rows, not at pairs."""
+) -> float:
+    """Measure one labelling. Scores that take no `metric_params` look at rows, not at pairs."""
     with (
-        _scoring(score, X, labels, metric, metric_params or {}, noise) as (matrix, labels, chosen),
+        _scoring(name, X, labels, metric, metric_params or {}, noise) as (matrix, labels, chosen),
         opened(matrix, chosen, device, [labels], pairs=metric_params is not None) as space,
     ):
-        yield space, read_grouping(space.job, labels, noise)
+        return measure(space, read_grouping(space.job, labels, noise))
 
 
 @contextmanager
@@ -239,7 +235,7 @@ def _scoring(
     try:
         yield without_gaps(matrix, [labels], chosen, noise), labels, chosen
     except UndefinedScoreError as error:
-        raise UndefinedScoreError(f"The {score} is undefined: {error}.") from None
+        raise type(error)(f"The {score} is undefined: {error}.") from None
 
 
 def _with_every_pair(X: Any, metric: str) -> Array:
@@ -252,13 +248,9 @@ def _with_every_pair(X: Any, metric: str) -> Array:
     return in_form_of(None, matrix)
 
 
-def _or_nan(
-    clustering: AbstractContextManager[tuple[Space, Grouping]],
-    score: Callable[[Space, Grouping], float],
-) -> float:
+def _or_nan(*arguments: Any) -> float:
     try:
-        with clustering as found:
-            return score(*found)
+        return _score(*arguments)
     except UndefinedScoreError as error:
         warnings.warn(f"{error} Returning NaN.", UndefinedMetricWarning, stacklevel=3)
         return math.nan
@@ -271,11 +263,8 @@ def _over_pairs(
     return measure(space.job.backend, grouping, *space.group_distances([grouping], extremes))
 
 
-def _around_means(
-    measure: Callable[..., float], space: Space, grouping: Grouping, *arguments: Any
-) -> float:
-    backend = space.job.backend
-    return measure(backend, validity.scatter(backend, space.points, grouping), *arguments)
+def _around_means(measure: Callable[..., float], space: Space, grouping: Grouping) -> float:
+    return measure(space.job.backend, validity.scatter(space.job.backend, space.points, grouping))
 
 
 def _without_hints(metric_params: dict[str, Any]) -> dict[str, Any]:

@@ -9,14 +9,15 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
-from gpuclust import metrics
 from gpuclust.files.preparation import Preparation, Prepared
 from gpuclust.files.scaling import SCALES
 from gpuclust.inputs.arrays import column_names
 from gpuclust.inputs.parameters import InputError, check_choice, check_flag, check_integer
+from gpuclust.metrics._external import usual_scores
 from gpuclust.metrics._labels import named_labels
 from gpuclust.reduction import METHODS, host_rows
 from gpuclust.study import _methods, _units, _verdict
+from gpuclust.study._findings import EXTERNAL
 from gpuclust.study._results import Run, Study, View
 from gpuclust.text import CommonDirectionRemover, Embedder, Representation, anisotropy, embedder
 from gpuclust.text._cache import Cache
@@ -25,7 +26,6 @@ from gpuclust.tuning._silhouettes import silhouettes
 
 _FEWEST_ROWS = 12
 _NARROWEST_EMBEDDING = 32
-_EXTERNAL = (metrics.v_measure_score, metrics.adjusted_rand_score, metrics.purity_score)
 
 
 def study(
@@ -213,32 +213,22 @@ def _scored(
 ) -> list[Run]:
     """Score each fit. Silhouettes use the unreduced rows, as a reduction flatters its clusters."""
     labellings, runs = [fit.labels for fit in fits], []
-    options = {"metric": base.metric, "device": device}
+    options, unknown = {"metric": base.metric, "device": device}, dict.fromkeys(EXTERNAL, math.nan)
     with_noise, without = (
         silhouettes(base.points.X, labellings, _methods.SCORED_ROWS, noise=noise, **options)[0]
         for noise in ("cluster", "exclude")
     )
     for fit, silhouette, of_clustered in zip(fits, with_noise, without, strict=True):
         labels = view.points.spread(fit.labels)
-        v_measure, adjusted_rand, purity = (
-            math.nan if truth is None else score(truth, labels, device=device)
-            for score in _EXTERNAL
-        )
+        scores = unknown if truth is None else usual_scores(truth, labels, device)
         run = Run(
-            representation=view.name,
-            method=fit.method,
-            parameters=fit.parameters,
+            view.name,
+            **fit._replace(labels=labels)._asdict(),
             n_clusters=len(np.unique(labels[labels >= 0])),
             noise_share=float(np.mean(labels < 0)),
             silhouette=silhouette,
-            v_measure=v_measure,
-            adjusted_rand=adjusted_rand,
-            purity=purity,
-            seconds=fit.seconds,
             merit=_methods.merit(of_clustered, labels),
-            labels=labels,
-            advice=fit.advice,
-            estimator=fit.estimator,
+            **scores,
         )
         runs.append(run)
     return runs

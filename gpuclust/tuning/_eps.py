@@ -11,7 +11,7 @@ from gpuclust.backend.interface import Array
 from gpuclust.inputs.arrays import read_matrix
 from gpuclust.inputs.metric_names import read_metric
 from gpuclust.inputs.parameters import check_integer
-from gpuclust.tuning._diagnosis import diagnose, remarks
+from gpuclust.tuning._diagnosis import diagnose
 from gpuclust.tuning._min_samples import MinSamplesRules, suggest_min_samples
 from gpuclust.tuning._results import Advice
 from gpuclust.tuning._survey import Survey, degrees_of_freedom, searchable
@@ -73,7 +73,7 @@ def k_distances(
     the order of the rows if `sort` is false. Memory does not grow with `min_samples`.
     """
     chosen, k = read_metric(metric, p, metric_params), check_integer("min_samples", min_samples, 1)
-    with searchable(read_matrix(X, sparse=True), chosen, k, device) as (job, _, points, index):
+    with searchable(read_matrix(X, sparse=True), chosen, k, device) as ((job, _, points), index):
         reduced = core_distances(job.backend, index, len(points), points, k).reduced
         distances = chosen.from_reduced(job.backend, reduced)
         return job.give(job.backend.xp.sort(distances) if sort else distances)
@@ -104,8 +104,8 @@ def suggest_eps(
     chosen, matrix = read_metric(metric, p, metric_params), read_matrix(X, sparse=True)
     rules = suggest_min_samples(len(matrix), degrees_of_freedom(matrix, chosen))
     k = rules.default if min_samples is None else check_integer("min_samples", min_samples, 1)
-    with searchable(matrix, chosen, k, device) as data:
-        survey = Survey(data, [k], matrix)
+    with searchable(matrix, chosen, k, device) as (data, index):
+        survey = Survey(data, index, [k], matrix)
         stability = survey.stability[k]
         proposals = [
             ("stable", survey.tidy(eps, k), low, high)
@@ -117,8 +117,7 @@ def suggest_eps(
             EpsCandidate(*proposal, stability.at(proposal[1]), *survey.shares(labels))
             for proposal, labels in zip(proposals, labellings, strict=True)
         ]
-        evidence = survey.evidence(candidates[0].eps, k, survey.shares(labellings[0]))
-        diagnosis = diagnose(evidence)
+        diagnosis, notes = diagnose(survey, candidates[0].eps, k, survey.shares(labellings[0]))
         return EpsSuggestion(
             eps=candidates[0].eps,
             min_samples=k,
@@ -127,7 +126,7 @@ def suggest_eps(
             k_distances=survey.k_distances[k],
             labels=data.job.give(labellings[0]),
             diagnosis=diagnosis,
-            notes=remarks(evidence) + ([] if diagnosis else _finer(candidates)),
+            notes=notes + ([] if diagnosis else _finer(candidates)),
             metric=getattr(metric, "__name__", metric),
             device=data.job.backend.name,
         )

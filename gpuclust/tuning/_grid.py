@@ -17,9 +17,9 @@ from gpuclust.inputs.parameters import (
     check_integer,
     check_real,
 )
-from gpuclust.metrics import adjusted_rand_score, purity_score, v_measure_score
+from gpuclust.metrics._external import usual_scores
 from gpuclust.metrics._labels import NOISE_POLICIES, read_labels
-from gpuclust.tuning._diagnosis import diagnose, remarks
+from gpuclust.tuning._diagnosis import diagnose
 from gpuclust.tuning._min_samples import suggest_min_samples
 from gpuclust.tuning._results import Advice
 from gpuclust.tuning._silhouettes import read_sample_size, silhouettes
@@ -119,8 +119,8 @@ def dbscan_grid(
     sample_size = read_sample_size(sample_size)
     scored = check_flag("silhouette", silhouette) and not chosen.is_graph(matrix)
 
-    with searchable(matrix, chosen, counts[-1], device) as data:
-        survey, job = Survey(data, counts, matrix), data.job
+    with searchable(matrix, chosen, counts[-1], device) as (data, index):
+        survey, job = Survey(data, index, counts, matrix), data.job
         radii = radii or _default_radii(survey, counts)
         settings = [(radius, count) for count in counts for radius in radii]
         labellings = survey.labels(settings)
@@ -130,23 +130,21 @@ def dbscan_grid(
             support = (shares.n_clusters > 1) * stability / survey.needed[count]
             cells.append(GridCell(radius, count, *shares, stability, support, job.give(labels)))
         best = max(range(len(cells)), key=lambda i: _merit(cells[i]))
-        evidence = survey.evidence(*settings[best], survey.shares(labellings[best]))
-        diagnosis = diagnose(evidence)
+        diagnosis, notes = diagnose(survey, *settings[best], survey.shares(labellings[best]))
         if diagnosis:
             diagnosis = _missed_range(survey) or diagnosis
-    del survey, data, labellings  # makes room for the silhouettes
+    del survey, data, index, labellings  # makes room for the silhouettes
 
-    notes: list[str] = []
     if scored:
         powers = {"p": p} if metric in ("minkowski", "p") and p is not None else {}
         options = {"metric": metric, "noise": noise, "device": device}
-        scores, notes = silhouettes(
+        scores, sampled = silhouettes(
             X, [c.labels for c in cells], sample_size, **options | powers | (metric_params or {})
         )
         cells = [cell._replace(silhouette=s) for cell, s in zip(cells, scores, strict=True)]
-        notes += _misleading_silhouette(cells)
+        notes += sampled + _misleading_silhouette(cells)
     if truth is not None:
-        cells = [_against_truth(cell, truth, device) for cell in cells]
+        cells = [cell._replace(**usual_scores(truth, cell.labels, device)) for cell in cells]
     return DBSCANGrid(
         eps=radii,
         min_samples=counts,
@@ -154,7 +152,7 @@ def dbscan_grid(
         best=cells[best],
         noise_policy=noise,
         diagnosis=diagnosis,
-        notes=remarks(evidence) + notes,
+        notes=notes,
         metric=getattr(metric, "__name__", metric),
         device=job.backend.name,
     )
@@ -204,11 +202,3 @@ def _misleading_silhouette(cells: list[GridCell]) -> list[str]:
         f"The best silhouette (eps={top.eps:g}, min_samples={top.min_samples}) goes to a "
         f"labelling that gives {share:.1%} of the rows one label. Do not choose by it."
     ]
-
-
-def _against_truth(cell: GridCell, truth: Array, device: str) -> GridCell:
-    return cell._replace(
-        adjusted_rand=adjusted_rand_score(truth, cell.labels, device=device),
-        v_measure=v_measure_score(truth, cell.labels, device=device),
-        purity=purity_score(truth, cell.labels, device=device),
-    )

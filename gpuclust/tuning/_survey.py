@@ -14,15 +14,14 @@ from gpuclust.backend.interface import Array
 from gpuclust.backend.interface.search import Index
 from gpuclust.backend.norms import Form
 from gpuclust.execution import effort
-from gpuclust.execution.job import Job, running
+from gpuclust.execution.job import running
 from gpuclust.hierarchy.reachability import Hierarchy
 from gpuclust.hierarchy.stability import Rounding, Stability
 from gpuclust.inputs.arrays import to_host
 from gpuclust.inputs.incomplete import symmetric
 from gpuclust.inputs.metrics import Cosine, Haversine, Metric, Precomputed, overflow_message
 from gpuclust.inputs.parameters import InputError
-from gpuclust.metrics._space import sample_of
-from gpuclust.tuning._diagnosis import Evidence, chance_stability, knee
+from gpuclust.metrics._space import Space, sample_of
 from gpuclust.tuning._rounding import added_entropies, column_steps
 from gpuclust.tuning._silhouettes import sample_rows
 
@@ -32,15 +31,6 @@ _NEIGHBORS = (32, 512)
 """The least and the most neighbours among which the dimension is measured."""
 _ROUNDED_COLUMNS = 32
 """The most rounded columns that are examined. Hardly any rows are equal in so many."""
-
-
-class Searchable(NamedTuple):
-    """The result of `metric.points`, and its index."""
-
-    job: Job
-    metric: Metric
-    points: Array
-    neighbors: Index
 
 
 class Shares(NamedTuple):
@@ -54,7 +44,7 @@ class Shares(NamedTuple):
 @contextmanager
 def searchable(
     matrix: Array, metric: Metric, min_samples: int, device: str
-) -> Iterator[Searchable]:
+) -> Iterator[tuple[Space, Index]]:
     """Index the result of `read_matrix` for up to `min_samples` neighbours."""
     n = len(matrix)
     if min_samples > n:
@@ -65,7 +55,7 @@ def searchable(
         if isinstance(metric, Precomputed):
             points = symmetric(job.backend, points)
         points = metric.spanned(job.backend, points, min_samples)
-        yield Searchable(job, metric, points, metric.index(job.backend, points))
+        yield Space(job, metric, points), metric.index(job.backend, points)
 
 
 def degrees_of_freedom(matrix: Array, metric: Metric) -> int:
@@ -76,26 +66,30 @@ def degrees_of_freedom(matrix: Array, metric: Metric) -> int:
 class Survey:
     """DBSCAN at every eps, for some `min_samples`. Curves are on the host, in the metric's unit."""
 
-    def __init__(self, data: Searchable, min_samples: Sequence[int], matrix: Array) -> None:
-        self._data, self._from_reduced = data, data.metric.host_distances
-        self._sweep = DensitySweep(data.job.backend, data.neighbors, data.points, min_samples)
+    def __init__(
+        self, data: Space, index: Index, min_samples: Sequence[int], matrix: Array
+    ) -> None:
+        self._data, self._index, self._from_reduced = data, index, data.metric.host_distances
+        self._sweep = DensitySweep(data.job.backend, index, data.points, min_samples)
         self.k_distances: dict[int, np.ndarray] = {}
         self.stability: dict[int, Stability] = {}
         self.needed: dict[int, float] = {}
         """The stability that data without clusters seldom reaches."""
         self._sample = data.job.take(sample_rows(len(data.points), _SAMPLED_ROWS))
         self._distances = self._sampled_distances()
-        self._rounded = self._rounding(matrix)
-        self._is_squared = data.metric.form in (Form.HALF, Form.REDUCED)
+        self.typical_distance = float(np.median(self._distances)) if len(self._distances) else 0.0
+        self.rounded = self._rounding(matrix)
+        self.is_squared = data.metric.form in (Form.HALF, Form.REDUCED)
+        """Whether the metric grows with the square of a length, as cosine distance does."""
         for count, (first, second, reduced) in self._sweep.trees.items():
             core, heights = self._from_reduced(self._sweep.core[count]), self._from_reduced(reduced)
             if message := overflow_message(data.metric, heights):
                 raise InputError(message)
             tree = Hierarchy(to_host(first), to_host(second), heights, core, None)
             self.k_distances[count] = np.sort(core)
-            self.stability[count] = Stability(tree, self._rounded)
+            self.stability[count] = Stability(tree, self.rounded)
             dimension = min(self._local_dimension(count), degrees_of_freedom(matrix, data.metric))
-            self.needed[count] = chance_stability(len(core), count, dimension, self._is_squared)
+            self.needed[count] = _chance_stability(len(core), count, dimension, self.is_squared)
 
     def labels(self, settings: Sequence[tuple[float, int]]) -> list[Array]:
         """Return DBSCAN's labels for each (eps, `min_samples`), on the back end."""
@@ -130,23 +124,9 @@ class Survey:
         curve = self.k_distances[min_samples]
         return self.tidy(float(curve[knee(curve)[0]]), min_samples)
 
-    def evidence(self, eps: float, min_samples: int, shares: Shares) -> Evidence:
-        """Return what the diagnosis of this setting rests on."""
-        return Evidence(
-            min_samples,
-            self.k_distances[min_samples],
-            float(np.median(self._distances)) if len(self._distances) else math.nan,
-            self._is_squared,
-            self._rounded[0].step if self._rounded else 0.0,
-            self.stability[min_samples].at(eps),
-            self.needed[min_samples],
-            shares.n_clusters,
-            shares.noise_share,
-        )
-
     def _sampled_distances(self) -> np.ndarray:
         """Return the distances among some rows, or none for a graph that lacks most pairs."""
-        job, metric, points, _ = self._data
+        job, metric, points = self._data
         if len(points) < 2 or metric.is_graph(points):
             return np.empty(0)
         sample = metric.against(points.take(self._sample, axis=0), self._sample)
@@ -155,7 +135,7 @@ class Survey:
 
     def _rounding(self, matrix: Array) -> list[Rounding]:
         """Return the rounded columns that are coarse enough to matter, the coarsest first."""
-        _, metric, points, _ = self._data
+        _, metric, points = self._data
         if not metric.has_coordinates(points):
             # The distances themselves may come in steps, as Hamming's do.
             step = column_steps(self._distances[np.isfinite(self._distances), None])[0]
@@ -179,7 +159,7 @@ class Survey:
 
         It is near 1 where one column dwarfs the others, or where columns are closely correlated.
         """
-        job, _, points, index = self._data
+        (job, _, points), index = self._data, self._index
         # A strip looks like a plane from close up, so look well beyond one neighbourhood.
         wanted = np.clip(max(len(points) // 100, 8 * min_samples), *_NEIGHBORS)
         many = min(int(wanted), len(points) // 4)
@@ -190,4 +170,27 @@ class Survey:
         inner, outer = self._from_reduced(found.reduced)[:, [few, many]].T
         usable = (inner > 0) & np.isfinite(outer)
         growth = np.median(np.log(outer[usable] / inner[usable])) if usable.any() else 0
-        return math.log(many / few) * (1 + self._is_squared) / growth if growth else math.inf
+        return math.log(many / few) * (1 + self.is_squared) / growth if growth else math.inf
+
+
+def knee(curve: np.ndarray) -> tuple[int, float]:
+    """Return where an ascending curve sags most below its chord, and by what share of its rise."""
+    curve = curve[np.isfinite(curve)]
+    if len(curve) < 2 or curve[-1] == curve[0]:
+        return 0, 0.0
+    sag = np.linspace(0, 1, len(curve)) - (curve - curve[0]) / (curve[-1] - curve[0])
+    return int(sag.argmax()), float(sag.max())
+
+
+def _chance_stability(
+    n_samples: int, min_samples: int, dimension: float, is_squared: bool
+) -> float:
+    """Return a stability that data without clusters seldom reaches.
+
+    On a line any chance gap cuts the data, and more rows have wider ones. Between a line and a
+    plane, the bar is interpolated by the local `dimension`. Squaring doubles lengths in log eps.
+    `benchmarks.tuning_quality` counts how often chance reaches the bar.
+    """
+    plane = max(0.6 / min_samples, 3 / min_samples**2, 0.02)
+    line = max(0.5 * math.log(n_samples) / min_samples, plane)
+    return max(plane * (line / plane) ** (2 - max(dimension, 1)) * (1 + is_squared), plane)
