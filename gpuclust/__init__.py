@@ -4,6 +4,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from gpuclust import lazy
+
 if TYPE_CHECKING:
     from gpuclust.backend.budget import memory_budget as memory_budget
     from gpuclust.deep._dec import DEC as DEC
@@ -42,38 +44,13 @@ if TYPE_CHECKING:
 __version__ = "0.3.0"
 
 # Each is imported on first use: scikit-learn and Numba take a second to load.
-_NAMES = {
-    "backend.budget": "memory_budget",
-    "deep._dec": "DEC",
-    "estimators._agglomerative": "AgglomerativeClustering linkage",
-    "estimators._auto": "AutoCluster",
-    "estimators._dbscan": "DBSCAN",
-    "estimators._diana": "DIANA",
-    "estimators._distances": "nearest_neighbors pairwise_distances partitioned_neighbors",
-    "estimators._functions": "dbscan k_means kmeans_plusplus",
-    "estimators._gdbscan": "GDBSCAN",
-    "estimators._hdbscan": "HDBSCAN",
-    "estimators._kmeans": "KMeans",
-    "estimators._leiden": "Leiden",
-    "estimators._minibatch": "MiniBatchKMeans",
-    "estimators._mixture": "GaussianMixture",
-    "estimators._optics": "OPTICS",
-    "estimators._pairs": "deduplicate pairs_within pairs_within_batches",
-    "estimators._spectral": "SpectralClustering",
-    "estimators._stdbscan": "STDBSCAN",
-    "estimators._umap": "UMAP",
-    "inputs.neighborhoods": "Equal Within",
-    "models": "load save",
-    "profiles": "describe",
-}
-_MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
-
+_MODULES = lazy.deferred_imports(__file__)
 if not TYPE_CHECKING:  # a type checker should still reject a misspelt name
     __all__ = sorted(_MODULES)
 
     def __getattr__(name: str) -> object:
         if name in _MODULES:
-            value = globals()[name] = getattr(import_module(f"gpuclust.{_MODULES[name]}"), name)
+            value = globals()[name] = lazy.imported(_MODULES[name], name)
             return value
         if name.isidentifier() and name[0] != "_" and find_spec(f"gpuclust.{name}"):
             return import_module(f"gpuclust.{name}")

@@ -1,21 +1,19 @@
 """-a auto, --eps auto and --n-clusters auto: what is chosen once the points are known."""
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from gpuclust.cli import lib
 from gpuclust.cli.estimators import AUTO, Parameters
 from gpuclust.cli.options import whole_numbers
 from gpuclust.cli.summary import print_field, print_notes, progress_bar
-
-if TYPE_CHECKING:
-    from gpuclust.files.preparation import Prepared
 
 SILHOUETTE_ROWS = 20_000
 """The commands score silhouettes on a sample of this size, since the cost is quadratic."""
 _STARTS = 3
 
 
-def print_choice(model: Any, prepared: "Prepared", embed: object) -> None:
+def print_choice(model: Any, prepared: "lib.Prepared", embed: object) -> None:
     """Print what `AutoCluster` chose and why, and its other levels. `embed` is as it was typed."""
     print_field("auto", model.explanation_)
     if len(model.levels_) > 1:
@@ -28,19 +26,16 @@ def print_choice(model: Any, prepared: "Prepared", embed: object) -> None:
         )
 
 
-def choose_eps(prepared: "Prepared", keywords: dict[str, Any]) -> str:
+def choose_eps(prepared: "lib.Prepared", keywords: dict[str, Any]) -> str:
     """Set eps and min_samples among DBSCAN's `keywords`, and return eps as a user would type it."""
-    from gpuclust.files.units import EARTH_RADIUS_KM
-    from gpuclust.tuning import suggest_eps
-
     options = {name: keywords[name] for name in ("metric", "p", "device") if name in keywords}
     scale = prepared.scaling and f"--scale {prepared.scaling.scale}"
     with progress_bar():
-        found = suggest_eps(prepared.X, keywords.get("min_samples"), **options)
+        found = lib.tuning.suggest_eps(prepared.X, keywords.get("min_samples"), **options)
     eps, typed = found.eps, f"{found.eps:g}"
     if prepared.preparation.lat is not None:
-        kilometres = float(f"{eps * EARTH_RADIUS_KM:.4g}")
-        eps, typed = kilometres / EARTH_RADIUS_KM, f"{kilometres:g}km"
+        kilometres = float(f"{eps * lib.units.EARTH_RADIUS_KM:.4g}")
+        eps, typed = kilometres / lib.units.EARTH_RADIUS_KM, f"{kilometres:g}km"
     if not found.reliable:  # DBSCAN's labels would be of no use
         raise ValueError(
             f"{found.diagnosis} To run it regardless, the least bad setting is --eps {typed} "
@@ -56,8 +51,6 @@ def choose_eps(prepared: "Prepared", keywords: dict[str, Any]) -> str:
 
 def choose_n_clusters(X: Any, parameters: Parameters, keywords: dict[str, Any]) -> int:
     """Set the number of clusters among the estimator's `keywords`, and return it."""
-    from gpuclust.tuning import choose_k
-
     metric, is_mixture = keywords.get("metric", "euclidean"), parameters.algorithm == "gmm"
     if metric not in ("euclidean", "cosine") or parameters.distance_threshold is not None:
         raise ValueError(
@@ -66,7 +59,7 @@ def choose_n_clusters(X: Any, parameters: Parameters, keywords: dict[str, Any]) 
         )
     asked = None if parameters.n_clusters == AUTO else whole_numbers(str(parameters.n_clusters))
     with progress_bar():
-        found = choose_k(
+        found = lib.tuning.choose_k(
             X,
             asked,
             metric=metric,

@@ -3,20 +3,15 @@
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gpuclust
-from gpuclust.cli import auto, on_dask, profile, report, saved, summary
+from gpuclust.cli import auto, lib, on_dask, profile, report, saved, summary
 from gpuclust.cli.conditions import Conditions
 from gpuclust.cli.estimators import ALGORITHMS, AUTO, BY_COSINE, ON_THE_SPHERE, Parameters, describe
 from gpuclust.cli.files import Output, read_truth
 from gpuclust.cli.options import Device, Group, option
 from gpuclust.cli.points import PointInput
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from gpuclust.files.preparation import Preparation
 
 
 class Options(Group):
@@ -39,7 +34,7 @@ class Options(Group):
         metavar="ADDRESS",
     )
 
-    def preparation(self, **more: Any) -> "Preparation":
+    def preparation(self, **more: Any) -> "lib.Preparation":
         """Return the preparation of the points that the algorithm takes, with `more` fields."""
         typed = self.parameters
         cartesian = self.input.lat is not None and typed.algorithm not in ON_THE_SPHERE
@@ -65,8 +60,6 @@ def run(options: Options) -> None:
 
 
 def _cluster(options: Options) -> report.Outcome:
-    from gpuclust.files.problems import Problems
-
     source, conditions, typed = options.input, options.conditions, options.parameters
     device, explanation = options.machine.device, options.explanation
     options.output.check(*source.paths)
@@ -82,7 +75,7 @@ def _cluster(options: Options) -> report.Outcome:
     times = conditions.time_fields(typed.eps_time, source.time_format)
     preparation = options.preparation(representation=steps, **times)
 
-    table, problems = source.read(), Problems()
+    table, problems = source.read(), lib.Problems()
     truth, reserved = read_truth(table, options.output.truth, problems)
     reserved |= conditions.reserved()
     texts = profile.read_texts(source, table, problems)
@@ -132,11 +125,9 @@ def _parameters(options: Options, represented: bool) -> Parameters:
     return parameters
 
 
-def _assign_noise(estimator: Any, X: Any, labels: "np.ndarray") -> "np.ndarray":
-    from gpuclust.text._noise import assign_noise_of
-
+def _assign_noise(estimator: Any, X: Any, labels: "lib.ndarray") -> "lib.ndarray":
     with summary.progress_bar():
-        assigned = assign_noise_of(estimator, X, labels)
+        assigned = lib.assign_noise_of(estimator, X, labels)
     count = (assigned != labels).sum()
     summary.print_field("assigned", f"{count} row(s) of noise to the nearest cluster")
     return assigned

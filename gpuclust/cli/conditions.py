@@ -4,14 +4,11 @@ Each but the weights is appended to the points, and the estimator is told where 
 """
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from gpuclust.cli import lib
 from gpuclust.cli.estimators import ALGORITHMS, AUTO, Parameters, quantity, takes_weights
 from gpuclust.cli.options import Group, column, flag, names, option
-
-if TYPE_CHECKING:
-    from gpuclust.files.preparation import Prepared
-    from gpuclust.files.table import Table
 
 _SECTION = ("times and attributes", None)
 _USERS = {
@@ -86,7 +83,7 @@ class Conditions(Group):
         within = [name for columns, _ in self.within or () for name in columns]
         return within + [name for name in (self.value, self.weight) if name is not None]
 
-    def weights(self, table: "Table", prepared: "Prepared") -> dict[str, Any]:
+    def weights(self, table: "lib.Table", prepared: "lib.Prepared") -> dict[str, Any]:
         """Return the keyword argument of `fit` for --weight, if that is given."""
         if self.weight is None:
             return {}
@@ -96,14 +93,14 @@ class Conditions(Group):
         return {"sample_weight": prepared.of_points(weights.ravel())}
 
     def attach(
-        self, table: "Table", prepared: "Prepared", eps_time: str | None, keywords: dict[str, Any]
+        self,
+        table: "lib.Table",
+        prepared: "lib.Prepared",
+        eps_time: str | None,
+        keywords: dict[str, Any],
     ) -> Any:
         """Return the points with the further columns, and add these to the estimator's keywords."""
         import numpy as np
-
-        from gpuclust import Equal, Within
-        from gpuclust.files import units
-        from gpuclust.files.table import side_by_side
 
         X, blocks = prepared.X, [prepared.X]
 
@@ -120,20 +117,20 @@ class Conditions(Group):
         if eps_time is not None:
             span, last = quantity(eps_time), X.shape[1] - 1
             radius = float(
-                units.microseconds(span, "--eps-time") if isinstance(span, str) else span
+                lib.units.microseconds(span, "--eps-time") if isinstance(span, str) else span
             )
-            neighborhood.append(Within(radius, last, metric="manhattan"))
+            neighborhood.append(lib.Within(radius, last, metric="manhattan"))
             if "neighborhood" not in keywords:
                 keywords.update(eps_time=radius, time_column=last)
         if self.value is not None:
-            keywords["value_column"] = append(side_by_side(table.numbers([self.value], gaps=True)))[
-                0
-            ]
+            keywords["value_column"] = append(
+                lib.side_by_side(table.numbers([self.value], gaps=True))
+            )[0]
         for columns, radius in self.within or ():
             neighborhood.append(
-                Within(radius, append(side_by_side(table.numbers(columns, gaps=True))))
+                lib.Within(radius, append(lib.side_by_side(table.numbers(columns, gaps=True))))
             )
         for name in self.equal or ():
             _, codes = np.unique(table.labels(name, "--equal").values, return_inverse=True)
-            neighborhood.append(Equal(append(codes[:, None])))
+            neighborhood.append(lib.Equal(append(codes[:, None])))
         return np.hstack(blocks) if len(blocks) > 1 else X

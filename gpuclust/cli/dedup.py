@@ -6,18 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gpuclust.cli import summary
+from gpuclust.cli import lib, summary
 from gpuclust.cli.estimators import quantity
 from gpuclust.cli.files import Input
 from gpuclust.cli.options import Device, Group, column, names, option
 from gpuclust.cli.points import PointInput
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from gpuclust.cli.duplicates import Side
-    from gpuclust.files.preparation import Prepared
-    from gpuclust.files.table import Table
 
 # Of the chosen distance: at a similarity of 0.9 they give 0.98, 0.95, 0.85 and 0.8.
 _NEARBY = (0.2, 0.5, 1, 1.5, 2)
@@ -62,9 +58,6 @@ class Nearness(Group):
 
     def thresholds(self, places: bool) -> tuple[_Threshold, list[_Threshold]]:
         """Return the chosen threshold, and a rising list of it and those nearby."""
-        from gpuclust.files import units
-        from gpuclust.inputs.parameters import check_real
-
         if (self.similarity is None) == (self.radius is None):
             raise ValueError(
                 "Say how near duplicates are, with either --similarity or --radius. For texts and "
@@ -83,10 +76,10 @@ class Nearness(Group):
             every = {g: _Threshold(g + _ROUNDING, f"{1 - g:.10g}") for g in (*gaps, gap)}
             return every[gap], [*every.values()]
         if places:
-            length = 1000 * units.kilometres(str(self.radius), "--radius")
-            unit, suffix = 1000 * units.EARTH_RADIUS_KM, "m"
+            length = 1000 * lib.units.kilometres(str(self.radius), "--radius")
+            unit, suffix = 1000 * lib.units.EARTH_RADIUS_KM, "m"
         else:
-            length, unit, suffix = check_real("--radius", self.radius, zero=True), 1, ""
+            length, unit, suffix = lib.check_real("--radius", self.radius, zero=True), 1, ""
         every = {
             f * length: _Threshold(f * length / unit, f"{f * length:g}{suffix}") for f in _NEARBY
         }
@@ -124,9 +117,6 @@ class Options(Group):
 def run(options: Options) -> None:
     """Read the files, choose the rows to keep, write them and print a summary."""
     from gpuclust.cli.duplicates import Duplicates
-    from gpuclust.estimators._pairs import deduplicate_at
-    from gpuclust.files import formats
-    from gpuclust.inputs.metric_names import read_metric
 
     source, nearness = options.input, options.nearness
     chosen, thresholds = nearness.thresholds(places=source.lat is not None)
@@ -135,7 +125,7 @@ def run(options: Options) -> None:
     name = nearness.metric or (
         "haversine" if source.lat else "cosine" if by_cosine else "euclidean"
     )
-    metric = read_metric(name)
+    metric = lib.read_metric(name)
     _check(options, text)
 
     table = source.read()
@@ -151,7 +141,7 @@ def run(options: Options) -> None:
     with summary.progress_bar():
         own, other = _sides(options, table, prepared, name)
         start = time.perf_counter()
-        found, device = deduplicate_at(
+        found, device = lib.deduplicate_at(
             own.X,
             [each.radius for each in thresholds],
             metric,
@@ -163,7 +153,7 @@ def run(options: Options) -> None:
         representative, in_cosines = found[chosen.radius][1], nearness.similarity is not None
         dropped = Duplicates(own, other, representative, name, in_cosines, device)
         if options.output:
-            formats.write_subset(options.output, table, dropped.keep())
+            lib.formats.write_subset(options.output, table, dropped.keep())
         if options.report:
             dropped.write_report(options.report)
     dropped.print_counts(chosen.shown)
@@ -177,8 +167,6 @@ def run(options: Options) -> None:
 
 def _check(options: Options, text: str | None) -> None:
     """Refuse, before any work is done, options without effect and files that cannot be written."""
-    from gpuclust.files import formats, writers
-
     if options.input.embed and text is None:
         raise ValueError("--embed needs --text, which names the column of texts.")
     if options.against_columns and not options.against:
@@ -187,16 +175,16 @@ def _check(options: Options, text: str | None) -> None:
         raise ValueError("dedup takes rows, not distances. Pass those to gpuclust.deduplicate.")
     output, report = options.output, options.report
     if output:
-        formats.check_subset(output, options.input.file)
-    if report and not report.name.lower().endswith(writers.ENDINGS):
-        raise ValueError(f"--report {report} must end in {', '.join(writers.ENDINGS)}.")
+        lib.formats.check_subset(output, options.input.file)
+    if report and not report.name.lower().endswith(lib.writers.ENDINGS):
+        raise ValueError(f"--report {report} must end in {', '.join(lib.writers.ENDINGS)}.")
     if report and output and report.resolve() == output.resolve():
         raise ValueError(f"-o and --report both name {report}. Give each a file of its own.")
     for path in filter(None, (output, report)):
-        formats.check_writable(path, *filter(None, (*options.input.paths, options.against)))
+        lib.formats.check_writable(path, *filter(None, (*options.input.paths, options.against)))
 
 
-def _refuse_numbers_beside_texts(prepared: "Prepared") -> None:
+def _refuse_numbers_beside_texts(prepared: "lib.Prepared") -> None:
     """A year or a count beside a text points the same way in every row, so nearly all would go."""
     texts = [name for name, why in prepared.left_out if why in ("text", "categories")]
     if texts and prepared.X.shape[1] < _FEWEST_FOR_AN_EMBEDDING:
@@ -207,23 +195,21 @@ def _refuse_numbers_beside_texts(prepared: "Prepared") -> None:
 
 
 def _prepare(
-    source: _Rows, text: str | None, table: "Table", reserved: dict[str, str]
-) -> "Prepared":
+    source: _Rows, text: str | None, table: "lib.Table", reserved: dict[str, str]
+) -> "lib.Prepared":
     """Return the texts, places or unscaled columns of a table."""
-    from gpuclust.files.preparation import Preparation
-
     columns = None if source.columns is None else tuple(source.columns)
     exclude, missing = tuple(source.exclude or ()), source.missing
-    preparation = Preparation(
+    preparation = lib.Preparation(
         columns, "none", source.lat, source.lon, text=text, exclude=exclude, missing=missing
     )
     return preparation.fit(table, reserved)
 
 
-def _prepare_second(options: Options, path: Path, first: "Prepared") -> tuple["Table", "Prepared"]:
+def _prepare_second(
+    options: Options, path: Path, first: "lib.Prepared"
+) -> tuple["lib.Table", "lib.Prepared"]:
     """Read the second file. Unless it is told otherwise, it takes the columns of the first."""
-    from gpuclust.files.table import is_numbered
-
     source, given = (
         replace(options.input, file=path, more_files=[], columns=None, exclude=None),
         options.against_columns,
@@ -240,7 +226,7 @@ def _prepare_second(options: Options, path: Path, first: "Prepared") -> tuple["T
         if fitted.lat:
             lat, lon = given or (fitted.lat, fitted.lon)
             return table, _prepare(replace(source, lat=lat, lon=lon), None, table, {})
-        if given or is_numbered(table.names) != (fitted.n_columns is not None):
+        if given or lib.is_numbered(table.names) != (fitted.n_columns is not None):
             return table, _prepare(replace(source, columns=given), None, table, {})
         return table, fitted.apply(table)
     except ValueError as error:
@@ -248,7 +234,7 @@ def _prepare_second(options: Options, path: Path, first: "Prepared") -> tuple["T
 
 
 def _sides(
-    options: Options, table: "Table", prepared: "Prepared", metric: str
+    options: Options, table: "lib.Table", prepared: "lib.Prepared", metric: str
 ) -> tuple["Side", "Side | None"]:
     """Return the points of FILE, and those of the second file."""
     from gpuclust.cli.duplicates import Side
@@ -265,29 +251,22 @@ def _sides(
     return sides[0], sides[1] if options.against else None
 
 
-def _embedded(texts: list["np.ndarray"], source: _Rows, device: str) -> list[Any]:
+def _embedded(texts: list["lib.ndarray"], source: _Rows, device: str) -> list[Any]:
     """Embed each file's texts. All are learned from, so that no word of either is unknown."""
-    from gpuclust.text import embedder
-    from gpuclust.text._embedder import read_texts
-    from gpuclust.text._wording import WordingEmbedder
-
     name, cache = source.embed, not source.no_cache
-    model = embedder(name, cache=cache, device=device) if name else WordingEmbedder()
-    files = [*map(read_texts, texts)]
+    model = lib.embedder(name, cache=cache, device=device) if name else lib.WordingEmbedder()
+    files = [*map(lib.read_texts, texts)]
     model.fit([text for file in files for text in file])
     return [*map(model.embed, files)]
 
 
-def _read_priority(table: "Table", name: str, spelling: str | None) -> "np.ndarray":
-    from gpuclust.files.problems import TableError
-    from gpuclust.files.table import side_by_side
-
+def _read_priority(table: "lib.Table", name: str, spelling: str | None) -> "lib.ndarray":
     name = table.name_of(name, "--priority")
     try:
         if table.kind(name) == "date":
             return table.times(name, spelling).view("i8")
-        values = side_by_side(table.numbers([name]))
-    except TableError as error:
+        values = lib.side_by_side(table.numbers([name]))
+    except lib.TableError as error:
         raise ValueError(
             f"--priority needs a number or a date in each row. {error.args[0].text}."
         ) from None

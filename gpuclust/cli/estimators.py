@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import gpuclust
+from gpuclust.cli import lib
 from gpuclust.cli.options import Group, flag, option, whole_numbers
 
 AUTO = "auto"
@@ -229,8 +230,6 @@ class Parameters(Group):
         return {row.renamed.get(name, name): value for name, value in given.items()}
 
     def _in_plain_numbers(self, places: bool) -> Self:
-        from gpuclust.files import units
-
         if not places:
             for name, value in self.lengths.items():
                 if isinstance(value, str):
@@ -244,9 +243,9 @@ class Parameters(Group):
         if self.algorithm in _NEEDING_EPS and self.eps is None:
             raise ValueError("Places need a radius with its unit, such as --eps 25km.")
         on_sphere = self.algorithm in ON_THE_SPHERE
-        unit = units.EARTH_RADIUS_KM if on_sphere else 1
+        unit = lib.units.EARTH_RADIUS_KM if on_sphere else 1
         lengths: dict[str, Any] = {
-            name: units.kilometres(str(value), flag(name)) / unit
+            name: lib.units.kilometres(str(value), flag(name)) / unit
             for name, value in self.lengths.items()
         }
         return replace(self, metric="haversine" if on_sphere else None, **lengths)

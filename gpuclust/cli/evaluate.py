@@ -4,17 +4,14 @@ import argparse
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from gpuclust.cli import saved
+from gpuclust.cli import lib, saved
 from gpuclust.cli.estimators import Parameters, named_metric
 from gpuclust.cli.files import read_labels
 from gpuclust.cli.options import Device, Group, flag, names, option
 from gpuclust.cli.points import PointInput
 from gpuclust.cli.summary import print_columns, print_field, print_representation, progress_bar
-
-if TYPE_CHECKING:
-    from gpuclust.files.preparation import Preparation, Prepared
 
 _SOURCE = "a column of FILE, or a .npy or .csv file with a label for each row"
 
@@ -63,17 +60,13 @@ class Options(Group):
 
 def run(options: Options) -> None:
     """Read, score and print."""
-    from gpuclust.files.table import LABEL_COLUMN, Labels
-    from gpuclust.metrics import evaluate
-    from gpuclust.models import check_predicts
-
     model = None if options.model is None else _load(options, options.model)
     steps = None
     if model is None:
         device = options.machine.device
         steps = options.input.representation(options.metric, options.random_state, device)
     table, given = options.input.read(), {}
-    if model is None or options.labels or table.has(LABEL_COLUMN):
+    if model is None or options.labels or table.has(lib.LABEL_COLUMN):
         given["labels"] = read_labels(table, "--labels", options.labels)
     if options.truth:
         given["truth"] = read_labels(table, "--truth", options.truth)
@@ -86,9 +79,11 @@ def run(options: Options) -> None:
         else:
             prepared = saved.prepare(model, _adapted(model.preparation, options), table, reserved)
             if "labels" not in given:
-                check_predicts(model.estimator)
-                given = {"labels": Labels(model.label(prepared), f"from {options.model}")} | given
-        evaluation = evaluate(
+                lib.models.check_predicts(model.estimator)
+                given = {
+                    "labels": lib.Labels(model.label(prepared), f"from {options.model}")
+                } | given
+        evaluation = lib.evaluate(
             prepared.X,
             *(prepared.of_points(labels.values) for labels in given.values()),
             noise=options.noise,
@@ -123,7 +118,7 @@ def _load(options: Options, path: Path) -> Any:
     return saved.load(path, options.machine.device, embed, not source.no_cache)
 
 
-def _adapted(preparation: "Preparation", options: Options) -> "Preparation":
+def _adapted(preparation: "lib.Preparation", options: Options) -> "lib.Preparation":
     """Return a model's preparation with FILE's own names for its columns, gaps and dates."""
     source = options.input
     preparation = replace(
@@ -134,7 +129,7 @@ def _adapted(preparation: "Preparation", options: Options) -> "Preparation":
     return preparation if source.columns is None else preparation.renamed(source.columns)
 
 
-def _metric(options: Options, prepared: "Prepared", model: Any) -> dict[str, Any]:
+def _metric(options: Options, prepared: "lib.Prepared", model: Any) -> dict[str, Any]:
     """Return the metric of the points, and its parameters."""
     if model is not None:
         fitted = model.estimator

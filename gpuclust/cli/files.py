@@ -3,16 +3,10 @@
 import argparse
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from gpuclust.cli import lib
 from gpuclust.cli.options import Group, column, names, option
 from gpuclust.cli.summary import print_agreement, print_field, print_notes
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from gpuclust.files.problems import Problems
-    from gpuclust.files.table import Labels, ReadOptions, Table
 
 _FILE = ("file", "Needed only where the file is ambiguous.")
 
@@ -61,25 +55,21 @@ class Input(Group):
         """Every FILE, as it was typed."""
         return [self.file, *self.more_files]
 
-    def read(self) -> "Table":
+    def read(self) -> "lib.Table":
         """Read FILE."""
-        from gpuclust.files import formats
-
-        return formats.read_table(self.paths, self._read_options())
+        return lib.formats.read_table(self.paths, self._read_options())
 
     def column_of_texts(self, text: str | None) -> str | None:
         """Return the column that --text names. A file of one text a line needs no --text."""
         if text not in (None, "text") or self.columns:
             return text
-        from gpuclust.files import formats
-        from gpuclust.files.delimited import name_of_texts
 
-        return name_of_texts(formats.find_files(self.paths)[0], self._read_options()) or text
+        return (
+            lib.name_of_texts(lib.formats.find_files(self.paths)[0], self._read_options()) or text
+        )
 
-    def _read_options(self) -> "ReadOptions":
-        from gpuclust.files.table import ReadOptions
-
-        return ReadOptions(*(getattr(self, name) for name in ReadOptions._fields))
+    def _read_options(self) -> "lib.ReadOptions":
+        return lib.ReadOptions(*(getattr(self, name) for name in lib.ReadOptions._fields))
 
 
 class Output(Group):
@@ -96,19 +86,15 @@ class Output(Group):
 
     def check(self, *inputs: Path) -> None:
         """Refuse, before any work is done, an output that cannot be written or is an input."""
-        from gpuclust.files import formats
-
         if self.output:
-            formats.check_output(self.output, *inputs)
+            lib.formats.check_output(self.output, *inputs)
 
-    def write(self, table: "Table", labels: "np.ndarray", **more: "np.ndarray") -> None:
+    def write(self, table: "lib.Table", labels: "lib.ndarray", **more: "lib.ndarray") -> None:
         """Write the rows with their labels and `more` columns, if -o asks for that."""
-        from gpuclust.files import formats
-
         if self.output:
-            formats.write_labels(self.output, table, labels, more)
+            lib.formats.write_labels(self.output, table, labels, more)
 
-    def print(self, table: "Table", truth: "np.ndarray | None", labels: "np.ndarray") -> None:
+    def print(self, table: "lib.Table", truth: "lib.ndarray | None", labels: "lib.ndarray") -> None:
         """End a summary with the scores, where the labels went, and the notes on the table."""
         if truth is not None:
             print_agreement(truth, labels)
@@ -117,8 +103,8 @@ class Output(Group):
 
 
 def read_truth(
-    table: "Table", name: str | None, problems: "Problems | None" = None
-) -> tuple["np.ndarray | None", dict[str, str]]:
+    table: "lib.Table", name: str | None, problems: "lib.Problems | None" = None
+) -> tuple["lib.ndarray | None", dict[str, str]]:
     """Return the classes of --truth, and their column as one that is not to be a coordinate.
 
     With `problems`, an error waits there to be reported with those of the other columns.
@@ -131,13 +117,11 @@ def read_truth(
     return classes, {name: "the truth"}
 
 
-def read_labels(table: "Table", flag: str, source: str | None) -> "Labels":
+def read_labels(table: "lib.Table", flag: str, source: str | None) -> "lib.Labels":
     """Return the labels in the column, or else the file, that the option `flag` names."""
-    from gpuclust.files import formats
-
-    if source is None or not formats.names_a_table(source):
+    if source is None or not lib.formats.names_a_table(source):
         return table.labels(source, flag)
-    labels = formats.read_table(source).labels(None, flag)
+    labels = lib.formats.read_table(source).labels(None, flag)
     if (count := len(labels.values)) != len(table):
         raise ValueError(f"{flag} has {count:,} labels, but there are {len(table):,} rows.")
     return labels._replace(column=None)

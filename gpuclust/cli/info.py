@@ -4,6 +4,7 @@ import os
 import platform
 
 from gpuclust import __version__
+from gpuclust.cli import lib
 from gpuclust.cli.options import Group
 from gpuclust.cli.summary import print_field
 
@@ -14,13 +15,11 @@ class Options(Group):
 
 def run(options: Options) -> None:
     """Print what the driver reports, then what CUDA can really do."""
-    from gpuclust.backend.cuda import discovery, nvml
-
     print_field("gpuclust", f"{__version__} on Python {platform.python_version()}")
     print_field("CPU", f"{os.cpu_count()} cores")
     if forced := os.environ.get("GPUCLUST_DEVICE"):
         print_field("device", f"{forced}, set by GPUCLUST_DEVICE")
-    if driver := nvml.driver():
+    if driver := lib.nvml.driver():
         print_field("driver", f"{driver.version}, for CUDA up to {driver.cuda[0]}.{driver.cuda[1]}")
         for gpu in driver.gpus:
             memory = ""
@@ -28,8 +27,8 @@ def run(options: Options) -> None:
                 memory = f", {gpu.free_bytes / 2**30:.1f} of {gpu.total_bytes / 2**30:.1f} GiB free"
             print_field("GPU", f"{gpu.name}, compute capability {gpu.capability / 10}{memory}")
     try:
-        cupy = discovery.open_backend().xp
-    except discovery.GpuUnavailableError as error:
+        cupy = lib.discovery.open_backend().xp
+    except lib.discovery.GpuUnavailableError as error:
         print_field("CUDA", f"not usable, so work runs on the CPU. {error}")
         return
     print_field("CuPy", cupy.__version__)
@@ -38,14 +37,10 @@ def run(options: Options) -> None:
 
 
 def _self_test(ordinal: int) -> str:
-    from gpuclust.backend.cuda import discovery
-    from gpuclust.backend.cuda.search.selftest import tensor_cores_usable
-    from gpuclust.execution import selection
-
     try:
-        backend = discovery.open_backend(ordinal)
-        with selection.activated(backend):
-            passed = tensor_cores_usable(backend.device)
+        backend = lib.discovery.open_backend(ordinal)
+        with lib.selection.activated(backend):
+            passed = lib.tensor_cores_usable(backend.device)
     except (RuntimeError, MemoryError) as error:
         return f"not usable. {error}"
     if passed:

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from gpuclust import __version__
 from gpuclust.backend.budget import memory_budget
-from gpuclust.cli import cluster, dedup, demo, evaluate, info, predict, study, tune, verify
+from gpuclust.cli import cluster, dedup, demo, evaluate, info, lib, predict, study, tune, verify
 from gpuclust.cli import map as map_command
 from gpuclust.files.atomic import as_private_as
 
@@ -85,9 +85,8 @@ def _inputs(values: dict[str, Any]) -> list[Path]:
     named = [path for name in ("file", "model") if (path := values.get(name))]
     if "more_files" not in values:
         return named
-    from gpuclust.files.formats import find_files
 
-    return named + find_files([values["file"], *values["more_files"]])
+    return named + lib.formats.find_files([values["file"], *values["more_files"]])
 
 
 def _interrupt(number: int, frame: object) -> None:

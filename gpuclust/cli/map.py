@@ -3,18 +3,12 @@
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from gpuclust.cli import summary
+from gpuclust.cli import lib, summary
 from gpuclust.cli.files import read_labels
 from gpuclust.cli.options import Device, Group, column, option
 from gpuclust.cli.points import REDUCTIONS, TEXTS, PointInput
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from gpuclust.files.preparation import Prepared
-    from gpuclust.files.table import Table
 
 _PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 _INCHES, _DOTS_PER_INCH = (10, 7.5), 150
@@ -56,8 +50,6 @@ def run(options: Options) -> None:
     """Read the file, lay its rows out, and write the picture and the coordinates."""
     import numpy as np
 
-    from gpuclust.files import formats
-
     _check(options)
     source = replace(options.input, reduce=None, components=None)
     steps = source.representation(None, options.seed, options.machine.device)
@@ -73,7 +65,7 @@ def run(options: Options) -> None:
     if options.coordinates:
         everyone = np.full((len(table), places.shape[1]), np.nan, places.dtype)
         everyone[prepared.of_points(np.arange(len(table)))] = places
-        formats.write_places(options.coordinates, table, everyone)
+        lib.formats.write_places(options.coordinates, table, everyone)
     if options.output:
         colors = {kind: prepared.of_points(values) for kind, values in colors.items()}
         _draw(options.output, options, places, colors, None if method else prepared.coordinates)
@@ -84,8 +76,6 @@ def run(options: Options) -> None:
 
 def _check(options: Options) -> None:
     """Refuse, before any work is done, what could not be drawn or written."""
-    from gpuclust.files import formats
-
     source, picture = options.input, options.output
     inputs = [*source.paths, *([Path(options.color)] if options.color else [])]
     if picture is None and options.coordinates is None:
@@ -93,7 +83,7 @@ def _check(options: Options) -> None:
     if source.has_places and options.metric not in (None, "haversine"):
         raise ValueError("--lat and --lon measure along the Earth: leave out --metric.")
     if options.coordinates:
-        formats.check_output(options.coordinates, *inputs)
+        lib.formats.check_output(options.coordinates, *inputs)
     if picture is None:
         return
     if picture.suffix.lower() not in _PICTURES:
@@ -103,17 +93,15 @@ def _check(options: Options) -> None:
         )
     if source.components not in (None, 2):
         raise ValueError(f"A picture has 2 columns, got --components {source.components}.")
-    formats.check_writable(picture, *inputs)
+    lib.formats.check_writable(picture, *inputs)
     import_module("gpuclust.plot")
 
 
-def _read_colors(table: "Table", source: str) -> tuple[dict[str, "np.ndarray"], str | None]:
+def _read_colors(table: "lib.Table", source: str) -> tuple[dict[str, "lib.ndarray"], str | None]:
     """Return the `labels` or `values` for `plot.scatter`, and their column if the table has it."""
     import numpy as np
 
-    from gpuclust.files import formats
-
-    if formats.names_a_table(source) and not table.has(source):
+    if lib.formats.names_a_table(source) and not table.has(source):
         return {"labels": read_labels(table, "--color", source).values}, None
     name = table.name_of(source, "--color")
     if (kind := table.kind(name)) == "matrix":
@@ -135,18 +123,16 @@ def _read_colors(table: "Table", source: str) -> tuple[dict[str, "np.ndarray"], 
     return {"labels": np.where(np.isfinite(values), values, -3.0)}, name
 
 
-def _lay_out(options: Options, prepared: "Prepared") -> tuple["np.ndarray", str | None]:
+def _lay_out(options: Options, prepared: "lib.Prepared") -> tuple["lib.ndarray", str | None]:
     """Return the places of the points, and the method if they are not their own coordinates."""
     import numpy as np
-
-    from gpuclust.reduction import Reduction, host_rows
 
     source, X = options.input, prepared.X
     method, width = source.reduce, 2 if source.components is None else source.components
     if method is None and isinstance(X, np.ndarray) and X.shape[1] == width:
-        return np.degrees(X[:, ::-1]) if prepared.metric else host_rows(X), None
+        return np.degrees(X[:, ::-1]) if prepared.metric else lib.host_rows(X), None
     usual = "cosine" if source.text_column else "euclidean"
-    model = Reduction(
+    model = lib.Reduction(
         method or "umap",
         width,
         metric=prepared.metric or options.metric or usual,
@@ -162,18 +148,15 @@ def _lay_out(options: Options, prepared: "Prepared") -> tuple["np.ndarray", str 
 def _draw(
     path: Path,
     options: Options,
-    places: "np.ndarray",
+    places: "lib.ndarray",
     colors: dict[str, Any],
     axes: list[str] | None,
 ) -> None:
     """`axes` names the coordinates, if they mean anything."""
     from matplotlib.figure import Figure
 
-    from gpuclust import plot
-    from gpuclust.files.atomic import atomically
-
     figure = Figure(_INCHES, _DOTS_PER_INCH, layout="constrained")
-    ax = plot.scatter(places, **colors, ax=figure.subplots())
+    ax = lib.plot.scatter(places, **colors, ax=figure.subplots())
     title = options.input.file.name + (f", by {options.color}" if options.color else "")
     ax.set_title(title, loc="left", parse_math=False)
     if axes is None:
@@ -183,5 +166,5 @@ def _draw(
         first, second = axes[::-1] if options.input.has_places else axes
         ax.set_xlabel(first, parse_math=False)
         ax.set_ylabel(second, parse_math=False)
-    with atomically(path) as draft:
+    with lib.atomically(path) as draft:
         figure.savefig(draft, bbox_inches="tight")

@@ -3,14 +3,11 @@
 from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from gpuclust.cli import summary
+from gpuclust.cli import lib, summary
 from gpuclust.cli.estimators import ALGORITHMS, AUTO, Parameters, describe
 from gpuclust.cli.options import flag
-
-if TYPE_CHECKING:
-    from gpuclust.files.preparation import Preparation
 
 _CONNECT_SECONDS = 15
 _UNDERSTOOD = ("scheduler", "file", "output", "device", "columns", "exclude", "scale", "lat", "lon")
@@ -20,23 +17,21 @@ def run(
     scheduler: str,
     file: Path,
     output: Path | None,
-    preparation: "Preparation",
+    preparation: "lib.Preparation",
     estimator: Any,
     parameters: Parameters,
 ) -> None:
     """Read, fit and write on the workers, and print a summary here."""
     from distributed import Client
 
-    from gpuclust.dask._parquet import ParquetFolder, check_output
-
     if output:
-        check_output(output, file)
+        lib.check_output(output, file)
     with Client(scheduler, timeout=_CONNECT_SECONDS) as client:
         try:
             client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
         except TimeoutError:
             raise RuntimeError(f"{scheduler} has no workers. Start some.") from None
-        folder = ParquetFolder(client, file)
+        folder = lib.ParquetFolder(client, file)
         prepared = folder.read(preparation)
         summary.print_field("rows", f"{len(prepared.X)} in {len(folder.names)} file(s)")
         summary.print_columns(prepared)

@@ -1,14 +1,11 @@
 """The options that turn a table into points: columns and their scale, places, texts, reduction."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from gpuclust.cli import lib
 from gpuclust.cli.files import Input
 from gpuclust.cli.options import column, names, option
-
-if TYPE_CHECKING:
-    from gpuclust.files.preparation import Preparation, Prepared
-    from gpuclust.text import Representation
 
 TEXTS = ("texts and reduction", None)
 EMBEDDERS = (
@@ -104,19 +101,18 @@ class PointInput(Input):
 
     def representation(
         self, metric: str | None, seed: int | None, device: str, best: bool = False
-    ) -> "Representation | None":
+    ) -> "lib.Representation | None":
         """Return the steps that embed and reduce, if any. UMAP and t-SNE take over --metric.
 
         With `best`, texts without --embed get MiniLM where it is installed.
         """
         if not any((steps := self.steps()).values()):
             return None
-        from gpuclust.text import Representation, usual_embedder
 
         if best and steps["embed"] and not self.embed:
-            steps["embed"] = usual_embedder(not self.no_cache, device)
+            steps["embed"] = lib.usual_embedder(not self.no_cache, device)
         metric = metric if self.reduce in ("umap", "tsne") else None
-        return Representation(
+        return lib.Representation(
             **steps, metric=metric, cache=not self.no_cache, random_state=seed or 0, device=device
         )
 
@@ -131,14 +127,12 @@ class PointInput(Input):
 
     def preparation(
         self, metric: str | None, radius: str | None = None, **more: Any
-    ) -> "Preparation":
+    ) -> "lib.Preparation":
         """Return the preparation that these options ask for, with `more` of its fields.
 
         `radius` is the flag of a distance that the user gave. That, like --columns, refers to the
         columns as they are, so they are then scaled only on request.
         """
-        from gpuclust.files.preparation import Preparation
-
         scale = self.scale
         if self.scale is None and self._units_matter(metric) and not self._raw_because(radius):
             scale = "auto"
@@ -151,14 +145,12 @@ class PointInput(Input):
             "missing": self.missing,
             "time_format": self.time_format,
         }
-        return Preparation(columns, scale, self.lat, self.lon, **fields | more)
+        return lib.Preparation(columns, scale, self.lat, self.lon, **fields | more)
 
     def notes_on_units(
-        self, prepared: "Prepared", metric: str | None, radius: str | None
+        self, prepared: "lib.Prepared", metric: str | None, radius: str | None
     ) -> list[str]:
         """Return a note if columns in unlike units stayed raw, though --scale did not say so."""
-        from gpuclust.files.column_units import in_unlike_units
-
         cause = self._raw_because(radius)
         if (
             self.scale
@@ -171,7 +163,7 @@ class PointInput(Input):
         X, used = prepared.X, prepared.used
         if prepared.preparation.time:
             X, used = X[:, :-1], used[:-1]
-        if prepared.points is not None or not in_unlike_units(X, used):
+        if prepared.points is not None or not lib.in_unlike_units(X, used):
             return []
         return [
             f"The columns seem to be in unlike units, but stay raw because of {cause}. "
@@ -179,10 +171,8 @@ class PointInput(Input):
         ]
 
     def _units_matter(self, metric: str | None) -> bool:
-        from gpuclust.files.scaling import METRICS_WITH_UNITS
-
         plain_columns = not self.has_places and self.text_column is None
-        return plain_columns and (metric or "euclidean") in METRICS_WITH_UNITS
+        return plain_columns and (metric or "euclidean") in lib.METRICS_WITH_UNITS
 
     def _raw_because(self, radius: str | None) -> str | None:
         return radius or (None if self.columns is None else "--columns")

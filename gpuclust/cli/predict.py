@@ -2,14 +2,11 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from gpuclust.cli import saved, summary
+from gpuclust.cli import lib, saved, summary
 from gpuclust.cli.files import Input, Output, read_truth
 from gpuclust.cli.options import Device, Group, column, names, option
-
-if TYPE_CHECKING:
-    from gpuclust.files.preparation import Preparation
 
 _MODEL = ("model", "Rows are prepared as the fitted ones were.")
 _RENAMED = "if FILE has another name for them"
@@ -55,14 +52,11 @@ class Options(Group):
 
 def run(options: Options) -> None:
     """Load the model, label the rows of the file, write the labels and print a summary."""
-    from gpuclust.files.problems import Problems
-    from gpuclust.models import check_predicts
-
     options.output.check(*options.input.paths, options.model)
     rows = options.input
     model = saved.load(options.model, options.machine.device, rows.embed, not rows.no_cache)
-    check_predicts(model.estimator)
-    table, problems = rows.read(), Problems()
+    lib.models.check_predicts(model.estimator)
+    table, problems = rows.read(), lib.Problems()
     truth, reserved = read_truth(table, options.output.truth, problems)
     preparation = _renamed(model.preparation, rows)
     with summary.progress_bar():
@@ -76,7 +70,7 @@ def run(options: Options) -> None:
     options.output.print(table, truth, labels)
 
 
-def _renamed(preparation: "Preparation", rows: _NewRows) -> "Preparation":
+def _renamed(preparation: "lib.Preparation", rows: _NewRows) -> "lib.Preparation":
     """Return the preparation with FILE's own names for its columns, and its own options."""
     stated = {"missing": rows.missing, "time_format": rows.time_format}
     given: dict[str, Any] = {name: value for name, value in stated.items() if value is not None}

@@ -1,19 +1,11 @@
 """What `cluster` tells beyond labels: each cluster's profile, and each row's scores."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from gpuclust.cli import summary
+from gpuclust.cli import lib, summary
 from gpuclust.cli.options import Group, option
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from gpuclust.cli.points import PointInput
-    from gpuclust.files.preparation import Prepared
-    from gpuclust.files.problems import Problems
-    from gpuclust.files.table import Table
-    from gpuclust.profiles import Description
+from gpuclust.cli.points import PointInput
 
 _SECTION = ("explanation", None)
 _PRINTED_CLUSTERS, _PRINTED_TOPICS, _PRINTED_OUTLIERS = 10, 20, 5
@@ -37,37 +29,32 @@ class Explanation(Group):
 
     def check(self, output: Path | None, *inputs: Path) -> None:
         """Refuse, before any work is done, what could not be written."""
-        from gpuclust.files import formats
-        from gpuclust.profiles._description import check_ending
-
         if self.profile:
-            formats.check_writable(check_ending(self.profile), *inputs)
+            lib.formats.check_writable(lib.check_ending(self.profile), *inputs)
             if output and self.profile.resolve() == output.resolve():
                 raise ValueError(f"-o and --profile both name {output}. Give each its own file.")
         if self.scores and output and output.suffix.lower() == ".npy":
             raise ValueError("--scores adds columns, but .npy holds only labels. Write .parquet.")
 
     def row_scores(
-        self, estimator: Any, prepared: "Prepared", X: Any, labels: "np.ndarray"
-    ) -> dict[str, "np.ndarray"]:
+        self, estimator: Any, prepared: "lib.Prepared", X: Any, labels: "lib.ndarray"
+    ) -> dict[str, "lib.ndarray"]:
         """Return the columns that --scores adds to the table, given the `labels` of `X`."""
         if not self.scores:
             return {}
-        from gpuclust.files.table import LABEL_COLUMN
-        from gpuclust.profiles import row_scores
 
         with summary.progress_bar():
-            found = row_scores(estimator, X, labels)
+            found = lib.row_scores(estimator, X, labels)
         if not found:
             summary.print_notes(["--scores adds nothing: this metric gives clusters no centres."])
-        return {f"{LABEL_COLUMN}_{name}": prepared.scatter(each) for name, each in found.items()}
+        return {
+            f"{lib.LABEL_COLUMN}_{name}": prepared.scatter(each) for name, each in found.items()
+        }
 
     def describe(
-        self, table: "Table", prepared: "Prepared", texts: Any, labels: "np.ndarray"
-    ) -> "Description | None":
+        self, table: "lib.Table", prepared: "lib.Prepared", texts: Any, labels: "lib.ndarray"
+    ) -> "lib.Description | None":
         """Return the profiles, and write them if asked to. A wide matrix gets them only then."""
-        from gpuclust.profiles import Profiler
-
         prepared, fitted = with_unused_categories(table, prepared), prepared.preparation
         if not self.profile:
             told = [each for each in prepared.variables if not _is_wide(each.values)]
@@ -76,14 +63,16 @@ class Explanation(Group):
             prepared = prepared._replace(variables=told)
         with summary.progress_bar():
             points = None if prepared.metric or fitted.time else prepared.X
-            description = Profiler.of(prepared, texts).describe(labels, points, prepared.kept)
+            description = lib.Profiler.of(prepared, texts).describe(labels, points, prepared.kept)
         if self.profile:
             description.save(self.profile)
             summary.print_field("profile", self.profile)
         return description
 
 
-def read_texts(source: "PointInput", table: "Table", problems: "Problems") -> "np.ndarray | None":
+def read_texts(
+    source: PointInput, table: "lib.Table", problems: "lib.Problems"
+) -> "lib.ndarray | None":
     """Return the texts of --text, whether they are embedded or only describe the clusters."""
     if (name := source.text_column) is not None and not table.has(name):
         return None  # which the preparation reports
@@ -93,14 +82,14 @@ def read_texts(source: "PointInput", table: "Table", problems: "Problems") -> "n
     return None
 
 
-def with_unused_categories(table: "Table", prepared: "Prepared") -> "Prepared":
+def with_unused_categories(table: "lib.Table", prepared: "lib.Prepared") -> "lib.Prepared":
     """Add the categories that were not clustered to the variables, as they too tell of clusters."""
     unused = [name for name, why in prepared.left_out if why == "categories" and table.has(name)]
     more = [table.categories(name, gaps=True) for name in unused]
     return prepared._replace(variables=[*prepared.variables, *more])
 
 
-def print_outliers(columns: dict[str, "np.ndarray"]) -> None:
+def print_outliers(columns: dict[str, "lib.ndarray"]) -> None:
     """Print the rows with the greatest outlier scores."""
     import numpy as np
 
@@ -111,7 +100,7 @@ def print_outliers(columns: dict[str, "np.ndarray"]) -> None:
             summary.print_field("oddest", f"rows {shown}, counting from 0")
 
 
-def print_profiles(description: "Description | None") -> None:
+def print_profiles(description: "lib.Description | None") -> None:
     """End a summary with the largest clusters in words."""
     if description is not None and (largest := description.clusters(1)):
         most = _PRINTED_TOPICS if largest[0].examples else _PRINTED_CLUSTERS

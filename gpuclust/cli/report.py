@@ -1,39 +1,31 @@
 """The result of `gpuclust cluster` as one JSON object."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from gpuclust.cli import lib
 from gpuclust.cli.estimators import Parameters, flag_values
 from gpuclust.cli.summary import agreement
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from gpuclust.files.preparation import Prepared
-    from gpuclust.profiles import Description
 
 
 class Outcome(NamedTuple):
     """A finished run. `labels` and `truth` are for each row of the table."""
 
-    prepared: "Prepared"
+    prepared: "lib.Prepared"
     parameters: Parameters
     estimator: Any
     seconds: float
-    labels: "np.ndarray"
-    truth: "np.ndarray | None"
-    description: "Description | None"
+    labels: "lib.ndarray"
+    truth: "lib.ndarray | None"
+    description: "lib.Description | None"
 
 
 def as_json(outcome: Outcome, fields: list[tuple[str, str]]) -> dict[str, Any]:
     """Return plain data, with the `fields` of the summary for what only they say."""
     import numpy as np
 
-    from gpuclust.inputs.incomplete import MISSING
-    from gpuclust.metrics._report import plain_data
-
     prepared, typed, estimator, seconds, labels, truth, description = outcome
     distinct, sizes = np.unique(labels[labels >= 0], return_counts=True)
-    skipped = int(np.count_nonzero(labels == MISSING))
+    skipped = int(np.count_nonzero(labels == lib.MISSING))
     found = {
         "rows": len(labels),
         "columns": prepared.used,
@@ -53,4 +45,4 @@ def as_json(outcome: Outcome, fields: list[tuple[str, str]]) -> dict[str, Any]:
         "notes": [text for name, text in fields if name == "note"],
         "summary": {name: text for name, text in fields if name != "note"},
     }
-    return plain_data(found)
+    return lib.plain_data(found)

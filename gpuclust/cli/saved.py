@@ -3,26 +3,17 @@
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gpuclust
+from gpuclust.cli import lib
 from gpuclust.cli.summary import print_field
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from gpuclust.files.preparation import Preparation, Prepared
-    from gpuclust.files.problems import Problems
-    from gpuclust.files.table import Table
 
 
 def check_save(path: Path, sources: list[Path], estimator_class: type | None = None) -> None:
     """Refuse, before any work is done, a model that would be of no use or could not be written."""
-    from gpuclust.files import formats
-    from gpuclust.models import check_predicts
-
-    formats.check_writable(path, *sources)
-    if formats.names_a_table(path.name):
+    lib.formats.check_writable(path, *sources)
+    if lib.formats.names_a_table(path.name):
         raise ValueError(
             f"--save {path} is named like a table. -o writes the labels; for the model, choose a "
             f"name such as {path.with_suffix('.gpuclust')}."
@@ -30,50 +21,48 @@ def check_save(path: Path, sources: list[Path], estimator_class: type | None = N
     if estimator_class is None:
         return
     try:
-        check_predicts(estimator_class)
+        lib.models.check_predicts(estimator_class)
     except ValueError as error:
         raise ValueError(f"--save is for gpuclust predict, but {error}") from error
 
 
-def save(path: Path, estimator: Any, prepared: "Prepared", labels: "np.ndarray | None") -> None:
+def save(
+    path: Path, estimator: Any, prepared: "lib.Prepared", labels: "lib.ndarray | None"
+) -> None:
     """Save the model. With the estimator's `labels`, it gives new noise to the nearest cluster."""
-    from gpuclust import models
-
-    anchors = None if labels is None else models.Anchors(prepared.X, labels)
-    model = models.PreparedModel(estimator, prepared.preparation, anchors)
-    models.save(model, path, mode=0o666)  # the input's permissions limit it already
+    anchors = None if labels is None else lib.models.Anchors(prepared.X, labels)
+    model = lib.models.PreparedModel(estimator, prepared.preparation, anchors)
+    lib.models.save(model, path, mode=0o666)  # the input's permissions limit it already
     print_field("model", path)
 
 
 def load(path: Path, device: str, embed: str | None, cache: bool) -> Any:
     """Return the model with a preparation, which for a bare estimator only picks its columns."""
-    from gpuclust.files.formats import names_a_table
-    from gpuclust.files.preparation import Preparation
-    from gpuclust.models import ModelFileError, PreparedModel
-
     if not path.is_file():
         raise ValueError(f"There is no file {path}.")
     try:
         model = gpuclust.load(path, device=device, embed=embed, cache=cache)
-    except ModelFileError as error:
-        if names_a_table(path.name):
+    except lib.models.ModelFileError as error:
+        if lib.formats.names_a_table(path.name):
             raise ValueError(f"{error} The order is: gpuclust predict MODEL FILE.") from error
         raise
     estimator = getattr(model, "estimator", model)
     # The preparation picks the columns by name, and hands on a plain matrix.
     columns = vars(estimator).pop("feature_names_in_", None)
-    if isinstance(model, PreparedModel):
+    if isinstance(model, lib.models.PreparedModel):
         return model
-    return PreparedModel(model, Preparation(None if columns is None else tuple(columns)))
+    return lib.models.PreparedModel(
+        model, lib.Preparation(None if columns is None else tuple(columns))
+    )
 
 
 def prepare(
     model: Any,
-    preparation: "Preparation",
-    table: "Table",
+    preparation: "lib.Preparation",
+    table: "lib.Table",
     reserved: dict[str, str],
-    problems: "Problems | None" = None,
-) -> "Prepared":
+    problems: "lib.Problems | None" = None,
+) -> "lib.Prepared":
     """Return the points of a table for `model`, whose `preparation` may have been renamed."""
     if preparation.sources is None:  # a model from Python that knows no names
         preparation = replace(preparation, columns=_unnamed_columns(model, table, reserved))
@@ -86,20 +75,18 @@ def prepare(
     return prepared
 
 
-def _unnamed_columns(model: Any, table: "Table", reserved: dict[str, str]) -> tuple[str, ...]:
+def _unnamed_columns(model: Any, table: "lib.Table", reserved: dict[str, str]) -> tuple[str, ...]:
     """Choose the columns for a model that knows only how many it was fitted on.
 
     If the usual choice gives too few, the model was fitted on the codes and metadata as well. If it
     gives too many, the model was fitted without the flags.
     """
-    from gpuclust.files.columns import BESIDE_LIST, CODE
-
     used, left_out = table.choose({name: why for name, why in reserved.items() if table.has(name)})
     if not used:
         table.refuse_without_coordinates(left_out)
     width = sum(math.prod(each.values.shape[1:]) for each in table.numbers(used, gaps=True))
     if width < model.estimator.n_features_in_:
-        wanted = {*used, *(name for name, why in left_out if why in (CODE, BESIDE_LIST))}
+        wanted = {*used, *(name for name, why in left_out if why in (lib.CODE, lib.BESIDE_LIST))}
         used = [name for name in table.names if name in wanted]
     if max(width, len(used)) > model.estimator.n_features_in_:
         used = [name for name in used if table.kind(name) != "flag"]

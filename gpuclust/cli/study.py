@@ -2,17 +2,13 @@
 
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from gpuclust.cli import profile, saved
+from gpuclust.cli import lib, profile, saved
 from gpuclust.cli.files import read_truth
 from gpuclust.cli.options import Device, Group, column, option
 from gpuclust.cli.points import EMBEDDERS, REDUCTIONS, TEXTS, PointInput
 from gpuclust.cli.summary import print_columns, print_field, print_notes, print_rows, progress_bar
-
-if TYPE_CHECKING:
-    from gpuclust.files.table import Table
-    from gpuclust.study import Study
 
 
 class _SeveralRepresentations(PointInput):
@@ -54,29 +50,23 @@ class Options(Group):
 
 def run(options: Options) -> None:
     """Read the file, run the study, print its verdict and write the report."""
-    from gpuclust.files.problems import Problems
-    from gpuclust.inputs.parameters import check_integer
-    from gpuclust.study import study
-    from gpuclust.study._results import table_path
-    from gpuclust.text import usual_embedder
-
     source, report, steps, k = options.input, options.output, options.input.steps(), None
     shared: dict[str, Any] = {"cache": not source.no_cache, "device": options.machine.device}
     if options.max_k is not None:
-        k = range(2, check_integer("--max-k", options.max_k, 3) + 1)
+        k = range(2, lib.check_integer("--max-k", options.max_k, 3) + 1)
     if source.lat and options.metric not in (None, "haversine"):
         raise ValueError("--lat and --lon measure along the Earth: leave out --metric.")
     _check_outputs(options)
-    preparation, table, problems = source.preparation(options.metric), source.read(), Problems()
+    preparation, table, problems = source.preparation(options.metric), source.read(), lib.Problems()
     truth, reserved = read_truth(table, options.truth, problems)
     texts = profile.read_texts(source, table, problems)
     prepared = preparation.fit(table, reserved, problems=problems)
     print_rows(table)
     print_columns(prepared)
     if steps["embed"] and not source.embed:
-        steps["embed"] = [usual_embedder(**shared), "tfidf"]
+        steps["embed"] = [lib.usual_embedder(**shared), "tfidf"]
     with progress_bar():
-        result = study(
+        result = lib.study(
             profile.with_unused_categories(table, prepared),
             None if truth is None else prepared.of_points(truth),
             **steps,
@@ -92,7 +82,7 @@ def run(options: Options) -> None:
     if report:
         with progress_bar():
             result.save(report, f"Clusters in {source.file.name}")
-    print_field("output", f"{report}, {table_path(report)}" if report else "none; -o saves it")
+    print_field("output", f"{report}, {lib.table_path(report)}" if report else "none; -o saves it")
     print_notes(result.notes)
     if options.labels or options.save:
         _keep_best(options, result, table)
@@ -100,36 +90,31 @@ def run(options: Options) -> None:
 
 def _check_outputs(options: Options) -> None:
     """Refuse, before any work is done, what could not be written."""
-    from gpuclust.files import formats
-    from gpuclust.study._results import table_path
-
     inputs, outputs = options.input.paths, [options.labels, options.save]
     if report := options.output:
         if report.suffix.lower() not in (".html", ".htm"):
             raise ValueError(f"The report's name must end in .html, got {report}.")
-        outputs += [report, table_path(report)]
+        outputs += [report, lib.table_path(report)]
         import_module("gpuclust.study._page")  # a missing extra is better met before the work
     paths = [path for path in outputs if path]
     for path in paths:
-        formats.check_writable(path, *inputs)
+        lib.formats.check_writable(path, *inputs)
         if sum(other.resolve() == path.resolve() for other in paths) > 1:
             raise ValueError(f"Two outputs are named {path}. Give each its own file.")
     if options.labels:
-        formats.check_output(options.labels, *inputs)
+        lib.formats.check_output(options.labels, *inputs)
     if options.save:
         saved.check_save(options.save, inputs)
 
 
-def _keep_best(options: Options, result: "Study", table: "Table") -> None:
+def _keep_best(options: Options, result: "lib.Study", table: "lib.Table") -> None:
     """Write the labels and the model of the best run. Of several embeddings, that of the first."""
-    from gpuclust.files import formats
-
     if not result.best:
         raise ValueError("No run found clusters, so neither labels nor a model are written.")
     best, known = result.best[0], len(table.notes)
     print_field("kept", f"{best.method} on {best.representation} ({best.parameters})")
     if options.labels:
-        formats.write_labels(options.labels, table, result.source.spread(best.labels))
+        lib.formats.write_labels(options.labels, table, result.source.spread(best.labels))
         print_field("labels", options.labels)
     if options.save:
         with progress_bar():

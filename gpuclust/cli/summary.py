@@ -5,15 +5,10 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gpuclust import progress
-
-if TYPE_CHECKING:
-    from numpy import ndarray
-
-    from gpuclust.files.preparation import Prepared
-    from gpuclust.files.table import Table
+from gpuclust.cli import lib
 
 _MOST_SIZES = 10
 _collected = ContextVar[list[tuple[str, str]] | None]("gpuclust_summary", default=None)
@@ -38,7 +33,7 @@ def progress_bar() -> Iterator[None]:
             yield
 
 
-def fit_with_progress(estimator: Any, X: Any, **arguments: Any) -> tuple["ndarray", float]:
+def fit_with_progress(estimator: Any, X: Any, **arguments: Any) -> tuple["lib.ndarray", float]:
     """Return the labels and the seconds taken."""
     with progress_bar():
         start = time.perf_counter()
@@ -76,24 +71,22 @@ def without_labels(notes: Iterable[str]) -> list[str]:
     return [note.replace("get the label -1", "are left out") for note in skipped]
 
 
-def print_rows(table: "Table") -> None:
+def print_rows(table: "lib.Table") -> None:
     """Print the number of rows, and the files if there are several."""
     print_field("rows", len(table))
     if len(paths := [*table.sources]) > 1:
         print_field("files", f"{len(paths)}, from {paths[0]} to {paths[-1]}")
 
 
-def print_columns(prepared: "Prepared", has_categories: bool = True) -> None:
+def print_columns(prepared: "lib.Prepared", has_categories: bool = True) -> None:
     """Print the columns that are used, why the others are not, and how they were scaled.
 
     `has_categories` says that the command has the option --categories.
     """
-    from gpuclust.files.columns import listing
-
     treated = _treatments(prepared)
-    print_field("columns", listing([name + treated.get(name, "") for name in prepared.used]))
+    print_field("columns", lib.listing([name + treated.get(name, "") for name in prepared.used]))
     if prepared.left_out:
-        print_field("not used", listing([f"{name} ({why})" for name, why in prepared.left_out]))
+        print_field("not used", lib.listing([f"{name} ({why})" for name, why in prepared.left_out]))
     unused = [name for name, why in prepared.left_out if why in ("categories", "dates")]
     if unused and has_categories:
         print_field("could add", f"--categories {shlex.quote(','.join(unused))}")
@@ -103,7 +96,7 @@ def print_columns(prepared: "Prepared", has_categories: bool = True) -> None:
         print_field("scale", scale)
 
 
-def _treatments(prepared: "Prepared") -> dict[str, str]:
+def _treatments(prepared: "lib.Prepared") -> dict[str, str]:
     """Return what to say after the name of each column that is no plain number."""
     fitted, kinds = prepared.preparation, {"date": " (as time)", "flag": " (yes or no)"}
     said = {each.name: kinds.get(each.kind, "") for each in prepared.variables}
@@ -112,28 +105,25 @@ def _treatments(prepared: "Prepared") -> dict[str, str]:
     return said | dict.fromkeys(fitted.log, " (log)")
 
 
-def print_representation(prepared: "Prepared") -> None:
+def print_representation(prepared: "lib.Prepared") -> None:
     """Print the steps that embedded and reduced, and how much the embeddings point one way."""
     if (steps := prepared.preparation.representation) is None:
         return
-    from gpuclust.text import anisotropy
 
     removed = steps.remove_components and f"{steps.remove_components} component(s) removed"
     names: list[Any] = [steps.embed, steps.remover_ and "centred", removed, steps.reduce]
     shape = f"{prepared.X.shape[0]} x {prepared.X.shape[1]}"
     print_field("points", f"{shape} ({', '.join(filter(None, names))})")
     if steps.suited_metric == "cosine":
-        print_field("cosine", f"{anisotropy(prepared.X):.3f} on average (anisotropy)")
+        print_field("cosine", f"{lib.anisotropy(prepared.X):.3f} on average (anisotropy)")
 
 
 def print_clusters(labels: Any) -> None:
     """Print the clusters, their sizes from the largest down, and noise. Dask's labels serve too."""
     import numpy as np
 
-    from gpuclust.inputs.incomplete import MISSING
-
     skipped, infinite, noise, *counts = np.asarray(
-        np.bincount(labels - MISSING, minlength=3)
+        np.bincount(labels - lib.MISSING, minlength=3)
     ).tolist()
     noise += infinite
     sizes = sorted(filter(None, counts), reverse=True)
@@ -154,16 +144,13 @@ def print_fit(estimator: Any, labels: Any, seconds: float) -> None:
     print_field("time", f"{seconds:.2f} s")
 
 
-def agreement(truth: "ndarray", labels: "ndarray") -> dict[str, float]:
+def agreement(truth: "lib.ndarray", labels: "lib.ndarray") -> dict[str, float]:
     """Score the clusters against known classes. Noise is one cluster, and skipped rows none."""
-    from gpuclust.inputs.incomplete import MISSING
-    from gpuclust.metrics import adjusted_rand_score, v_measure_score
-
-    pair = truth[labels != MISSING], labels[labels != MISSING]
-    return {"adjusted_rand": adjusted_rand_score(*pair), "v_measure": v_measure_score(*pair)}
+    scores = lib.usual_scores(truth[labels != lib.MISSING], labels[labels != lib.MISSING])
+    return {name: scores[name] for name in ("adjusted_rand", "v_measure")}
 
 
-def print_agreement(truth: "ndarray", labels: "ndarray") -> None:
+def print_agreement(truth: "lib.ndarray", labels: "lib.ndarray") -> None:
     """Print the scores of `agreement`."""
     rand, v_measure = agreement(truth, labels).values()
     print_field("scores", f"adjusted Rand {rand:.3f}, V-measure {v_measure:.3f}")

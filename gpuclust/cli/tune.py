@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from gpuclust.cli import lib
 from gpuclust.cli.auto import SILHOUETTE_ROWS
 from gpuclust.cli.estimators import Parameters, named_metric, quantity
 from gpuclust.cli.files import read_truth
@@ -123,30 +124,24 @@ def _algorithms(options: Options, metric: str) -> list[str]:
 
 
 def _checked_radii(options: Options) -> list[Any] | None:
-    from gpuclust.files.units import kilometres
-
     if options.eps is None:
         return None
     if options.input.lat is not None:
-        return [kilometres(text, "--eps") for text in options.eps]
+        return [lib.units.kilometres(text, "--eps") for text in options.eps]
     return [quantity(text) for text in options.eps]
 
 
 def _tune_dbscan(options: Options, X: Any, metric: str, radii: list[Any] | None, truth: Any) -> Any:
-    from gpuclust.tuning import dbscan_grid, suggest_eps
-
     counts = options.min_samples
     shared: dict[str, Any] = {"metric": metric, "p": options.p, "device": options.machine.device}
     if options.grid or radii or (counts is not None and len(counts) != 1):
         size = options.sample_size
-        return dbscan_grid(X, radii, counts, truth=truth, sample_size=size, **shared)
-    return suggest_eps(X, counts[0] if counts else None, **shared)
+        return lib.tuning.dbscan_grid(X, radii, counts, truth=truth, sample_size=size, **shared)
+    return lib.tuning.suggest_eps(X, counts[0] if counts else None, **shared)
 
 
 def _tune_hdbscan(options: Options, X: Any, metric: str, truth: Any) -> Any:
-    from gpuclust.tuning import choose_min_cluster_size
-
-    return choose_min_cluster_size(
+    return lib.tuning.choose_min_cluster_size(
         X,
         options.min_cluster_size,
         options.min_samples,
@@ -159,10 +154,8 @@ def _tune_hdbscan(options: Options, X: Any, metric: str, truth: Any) -> Any:
 
 
 def _tune_k(options: Options, X: Any, metric: str) -> Any:
-    from gpuclust.tuning import choose_k
-
     is_mixture = options.algorithm == "gmm"
-    return choose_k(
+    return lib.tuning.choose_k(
         X,
         options.n_clusters,
         metric=(options.metric or "euclidean") if is_mixture else metric,
@@ -176,28 +169,23 @@ def _tune_k(options: Options, X: Any, metric: str) -> Any:
 
 def _check_picture(path: Path) -> None:
     """Fail before the search rather than after it."""
-    from gpuclust.inputs.extras import import_extra
-
     if path.suffix.lower() not in _PICTURES or not path.parent.is_dir():
         raise ValueError(f"--plot needs a .png, .svg or .pdf in a folder that exists, got {path}.")
-    import_extra("matplotlib", "plot", "--plot")
+    lib.import_extra("matplotlib", "plot", "--plot")
 
 
 def _draw(path: Path, results: list[Any]) -> None:
     from matplotlib.figure import Figure
 
-    from gpuclust import plot, tuning
-    from gpuclust.files.atomic import atomically
-
     figure = Figure(figsize=(7 * len(results), 4.5), layout="constrained")
     for ax, result in zip(figure.subplots(1, len(results), squeeze=False)[0], results, strict=True):
-        if isinstance(result, tuning.KChoice):
-            plot.elbow(result, score="bic" if result.bic_k else "silhouette", ax=ax)
-        elif isinstance(result, tuning.SizeChoice):
-            plot.condensed_tree(result.model, ax=ax)
-        elif isinstance(result, tuning.DBSCANGrid):
-            plot.grid(result, ax=ax)
+        if isinstance(result, lib.tuning.KChoice):
+            lib.plot.elbow(result, score="bic" if result.bic_k else "silhouette", ax=ax)
+        elif isinstance(result, lib.tuning.SizeChoice):
+            lib.plot.condensed_tree(result.model, ax=ax)
+        elif isinstance(result, lib.tuning.DBSCANGrid):
+            lib.plot.grid(result, ax=ax)
         else:
-            plot.k_distance(result, ax=ax)
-    with atomically(path) as draft:
+            lib.plot.k_distance(result, ax=ax)
+    with lib.atomically(path) as draft:
         figure.savefig(draft, dpi=150)
