@@ -9,7 +9,7 @@ import gpuclust
 from gpuclust.cli import auto, lib, on_dask, profile, report, saved, summary
 from gpuclust.cli.conditions import Conditions
 from gpuclust.cli.estimators import ALGORITHMS, AUTO, BY_COSINE, ON_THE_SPHERE, Parameters, describe
-from gpuclust.cli.files import Output, read_truth
+from gpuclust.cli.files import Output, check_outputs, read_truth
 from gpuclust.cli.options import Device, Group, option
 from gpuclust.cli.points import PointInput
 
@@ -63,7 +63,8 @@ def _cluster(options: Options) -> report.Outcome:
     source, conditions, typed = options.input, options.conditions, options.parameters
     device, explanation = options.machine.device, options.explanation
     options.output.check(*source.paths)
-    explanation.check(options.output.output, *source.paths)
+    explanation.check(options.output.output)
+    check_outputs([options.output.output, explanation.profile, options.save], *source.paths)
     steps = source.representation(typed.metric, typed.random_state, device, typed.algorithm == AUTO)
     parameters = _parameters(options, represented=steps is not None)
     keywords = parameters.keywords(source.has_places) | {"device": device}
@@ -71,7 +72,7 @@ def _cluster(options: Options) -> report.Outcome:
     if parameters.algorithm == AUTO and options.assign_noise:
         keywords["outliers"] = False  # which a saved model keeps
     if options.save is not None:
-        saved.check_save(options.save, source.paths, estimator_class)
+        saved.check_save(options.save, estimator_class)
     times = conditions.time_fields(typed.eps_time, source.time_format)
     preparation = options.preparation(representation=steps, **times)
 

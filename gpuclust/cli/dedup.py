@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpuclust.cli import lib, summary
 from gpuclust.cli.estimators import quantity
-from gpuclust.cli.files import Input
-from gpuclust.cli.options import Device, Group, column, names, option
+from gpuclust.cli.files import Input, check_outputs
+from gpuclust.cli.options import Device, Group, column, listed, option, written
 from gpuclust.cli.points import PointInput
 
 if TYPE_CHECKING:
@@ -95,16 +95,11 @@ class Options(Group):
     against: Path | None = option(
         "also drop the rows that are near any row of this file, such as test data", metavar="OTHER"
     )
-    against_columns: list[str] | None = option(
-        "OTHER's column of texts, or its coordinates, if it has other names for them",
-        type=names,
-        metavar="A,B,...",
+    against_columns: list[str] | None = listed(
+        "OTHER's column of texts, or its coordinates, if it has other names for them"
     )
-    output: Path | None = option(
-        ".csv, .tsv, .parquet, .xlsx, or the input's own .txt, .npy or .npz, for the kept rows",
-        "-o",
-        "--output",
-        metavar="OUT",
+    output: Path | None = written(
+        ".csv, .tsv, .parquet, .xlsx, or the input's own .txt, .npy or .npz, for the kept rows"
     )
     report: Path | None = option(
         "a table of the dropped rows, each with the row that it repeats; rows count from 0",
@@ -178,10 +173,7 @@ def _check(options: Options, text: str | None) -> None:
         lib.formats.check_subset(output, options.input.file)
     if report and not report.name.lower().endswith(lib.writers.ENDINGS):
         raise ValueError(f"--report {report} must end in {', '.join(lib.writers.ENDINGS)}.")
-    if report and output and report.resolve() == output.resolve():
-        raise ValueError(f"-o and --report both name {report}. Give each a file of its own.")
-    for path in filter(None, (output, report)):
-        lib.formats.check_writable(path, *filter(None, (*options.input.paths, options.against)))
+    check_outputs([output, report], *options.input.paths, *filter(None, [options.against]))
 
 
 def _refuse_numbers_beside_texts(prepared: "lib.Prepared") -> None:

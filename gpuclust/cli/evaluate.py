@@ -2,14 +2,13 @@
 
 import argparse
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from gpuclust.cli import lib, saved
 from gpuclust.cli.estimators import Parameters, named_metric
 from gpuclust.cli.files import read_labels
-from gpuclust.cli.options import Device, Group, flag, names, option
+from gpuclust.cli.options import Device, Group, flag, listed, option
 from gpuclust.cli.points import PointInput
 from gpuclust.cli.summary import print_columns, print_field, print_representation, progress_bar
 
@@ -45,7 +44,7 @@ class Options(Group):
     metric: str | None = Parameters.reuse("metric")
     p: float | None = Parameters.reuse("p")
     random_state: int | None = Parameters.reuse("random_state")
-    scores: list[str] | None = option("by default all that apply", type=names, metavar="A,B,...")
+    scores: list[str] | None = listed("by default all that apply")
     no_baseline: bool = option("do not score shuffled labels for comparison")
     sample_size: int | str | None = option(
         "the rows from which scores over pairs are estimated: a number, all, or auto (the "
@@ -77,12 +76,12 @@ def run(options: Options) -> None:
             preparation = options.input.preparation(options.metric, representation=steps)
             prepared = preparation.fit(table, reserved)
         else:
-            prepared = saved.prepare(model, _adapted(model.preparation, options), table, reserved)
+            preparation = saved.adapted(model.preparation, options.input)
+            prepared = saved.prepare(model, preparation, table, reserved)
             if "labels" not in given:
                 lib.models.check_predicts(model.estimator)
-                given = {
-                    "labels": lib.Labels(model.label(prepared), f"from {options.model}")
-                } | given
+                found = lib.Labels(model.label(prepared), f"from {options.model}")
+                given = {"labels": found} | given
         evaluation = lib.evaluate(
             prepared.X,
             *(prepared.of_points(labels.values) for labels in given.values()),
@@ -118,17 +117,6 @@ def _load(options: Options, path: Path) -> Any:
     return saved.load(path, options.machine.device, embed, not source.no_cache)
 
 
-def _adapted(preparation: "lib.Preparation", options: Options) -> "lib.Preparation":
-    """Return a model's preparation with FILE's own names for its columns, gaps and dates."""
-    source = options.input
-    preparation = replace(
-        preparation,
-        missing=source.missing or preparation.missing,
-        time_format=source.time_format or preparation.time_format,
-    )
-    return preparation if source.columns is None else preparation.renamed(source.columns)
-
-
 def _metric(options: Options, prepared: "lib.Prepared", model: Any) -> dict[str, Any]:
     """Return the metric of the points, and its parameters."""
     if model is not None:
@@ -136,8 +124,6 @@ def _metric(options: Options, prepared: "lib.Prepared", model: Any) -> dict[str,
         metric = getattr(fitted, "metric_", getattr(fitted, "metric", "euclidean"))
         p = getattr(fitted, "p", None) if metric in ("minkowski", "p") else None
         more = getattr(fitted, "metric_params", None) or {}
-    elif prepared.metric and options.metric not in (None, prepared.metric):
-        raise ValueError(f"--lat and --lon need --metric {prepared.metric}, got {options.metric}.")
     else:
         metric = named_metric(options.input.metric_of_points(options.metric, options.p), options.p)
         p, more = options.p, {}

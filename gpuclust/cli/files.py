@@ -1,13 +1,16 @@
 """The options with which a command reads a table, and writes its rows with their labels."""
 
 import argparse
+from collections.abc import Iterable
 from contextlib import nullcontext
+from importlib import import_module
 from pathlib import Path
 
 from gpuclust.cli import lib
-from gpuclust.cli.options import Group, column, names, option
+from gpuclust.cli.options import Group, column, listed, option, written
 from gpuclust.cli.summary import print_agreement, print_field, print_notes
 
+_PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 _FILE = ("file", "Needed only where the file is ambiguous.")
 
 
@@ -28,10 +31,8 @@ class Input(Group):
         default=[],
         metavar="FILE",
     )
-    columns: list[str] | None = option(
-        "the coordinates; by default every column of numbers or flags but identifiers and labels",
-        type=names,
-        metavar="A,B,...",
+    columns: list[str] | None = listed(
+        "the coordinates; by default every column of numbers or flags but identifiers and labels"
     )
     delimiter: str | None = option(
         "what stands between cells", section=_FILE, type=lambda text: text.replace("\\t", "\t")
@@ -64,9 +65,8 @@ class Input(Group):
         if text not in (None, "text") or self.columns:
             return text
 
-        return (
-            lib.name_of_texts(lib.formats.find_files(self.paths)[0], self._read_options()) or text
-        )
+        first = lib.formats.find_files(self.paths)[0]
+        return lib.name_of_texts(first, self._read_options()) or text
 
     def _read_options(self) -> "lib.ReadOptions":
         return lib.ReadOptions(*(getattr(self, name) for name in lib.ReadOptions._fields))
@@ -75,12 +75,9 @@ class Input(Group):
 class Output(Group):
     """Where the labelled rows go, and the classes to score them against."""
 
-    output: Path | None = option(
+    output: Path | None = written(
         ".csv, .tsv, .parquet, .xlsx or .jsonl for the input with a column 'cluster', or .npy "
-        "for the labels alone",
-        "-o",
-        "--output",
-        metavar="OUT",
+        "for the labels alone"
     )
     truth: str | None = column("known classes: not clustered on, but scored against")
 
@@ -100,6 +97,23 @@ class Output(Group):
             print_agreement(truth, labels)
         print_field("output", self.output or "none; -o saves the labels")
         print_notes(table.notes)
+
+
+def check_outputs(outputs: Iterable[Path | None], *inputs: Path) -> None:
+    """Refuse, before any work is done, files that cannot be written or that are named twice."""
+    paths = [*filter(None, outputs)]
+    for path in paths:
+        lib.formats.check_writable(path, *inputs)
+        if sum(other.resolve() == path.resolve() for other in paths) > 1:
+            raise ValueError(f"Two outputs are named {path}. Give each its own file.")
+
+
+def check_picture(path: Path, *inputs: Path) -> None:
+    """Refuse, before any work is done, a picture that cannot be drawn or written."""
+    if path.suffix.lower() not in _PICTURES:
+        raise ValueError(f"The picture's name must end in {', '.join(_PICTURES)}, got {path}.")
+    lib.formats.check_writable(path, *inputs)
+    import_module("gpuclust.plot")
 
 
 def read_truth(

@@ -30,7 +30,6 @@ if TYPE_CHECKING:
         is_numbered,
         side_by_side,
     )
-    from gpuclust.inputs.extras import import_extra
     from gpuclust.inputs.incomplete import MISSING
     from gpuclust.inputs.metric_names import read_metric
     from gpuclust.inputs.parameters import check_integer, check_real

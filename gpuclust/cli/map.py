@@ -1,16 +1,14 @@
 """Draw the rows of a table, a matrix or a column of texts in the plane."""
 
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from gpuclust.cli import lib, summary
-from gpuclust.cli.files import read_labels
-from gpuclust.cli.options import Device, Group, column, option
+from gpuclust.cli.files import check_picture, read_labels
+from gpuclust.cli.options import Device, Group, column, option, written
 from gpuclust.cli.points import REDUCTIONS, TEXTS, PointInput
 
-_PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 _INCHES, _DOTS_PER_INCH = (10, 7.5), 150
 _FEW_VALUES = 12
 
@@ -30,9 +28,7 @@ class Options(Group):
     """The arguments of `gpuclust map`."""
 
     input: _Mapped
-    output: Path | None = option(
-        "the picture: .png, .jpg, .svg or .pdf", "-o", "--output", metavar="PICTURE"
-    )
+    output: Path | None = written("the picture: .png, .jpg, .svg or .pdf", "PICTURE")
     color: str | None = column("colour by this column, which is not laid out, or file of labels")
     coordinates: Path | None = option(
         ".csv, .tsv, .parquet or .xlsx for the input with the columns map_1 and map_2, or .npy "
@@ -80,21 +76,12 @@ def _check(options: Options) -> None:
     inputs = [*source.paths, *([Path(options.color)] if options.color else [])]
     if picture is None and options.coordinates is None:
         raise ValueError("Name a picture, such as -o map.png, or a table with --coordinates.")
-    if source.has_places and options.metric not in (None, "haversine"):
-        raise ValueError("--lat and --lon measure along the Earth: leave out --metric.")
     if options.coordinates:
         lib.formats.check_output(options.coordinates, *inputs)
-    if picture is None:
-        return
-    if picture.suffix.lower() not in _PICTURES:
-        raise ValueError(
-            f"The picture's name must end in {', '.join(_PICTURES)}, got {picture}. "
-            "--coordinates writes a table."
-        )
-    if source.components not in (None, 2):
+    if picture and source.components not in (None, 2):
         raise ValueError(f"A picture has 2 columns, got --components {source.components}.")
-    lib.formats.check_writable(picture, *inputs)
-    import_module("gpuclust.plot")
+    if picture:
+        check_picture(picture, *inputs)
 
 
 def _read_colors(table: "lib.Table", source: str) -> tuple[dict[str, "lib.ndarray"], str | None]:

@@ -22,7 +22,19 @@ def column(help: str, section: Section | None = None, **settings: Any) -> Any:
     return option(help, section=section, metavar="COLUMN", **settings)
 
 
-@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(option, column))
+def listed(help: str, section: Section | None = None, **settings: Any) -> Any:
+    """Declare an option that takes a list with commas, by default of names."""
+    return option(help, section=section, **{"type": names, "metavar": "A,B,..."} | settings)
+
+
+def written(help: str, metavar: str = "OUT") -> Any:
+    """Declare the option -o."""
+    return option(help, "-o", "--output", metavar=metavar)
+
+
+@dataclass_transform(
+    frozen_default=True, kw_only_default=True, field_specifiers=(option, column, listed, written)
+)
 class Group:
     """Each subclass is a frozen dataclass, in which a field is an `option` or another group."""
 

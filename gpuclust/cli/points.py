@@ -5,7 +5,7 @@ from typing import Any
 
 from gpuclust.cli import lib
 from gpuclust.cli.files import Input
-from gpuclust.cli.options import column, names, option
+from gpuclust.cli.options import column, listed, option
 
 TEXTS = ("texts and reduction", None)
 EMBEDDERS = (
@@ -21,27 +21,15 @@ _COORDINATES = ("coordinates", None)
 class PointInput(Input):
     """FILE, and how its rows become points. Only a study takes lists for --embed and --reduce."""
 
-    categories: list[str] | None = option(
+    categories: list[str] | None = listed(
         "also cluster on these columns of categories or dates; each counts as much as one "
         "standardised number",
-        section=_COORDINATES,
-        type=names,
+        _COORDINATES,
         action="extend",
-        metavar="A,B,...",
     )
-    exclude: list[str] | None = option(
-        "leave these columns out",
-        section=_COORDINATES,
-        type=names,
-        action="extend",
-        metavar="A,B,...",
-    )
-    log: list[str] | None = option(
-        "take log(1 + x) of these columns, such as skewed amounts",
-        section=_COORDINATES,
-        type=names,
-        action="extend",
-        metavar="A,B,...",
+    exclude: list[str] | None = listed("leave these columns out", _COORDINATES, action="extend")
+    log: list[str] | None = listed(
+        "take log(1 + x) of these columns, such as skewed amounts", _COORDINATES, action="extend"
     )
     missing: str | None = option(
         "fill gaps with the median, or skip their rows, which get the label -3",
@@ -133,6 +121,8 @@ class PointInput(Input):
         `radius` is the flag of a distance that the user gave. That, like --columns, refers to the
         columns as they are, so they are then scaled only on request.
         """
+        if self.has_places and metric not in (None, "haversine"):
+            raise ValueError("--lat and --lon measure along the Earth: leave out --metric.")
         scale = self.scale
         if self.scale is None and self._units_matter(metric) and not self._raw_because(radius):
             scale = "auto"
@@ -140,11 +130,7 @@ class PointInput(Input):
         fields: dict[str, Any] = {
             name: tuple(getattr(self, name) or ()) for name in ("categories", "exclude", "log")
         }
-        fields |= {
-            "text": self.text_column,
-            "missing": self.missing,
-            "time_format": self.time_format,
-        }
+        fields.update(text=self.text_column, missing=self.missing, time_format=self.time_format)
         return lib.Preparation(columns, scale, self.lat, self.lon, **fields | more)
 
     def notes_on_units(
@@ -152,13 +138,8 @@ class PointInput(Input):
     ) -> list[str]:
         """Return a note if columns in unlike units stayed raw, though --scale did not say so."""
         cause = self._raw_because(radius)
-        if (
-            self.scale
-            or prepared.scaling
-            or self.categories
-            or not cause
-            or not self._units_matter(metric)
-        ):
+        is_settled = self.scale or prepared.scaling or self.categories
+        if is_settled or not cause or not self._units_matter(metric):
             return []
         X, used = prepared.X, prepared.used
         if prepared.preparation.time:

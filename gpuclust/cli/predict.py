@@ -6,24 +6,17 @@ from typing import Any
 
 from gpuclust.cli import lib, saved, summary
 from gpuclust.cli.files import Input, Output, read_truth
-from gpuclust.cli.options import Device, Group, column, names, option
+from gpuclust.cli.options import Device, Group, column, listed, option
 
 _MODEL = ("model", "Rows are prepared as the fitted ones were.")
 _RENAMED = "if FILE has another name for them"
 
 
 class _NewRows(Input):
-    columns: list[str] | None = option(
-        "the model's coordinates, in order, if FILE has other names for them",
-        type=names,
-        metavar="A,B,...",
+    columns: list[str] | None = listed(
+        "the model's coordinates, in order, if FILE has other names for them"
     )
-    categories: list[str] | None = option(
-        f"the model's categories, in order, {_RENAMED}",
-        section=_MODEL,
-        type=names,
-        metavar="A,B,...",
-    )
+    categories: list[str] | None = listed(f"the model's categories, in order, {_RENAMED}", _MODEL)
     missing: str | None = option(
         "fill gaps with the fitted medians, or skip their rows; by default as in the fit",
         section=_MODEL,
@@ -72,9 +65,6 @@ def run(options: Options) -> None:
 
 def _renamed(preparation: "lib.Preparation", rows: _NewRows) -> "lib.Preparation":
     """Return the preparation with FILE's own names for its columns, and its own options."""
-    stated = {"missing": rows.missing, "time_format": rows.time_format}
-    given: dict[str, Any] = {name: value for name, value in stated.items() if value is not None}
-    preparation = replace(preparation, **given)
     if rows.categories is not None:
         if len(rows.categories) != len(fitted := preparation.categories):
             raise ValueError(f"--categories must name the model's: {', '.join(fitted) or 'none'}.")
@@ -89,9 +79,4 @@ def _renamed(preparation: "lib.Preparation", rows: _NewRows) -> "lib.Preparation
             if getattr(preparation, name) is None:
                 raise ValueError(f"--{name} does not apply: the model was fitted without it.")
             preparation = replace(preparation, n_columns=None, **{name: own})
-    if rows.columns is None:
-        return preparation
-    if preparation.text or preparation.lat:
-        flags = "--text" if preparation.text else "--lat and --lon"
-        raise ValueError(f"--columns does not apply to this model. Name its input with {flags}.")
-    return preparation.renamed(rows.columns)
+    return saved.adapted(preparation, rows)

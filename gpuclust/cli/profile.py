@@ -27,12 +27,10 @@ class Explanation(Group):
         section=_SECTION,
     )
 
-    def check(self, output: Path | None, *inputs: Path) -> None:
+    def check(self, output: Path | None) -> None:
         """Refuse, before any work is done, what could not be written."""
         if self.profile:
-            lib.formats.check_writable(lib.check_ending(self.profile), *inputs)
-            if output and self.profile.resolve() == output.resolve():
-                raise ValueError(f"-o and --profile both name {output}. Give each its own file.")
+            lib.check_ending(self.profile)
         if self.scores and output and output.suffix.lower() == ".npy":
             raise ValueError("--scores adds columns, but .npy holds only labels. Write .parquet.")
 

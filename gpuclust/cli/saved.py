@@ -10,9 +10,8 @@ from gpuclust.cli import lib
 from gpuclust.cli.summary import print_field
 
 
-def check_save(path: Path, sources: list[Path], estimator_class: type | None = None) -> None:
-    """Refuse, before any work is done, a model that would be of no use or could not be written."""
-    lib.formats.check_writable(path, *sources)
+def check_save(path: Path, estimator_class: type | None = None) -> None:
+    """Refuse, before any work is done, a model that would be of no use."""
     if lib.formats.names_a_table(path.name):
         raise ValueError(
             f"--save {path} is named like a table. -o writes the labels; for the model, choose a "
@@ -54,6 +53,19 @@ def load(path: Path, device: str, embed: str | None, cache: bool) -> Any:
     return lib.models.PreparedModel(
         model, lib.Preparation(None if columns is None else tuple(columns))
     )
+
+
+def adapted(preparation: "lib.Preparation", rows: Any) -> "lib.Preparation":
+    """Return a model's preparation under the --columns, --missing and --time-format of `rows`."""
+    missing = rows.missing or preparation.missing
+    spelling = rows.time_format or preparation.time_format
+    preparation = replace(preparation, missing=missing, time_format=spelling)
+    if rows.columns is None:
+        return preparation
+    if preparation.text or preparation.lat:
+        flags = "--text" if preparation.text else "--lat and --lon"
+        raise ValueError(f"--columns does not apply to this model. Name its input with {flags}.")
+    return preparation.renamed(rows.columns)
 
 
 def prepare(

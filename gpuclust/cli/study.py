@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from gpuclust.cli import lib, profile, saved
-from gpuclust.cli.files import read_truth
-from gpuclust.cli.options import Device, Group, column, option
+from gpuclust.cli.files import check_outputs, read_truth
+from gpuclust.cli.options import Device, Group, column, option, written
 from gpuclust.cli.points import EMBEDDERS, REDUCTIONS, TEXTS, PointInput
 from gpuclust.cli.summary import print_columns, print_field, print_notes, print_rows, progress_bar
 
@@ -28,11 +28,8 @@ class Options(Group):
     """The arguments of `gpuclust study`."""
 
     input: _SeveralRepresentations
-    output: Path | None = option(
-        "the report; the table is also written to NAME.scores.csv",
-        "-o",
-        "--output",
-        metavar="NAME.html",
+    output: Path | None = written(
+        "the report; the table is also written to NAME.scores.csv", "NAME.html"
     )
     labels: Path | None = option(
         "write the rows with the best run's labels, as cluster -o does", metavar="OUT"
@@ -54,8 +51,6 @@ def run(options: Options) -> None:
     shared: dict[str, Any] = {"cache": not source.no_cache, "device": options.machine.device}
     if options.max_k is not None:
         k = range(2, lib.check_integer("--max-k", options.max_k, 3) + 1)
-    if source.lat and options.metric not in (None, "haversine"):
-        raise ValueError("--lat and --lon measure along the Earth: leave out --metric.")
     _check_outputs(options)
     preparation, table, problems = source.preparation(options.metric), source.read(), lib.Problems()
     truth, reserved = read_truth(table, options.truth, problems)
@@ -96,15 +91,11 @@ def _check_outputs(options: Options) -> None:
             raise ValueError(f"The report's name must end in .html, got {report}.")
         outputs += [report, lib.table_path(report)]
         import_module("gpuclust.study._page")  # a missing extra is better met before the work
-    paths = [path for path in outputs if path]
-    for path in paths:
-        lib.formats.check_writable(path, *inputs)
-        if sum(other.resolve() == path.resolve() for other in paths) > 1:
-            raise ValueError(f"Two outputs are named {path}. Give each its own file.")
+    check_outputs(outputs, *inputs)
     if options.labels:
         lib.formats.check_output(options.labels, *inputs)
     if options.save:
-        saved.check_save(options.save, inputs)
+        saved.check_save(options.save)
 
 
 def _keep_best(options: Options, result: "lib.Study", table: "lib.Table") -> None:

@@ -7,8 +7,8 @@ from typing import Any
 from gpuclust.cli import lib
 from gpuclust.cli.auto import SILHOUETTE_ROWS
 from gpuclust.cli.estimators import Parameters, named_metric, quantity
-from gpuclust.cli.files import read_truth
-from gpuclust.cli.options import Device, Group, column, flag, names, option, whole_numbers
+from gpuclust.cli.files import check_picture, read_truth
+from gpuclust.cli.options import Device, Group, column, flag, listed, option, whole_numbers
 from gpuclust.cli.points import PointInput
 from gpuclust.cli.summary import print_columns, print_field, print_notes, progress_bar
 
@@ -17,7 +17,6 @@ _OWN_OPTIONS = {
     "hdbscan": ("min_cluster_size", "min_samples"),
     "kmeans": ("n_clusters",),
 }
-_PICTURES = (".png", ".svg", ".pdf")
 _PLACES = "Distances are straight lines in km: up to 500 km, within 0.03% of those along the Earth."
 
 
@@ -32,12 +31,10 @@ class Options(Group):
         choices=("dbscan", "hdbscan", "kmeans", "gmm"),
     )
     grid: bool = option("score a grid of eps by min_samples")
-    eps: list[str] | None = option("the grid's radii", type=names, metavar="A,B,...")
-    min_samples: list[int] | None = option(
-        "several make a grid", type=whole_numbers, metavar="A,B,..."
-    )
-    min_cluster_size: list[int] | None = option(
-        "hdbscan's; by default 5, 10, 20 and so on", type=whole_numbers, metavar="A,B,..."
+    eps: list[str] | None = listed("the grid's radii")
+    min_samples: list[int] | None = listed("several make a grid", type=whole_numbers)
+    min_cluster_size: list[int] | None = listed(
+        "hdbscan's; by default 5, 10, 20 and so on", type=whole_numbers
     )
     n_clusters: list[int] | None = option(
         "by default 1..15, and more if needed",
@@ -66,9 +63,10 @@ class Options(Group):
 def run(options: Options) -> None:
     """Read, search, print and draw."""
     source, places = options.input, options.input.lat is not None
-    radii = _checked_radii(options)
+    read = (lambda text: lib.units.kilometres(text, "--eps")) if places else quantity
+    radii = None if options.eps is None else [*map(read, options.eps)]
     if options.plot:
-        _check_picture(options.plot)
+        check_picture(options.plot, *source.paths)
     if places and (options.metric or options.p is not None):
         raise ValueError("--lat and --lon measure in kilometres: leave out --metric and --p.")
     steps = source.representation(options.metric, options.random_state, options.machine.device)
@@ -123,14 +121,6 @@ def _algorithms(options: Options, metric: str) -> list[str]:
     return [options.algorithm]
 
 
-def _checked_radii(options: Options) -> list[Any] | None:
-    if options.eps is None:
-        return None
-    if options.input.lat is not None:
-        return [lib.units.kilometres(text, "--eps") for text in options.eps]
-    return [quantity(text) for text in options.eps]
-
-
 def _tune_dbscan(options: Options, X: Any, metric: str, radii: list[Any] | None, truth: Any) -> Any:
     counts = options.min_samples
     shared: dict[str, Any] = {"metric": metric, "p": options.p, "device": options.machine.device}
@@ -165,13 +155,6 @@ def _tune_k(options: Options, X: Any, metric: str) -> Any:
         sample_size=options.sample_size,
         device=options.machine.device,
     )
-
-
-def _check_picture(path: Path) -> None:
-    """Fail before the search rather than after it."""
-    if path.suffix.lower() not in _PICTURES or not path.parent.is_dir():
-        raise ValueError(f"--plot needs a .png, .svg or .pdf in a folder that exists, got {path}.")
-    lib.import_extra("matplotlib", "plot", "--plot")
 
 
 def _draw(path: Path, results: list[Any]) -> None:

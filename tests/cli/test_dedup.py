@@ -206,7 +206,7 @@ def test_the_remedies_for_gaps(cli):
         ("in.npy --radius 1 --against missing.npy", "There is no file missing.npy"),
         ("in.npy --radius 1 --against wide.npy", "had 16 columns"),
         ("in.npy --radius 1 --against wide.npy -o wide.npy", "wide.npy is the input"),
-        ("in.npy --radius 1 -o a.csv --report a.csv", "both name a.csv"),
+        ("in.npy --radius 1 -o a.csv --report a.csv", "Two outputs are named a.csv"),
         ("in.npy --radius 1 --report a.npy", "--report a.npy must end in"),
         ("in.csv --text title --similarity 0.9 -o a.npy", "must end in"),
         ("in.csv --text title --similarity 0.9 --priority title", "a number or a date"),

@@ -71,7 +71,7 @@ def test_hopeless_data_stops_dbscan_and_warns_for_kmeans(run):
     [
         ("tune in.csv -a kmeans --grid", "--grid does not apply"),
         ("tune in.csv -a hdbscan --eps 1", "--eps does not apply"),
-        ("tune in.csv --plot out.doc", "--plot needs"),
+        ("tune in.csv --plot out.doc", "must end in .png"),
         ("tune in.csv --eps 2km", "got '2km'"),
         ("cluster in.csv -a optics --eps auto", "applies to dbscan"),
         ("cluster in.csv -a diana -k auto --metric manhattan", "Give a number"),
