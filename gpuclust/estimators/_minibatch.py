@@ -157,9 +157,9 @@ class MiniBatchKMeans(KMeans):
             self._keep(job, state, rows, rng, dtype)
         return self
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **more: Any) -> Array:
         """Cluster `X` as `fit` does, and return its labels."""
-        self.fit(X, sample_weight=sample_weight)
+        self.fit(X, sample_weight=sample_weight, **more)
         return self.labels_ if self.compute_labels else self.predict(X)
 
     @contextmanager

@@ -141,9 +141,9 @@ def write_places(path: Path, table: Table, places: np.ndarray) -> None:
 def check_subset(path: Path, source: Path) -> None:
     """Refuse a format in which `write_subset` could not write rows of the file `source`."""
     name = find_files([source])[0].name.lower()
-    endings = () if name.endswith(".npz") else writers.ENDINGS
-    for own in (writers.PLAIN, *zip(writers.MATRICES)):
-        endings += own * name.endswith(own)
+    endings: tuple[str, ...] = () if name.endswith(".npz") else writers.ENDINGS
+    for own in (writers.PLAIN, (".npy",), (".npz",)):
+        endings += own if name.endswith(own) else ()
     if not path.name.lower().endswith(endings):
         raise InputError(
             f"Cannot write rows of {source} to {path}: its name must end in {', '.join(endings)}."
