@@ -21,9 +21,7 @@ def print_choice(model: Any, prepared: "lib.Prepared", embed: object) -> None:
         print_field("levels", f"{counts} clusters; -k asks for a number")
     steps = prepared.preparation.representation
     if embed is None and steps is not None and steps.embed == "tfidf":
-        print_notes(
-            ["MiniLM finds far better topics than TF-IDF: pip install 'gpuclust[sentences]'"]
-        )
+        print_notes(['MiniLM finds far better topics than TF-IDF: pip install ".[sentences]"'])
 
 
 def choose_eps(prepared: "lib.Prepared", keywords: dict[str, Any]) -> str:

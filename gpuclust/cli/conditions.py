@@ -113,23 +113,21 @@ class Conditions(Group):
             blocks.append(prepared.of_points(block))
             return list(range(start, start + block.shape[1]))
 
+        def numbers(columns: list[str]) -> np.ndarray:
+            return lib.side_by_side(table.numbers(columns, gaps=True))
+
         neighborhood = keywords.get("neighborhood", [])  # only GDBSCAN has one
         if eps_time is not None:
             span, last = quantity(eps_time), X.shape[1] - 1
-            radius = float(
-                lib.units.microseconds(span, "--eps-time") if isinstance(span, str) else span
-            )
+            span = lib.units.microseconds(span, "--eps-time") if isinstance(span, str) else span
+            radius = float(span)
             neighborhood.append(lib.Within(radius, last, metric="manhattan"))
             if "neighborhood" not in keywords:
                 keywords.update(eps_time=radius, time_column=last)
         if self.value is not None:
-            keywords["value_column"] = append(
-                lib.side_by_side(table.numbers([self.value], gaps=True))
-            )[0]
+            keywords["value_column"] = append(numbers([self.value]))[0]
         for columns, radius in self.within or ():
-            neighborhood.append(
-                lib.Within(radius, append(lib.side_by_side(table.numbers(columns, gaps=True))))
-            )
+            neighborhood.append(lib.Within(radius, append(numbers(columns))))
         for name in self.equal or ():
             _, codes = np.unique(table.labels(name, "--equal").values, return_inverse=True)
             neighborhood.append(lib.Equal(append(codes[:, None])))

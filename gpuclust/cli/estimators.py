@@ -27,71 +27,36 @@ class Algorithm(NamedTuple):
     renamed: Mapping[str, str] = MappingProxyType({})  # where the class has its own word for a flag
 
 
+_NORM = ("metric", "p")
+_STARTS = ("n_init", "max_iter", "tol", "random_state")
+_SELECTION = ("cluster_selection_method", "cluster_selection_epsilon", "max_cluster_size")
+_EXTRACTION = ("cluster_method", "xi", "eps", "min_cluster_size")
 ALGORITHMS = {
     AUTO: Algorithm("AutoCluster", ("n_clusters", "metric", "random_state")),
-    "dbscan": Algorithm("DBSCAN", ("eps", "min_samples", "metric", "p")),
-    "stdbscan": Algorithm(
-        "STDBSCAN", ("eps", "eps_time", "min_samples", "metric", "p", "eps_value")
-    ),
-    "gdbscan": Algorithm("GDBSCAN", ("eps", "eps_time", "min_weight", "metric", "p")),
-    "hdbscan": Algorithm(
-        "HDBSCAN",
-        (
-            "min_cluster_size",
-            "min_samples",
-            "metric",
-            "cluster_selection_method",
-            "cluster_selection_epsilon",
-            "max_cluster_size",
-        ),
-    ),
-    "optics": Algorithm(
-        "OPTICS",
-        (
-            "min_samples",
-            "max_eps",
-            "metric",
-            "p",
-            "cluster_method",
-            "xi",
-            "eps",
-            "min_cluster_size",
-        ),
-    ),
+    "dbscan": Algorithm("DBSCAN", ("eps", "min_samples", *_NORM)),
+    "stdbscan": Algorithm("STDBSCAN", ("eps", "eps_time", "min_samples", *_NORM, "eps_value")),
+    "gdbscan": Algorithm("GDBSCAN", ("eps", "eps_time", "min_weight", *_NORM)),
+    "hdbscan": Algorithm("HDBSCAN", ("min_cluster_size", "min_samples", "metric", *_SELECTION)),
+    "optics": Algorithm("OPTICS", ("min_samples", "max_eps", *_NORM, *_EXTRACTION)),
     "agglomerative": Algorithm(
-        "AgglomerativeClustering", ("n_clusters", "distance_threshold", "linkage", "metric", "p")
+        "AgglomerativeClustering", ("n_clusters", "distance_threshold", "linkage", *_NORM)
     ),
-    "diana": Algorithm("DIANA", ("n_clusters", "metric", "p")),
-    "leiden": Algorithm("Leiden", ("resolution", "n_neighbors", "metric", "p", "random_state")),
+    "diana": Algorithm("DIANA", ("n_clusters", *_NORM)),
+    "leiden": Algorithm("Leiden", ("resolution", "n_neighbors", *_NORM, "random_state")),
     "spectral": Algorithm(
         "SpectralClustering",
         ("n_clusters", "affinity", "n_neighbors", "gamma", "assign_labels", "random_state"),
     ),
-    "kmeans": Algorithm(
-        "KMeans", ("n_clusters", "metric", "init", "n_init", "max_iter", "tol", "random_state")
-    ),
+    "kmeans": Algorithm("KMeans", ("n_clusters", "metric", "init", *_STARTS)),
     "minibatch-kmeans": Algorithm(
-        "MiniBatchKMeans",
-        ("n_clusters", "batch_size", "metric", "init", "n_init", "max_iter", "tol", "random_state"),
+        "MiniBatchKMeans", ("n_clusters", "batch_size", "metric", "init", *_STARTS)
     ),
     "gmm": Algorithm(
         "GaussianMixture",
-        (
-            "n_clusters",
-            "covariance_type",
-            "reg_covar",
-            "init",
-            "n_init",
-            "max_iter",
-            "tol",
-            "random_state",
-        ),
+        ("n_clusters", "covariance_type", "reg_covar", "init", *_STARTS),
         {"n_clusters": "n_components", "init": "init_params"},
     ),
-    "dec": Algorithm(
-        "DEC",
-        ("n_clusters", "pretrain_steps", "batch_size", "n_init", "max_iter", "tol", "random_state"),
-    ),
+    "dec": Algorithm("DEC", ("n_clusters", "pretrain_steps", "batch_size", *_STARTS)),
 }
 
 

@@ -71,28 +71,22 @@ def run(options: Options) -> None:
         raise ValueError("--lat and --lon measure in kilometres: leave out --metric and --p.")
     steps = source.representation(options.metric, options.random_state, options.machine.device)
     metric = named_metric(source.metric_of_points(options.metric, options.p), options.p)
-    algorithms, radius = _algorithms(options, metric), None if radii is None else "--eps"
+    asked, radius = _algorithms(options, metric), None if radii is None else "--eps"
     preparation = source.preparation(options.metric, radius, cartesian=places, representation=steps)
     table = source.read()
     truth, reserved = read_truth(table, options.truth)
     with progress_bar():
         prepared = preparation.fit(table, reserved)
         truth = None if truth is None else prepared.of_points(truth)
-        searches = {
-            "dbscan": lambda: _tune_dbscan(options, prepared.X, metric, radii, truth),
-            "hdbscan": lambda: _tune_hdbscan(options, prepared.X, metric, truth),
-            **dict.fromkeys(("kmeans", "gmm"), lambda: _tune_k(options, prepared.X, metric)),
-        }
-        results = {name: searches[name]() for name in algorithms}
+        results = {name: _tune(name, options, prepared.X, metric, radii, truth) for name in asked}
     notes = table.notes + [_PLACES] * places
     scale = prepared.scale
     if prepared.scaling and "dbscan" in results:
         notes.append(f"eps is a distance between scaled rows: pass it with --scale {scale}.")
     if options.json:
         plain = {name: result.to_dict() for name, result in results.items()}
-        print(
-            json.dumps({"columns": prepared.used, "scale": scale, "notes": notes} | plain, indent=2)
-        )
+        told = {"columns": prepared.used, "scale": scale, "notes": notes}
+        print(json.dumps(told | plain, indent=2))
     else:
         print_field("rows", len(table))
         print_columns(prepared)
@@ -121,40 +115,25 @@ def _algorithms(options: Options, metric: str) -> list[str]:
     return [options.algorithm]
 
 
-def _tune_dbscan(options: Options, X: Any, metric: str, radii: list[Any] | None, truth: Any) -> Any:
-    counts = options.min_samples
-    shared: dict[str, Any] = {"metric": metric, "p": options.p, "device": options.machine.device}
+def _tune(name: str, options: Options, X: Any, metric: str, radii: Any, truth: Any) -> Any:
+    """Search for the parameters of the algorithm of this `name`."""
+    shared: dict[str, Any] = {"metric": metric, "device": options.machine.device}
+    counts, size, tuning = options.min_samples, options.sample_size, lib.tuning
+    if name in ("kmeans", "gmm"):
+        if name == "gmm":  # which takes texts by Euclidean distance too
+            shared.update(bic=True, metric=options.metric or "euclidean")
+        shared.update(covariance_type=options.covariance_type or "full", sample_size=size)
+        seed = options.random_state or 0
+        return tuning.choose_k(X, options.n_clusters, random_state=seed, **shared)
+    shared["metric_params"] = None if options.p is None else {"p": options.p}
+    if name == "hdbscan":
+        sizes = options.min_cluster_size
+        return tuning.choose_min_cluster_size(
+            X, sizes, counts, truth=truth, sample_size=size, **shared
+        )
     if options.grid or radii or (counts is not None and len(counts) != 1):
-        size = options.sample_size
-        return lib.tuning.dbscan_grid(X, radii, counts, truth=truth, sample_size=size, **shared)
-    return lib.tuning.suggest_eps(X, counts[0] if counts else None, **shared)
-
-
-def _tune_hdbscan(options: Options, X: Any, metric: str, truth: Any) -> Any:
-    return lib.tuning.choose_min_cluster_size(
-        X,
-        options.min_cluster_size,
-        options.min_samples,
-        truth=truth,
-        metric=metric,
-        metric_params=None if options.p is None else {"p": options.p},
-        sample_size=options.sample_size,
-        device=options.machine.device,
-    )
-
-
-def _tune_k(options: Options, X: Any, metric: str) -> Any:
-    is_mixture = options.algorithm == "gmm"
-    return lib.tuning.choose_k(
-        X,
-        options.n_clusters,
-        metric=(options.metric or "euclidean") if is_mixture else metric,
-        bic=is_mixture,
-        covariance_type=options.covariance_type or "full",
-        random_state=options.random_state or 0,
-        sample_size=options.sample_size,
-        device=options.machine.device,
-    )
+        return tuning.dbscan_grid(X, radii, counts, truth=truth, sample_size=size, **shared)
+    return tuning.suggest_eps(X, counts[0] if counts else None, **shared)
 
 
 def _draw(path: Path, results: list[Any]) -> None:

@@ -58,8 +58,8 @@ class ParquetFolder:
         """Write the labels of `read`'s rows alone to .npy, or else every file anew beside them."""
         with atomically(output) as draft:
             if output.suffix.lower() == ".npy":
-                writers.write_npy(draft, len(labels), (chunk.compute() for chunk in labels.blocks))
-                return
+                chunks = (chunk.compute() for chunk in labels.blocks)
+                return writers.write_npy(draft, (len(labels),), "<i8", chunks)
             pieces = labels.rechunk((self._sizes,), method="tasks").to_delayed()
             dask.compute(
                 dask.delayed(_write)(self._root / name, draft / name, piece)

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from gpuclust.algorithms.density.dbscan import DensityClusters
-from gpuclust.algorithms.density.predicates import Near, TiledNeighborhoods
+from gpuclust.algorithms.density.predicates import TiledNeighborhoods
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.density import Neighborhoods
 from gpuclust.estimators._base import OnRequest, WeightedClusterer
@@ -50,31 +50,20 @@ def within_all(backend: Backend, balls: Sequence[Ball]) -> Neighborhoods:
         points, metric, limit = balls[0]
         return backend.density.neighborhoods(metric.index(backend, points), limit)
     if all(ball.metric.has_coordinates(ball.points) for ball in balls):
-        return backend.density.neighborhoods(
-            backend.search.build_index(*side_by_side(backend, balls)), 0.0
-        )
-    return _tiled(backend, len(balls[0].points), 1, balls, [])
+        index = backend.search.build_index(*side_by_side(backend, balls))
+        return backend.density.neighborhoods(index, 0.0)
+    return tiled(backend, balls, np.empty((len(balls[0].points), 1)), [])
 
 
-def within_all_and(
+def tiled(
     backend: Backend, balls: Sequence[Ball], rows: Array, predicates: Sequence[Callable[..., Any]]
 ) -> Neighborhoods:
     """Return the neighbourhoods in which the user's functions of `rows` hold too."""
-
-    def asking(predicate: Callable[..., Any]) -> Near:
-        return lambda a, b: _ask(backend, predicate, rows[a], rows[b])
-
-    n, width = rows.shape
-    return _tiled(backend, n, width, balls, [*map(asking, predicates)])
-
-
-def _tiled(
-    backend: Backend, n: int, width: int, balls: Sequence[Ball], predicates: Sequence[Near]
-) -> Neighborhoods:
-    xp = backend.xp
+    xp, (n, width) = backend.xp, rows.shape
     # Cheap conditions go first, since a tile that they empty is spared the others.
     cheapest = sorted(balls, key=lambda ball: ball.pair_cost)
-    tests: list[Near] = [*(partial(ball.near, backend) for ball in cheapest), *predicates]
+    tests = [partial(ball.near, backend) for ball in cheapest]
+    tests += [partial(_ask, backend, predicate, rows) for predicate in predicates]
 
     def near(a: Array, b: Array) -> Array:
         mask = xp.ones((len(a), len(b)), np.bool_)
@@ -97,12 +86,12 @@ def _tiled(
     return TiledNeighborhoods(backend, n, near, side)
 
 
-def _ask(backend: Backend, predicate: Callable[..., Any], A: Array, B: Array) -> Array:
-    answer = backend.asarray(predicate(A, B))
-    if answer.dtype != np.bool_ or answer.shape != (len(A), len(B)):
+def _ask(backend: Backend, predicate: Callable[..., Any], rows: Array, a: Array, b: Array) -> Array:
+    answer = backend.asarray(predicate(rows[a], rows[b]))
+    if answer.dtype != np.bool_ or answer.shape != (len(a), len(b)):
         raise InputError(
-            f"Given {len(A)} and {len(B)} rows, neighborhood must return booleans of shape "
-            f"({len(A)}, {len(B)}), got {answer.dtype} of shape {tuple(answer.shape)}. Compare all "
+            f"Given {len(a)} and {len(b)} rows, neighborhood must return booleans of shape "
+            f"({len(a)}, {len(b)}), got {answer.dtype} of shape {tuple(answer.shape)}. Compare all "
             "pairs by broadcasting, as in abs(A[:, None, 0] - B[None, :, 0]) <= 1."
         )
     return answer

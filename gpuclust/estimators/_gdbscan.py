@@ -7,7 +7,7 @@ from typing import Any, Self
 from gpuclust.algorithms.density.dbscan import dbscan
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.rows import dense
-from gpuclust.estimators._conditions import ColumnClusterer, within_all, within_all_and
+from gpuclust.estimators._conditions import ColumnClusterer, tiled, within_all
 from gpuclust.execution import effort
 from gpuclust.execution.job import Job, running
 from gpuclust.inputs.columns import Columns, is_duration
@@ -104,7 +104,7 @@ class GDBSCAN(ColumnClusterer):
             balls = _balls(job, columns, conditions, taken)
             if predicates:
                 rows = checked_points(job.backend, columns.numbers(list(range(columns.width))))
-                neighborhoods = within_all_and(job.backend, balls, rows, predicates)
+                neighborhoods = tiled(job.backend, balls, rows, predicates)
             else:
                 neighborhoods = within_all(job.backend, balls)
             self._store_clusters(job, dbscan(job.backend, neighborhoods, min_weight, weights))

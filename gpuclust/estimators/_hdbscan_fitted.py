@@ -9,7 +9,7 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.algorithms.density.core_distances import core_distances
 from gpuclust.algorithms.density.hdbscan import attach
-from gpuclust.algorithms.density.representatives import centroid, mean_direction, medoid
+from gpuclust.algorithms.density.representatives import centroid, medoid
 from gpuclust.backend.interface import Array
 from gpuclust.backend.sparse.kmeans import require_room_for_centers
 from gpuclust.backend.sparse.rows import dense
@@ -189,7 +189,8 @@ def _centroid(job: Job, metric: Metric, rows: Array, weights: Array) -> Array:
     """Return the weighted mean of `rows`, taken on the sphere if the metric measures angles."""
     if not isinstance(metric, Cosine | Haversine):
         return centroid(job.backend, rows, weights)
-    direction = mean_direction(job.backend, metric.points(job.backend, rows), weights)
+    mean = centroid(job.backend, metric.points(job.backend, rows), weights)
+    direction = mean / (float((mean * mean).sum()) ** 0.5 or 1.0)  # zeros if they cancel
     if isinstance(metric, Cosine):
         return direction
     x, y, z = to_host(direction)

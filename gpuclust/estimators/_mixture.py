@@ -194,19 +194,17 @@ class GaussianMixture(DensityMixin, Estimator):
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """Return the Bayesian information criterion; lower is better. Weights count as rows."""
         total, weight = self._log_likelihood(X, sample_weight)
-        return -2 * total + self._n_parameters() * math.log(weight)
+        return -2 * total + self._mixture().n_parameters() * math.log(weight)
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Return Akaike's information criterion; lower is better. Weights count as rows."""
-        return -2 * self._log_likelihood(X, sample_weight)[0] + 2 * self._n_parameters()
+        return -2 * self._log_likelihood(X, sample_weight)[0] + 2 * self._mixture().n_parameters()
 
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Return random rows, sorted by component, and their components, both on the host."""
         check_is_fitted(self)
         n = check_integer("n_samples", n_samples, 1)
-        return draw(
-            self._mixture(np.shape(self.means_)[-1]), n, check_random_state(self.random_state)
-        )
+        return draw(self._mixture(), n, check_random_state(self.random_state))
 
     def __sklearn_is_fitted__(self) -> bool:
         """As in scikit-learn, a model that never saw data works once its attributes are set."""
@@ -256,8 +254,9 @@ class GaussianMixture(DensityMixin, Estimator):
                 ) from None
         return given
 
-    def _mixture(self, d: int) -> Mixture:
+    def _mixture(self, d: int | None = None) -> Mixture:
         """Return the fitted attributes, which the caller may have changed."""
+        d = np.shape(self.means_)[-1] if d is None else d
         k, shape = int(self.n_components), self._spread_shape(d)
         mixture = Mixture(
             self.covariance_type,
@@ -320,9 +319,6 @@ class GaussianMixture(DensityMixin, Estimator):
         mixture = self._mixture(matrix.shape[1])
         with self._job(matrix, sample_weight) as job:
             return job.run(log_likelihood, mixture)
-
-    def _n_parameters(self) -> int:
-        return self._mixture(np.shape(self.means_)[-1]).n_parameters()
 
     def _read_settings(self) -> Settings:
         check_flag("warm_start", self.warm_start)

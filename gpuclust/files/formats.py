@@ -124,7 +124,7 @@ def write_labels(
     labels = np.asarray(labels, np.int64)
     with _draft(path, table) as draft:
         if path.suffix.lower() == ".npy":
-            writers.write_npy(draft, len(labels), [labels])
+            writers.write_npy(draft, labels.shape, "<i8", [labels])
         else:
             table.write(draft, {LABEL_COLUMN: labels, **(more or {})})
 

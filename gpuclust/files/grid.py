@@ -130,8 +130,8 @@ class Grid(Table):
         rows = f"FROM cells WHERE rowid >= {int(self._header)} AND {condition}"
         return bool(self._one(f"SELECT EXISTS ({rows})")[0])
 
-    def _one(self, query: str, values: Sequence[Any] = ()) -> tuple[Any, ...]:
-        return self._connection.execute(query, values).fetchall()[0]
+    def _one(self, query: str) -> tuple[Any, ...]:
+        return self._connection.execute(query).fetchall()[0]
 
     def _fetch(self, query: str, values: Sequence[Any] = ()) -> list[np.ndarray]:
         return [*map(np.asarray, self._connection.execute(query, values).fetchnumpy().values())]

@@ -31,8 +31,7 @@ def read_json_lines(path: Path, options: ReadOptions) -> CellTable:
         tempfile.TemporaryDirectory() as folder,
         database.explained(f"Cannot read {path} as JSON Lines", remedy),
     ):
-        plain = packing.unpacked(path, Path(folder))
-        copy = packing.as_utf8(plain, options.encoding, Path(folder), path, newline=None)
+        copy = packing.as_utf8(path, options.encoding, Path(folder), path, newline=None)
         source = database.literal_path(copy)
         found = connection.execute(
             f"DESCRIBE FROM read_json(?, {_JSON_LINES}, sample_size = -1, "

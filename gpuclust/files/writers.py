@@ -84,16 +84,11 @@ def _write_json_lines(rows: duckdb.DuckDBPyRelation, path: Path) -> None:
     rows.query("written", copy)
 
 
-def write_npy(path: Path, length: int, chunks: Iterable[np.ndarray]) -> None:
-    """Write `length` labels as int64."""
-    _write_array(path, (int(length),), np.dtype("<i8"), chunks)
-
-
 def write_matrix(path: Path, matrix: Any, rows: np.ndarray) -> None:
     """Write these rows of a sparse matrix as .npz, or of a dense one as .npy, a run at a time."""
     if isinstance(matrix, np.ndarray):
         runs = np.array_split(rows, 1 + matrix.nbytes // _BYTES_AT_ONCE)
-        _write_array(path, (len(rows), matrix.shape[1]), matrix.dtype, (matrix[r] for r in runs))
+        write_npy(path, (len(rows), matrix.shape[1]), matrix.dtype, (matrix[r] for r in runs))
     else:
         from scipy import sparse
 
@@ -101,12 +96,10 @@ def write_matrix(path: Path, matrix: Any, rows: np.ndarray) -> None:
             sparse.save_npz(file, matrix[rows])
 
 
-def _write_array(
-    path: Path, shape: tuple[int, ...], dtype: np.dtype, chunks: Iterable[np.ndarray]
-) -> None:
-    """`numpy.save` would miss a failure in its last bytes."""
+def write_npy(path: Path, shape: tuple[int, ...], dtype: Any, chunks: Iterable[np.ndarray]) -> None:
+    """Write an array in chunks. `numpy.save` would miss a failure in its last bytes."""
     with path.open("wb") as file:
-        header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+        header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(file, header)
         for chunk in chunks:
             file.write(np.ascontiguousarray(chunk, dtype).data)

@@ -1,7 +1,7 @@
 """Checks a sparse matrix of distances for the methods that need more than one radius."""
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
 from gpuclust.backend.interface import Backend
@@ -11,18 +11,17 @@ from gpuclust.inputs.parameters import InputError, RowError
 from gpuclust.inputs.points import to_device
 from gpuclust.inputs.sparse import read_sparse
 
+_NO_ROWS = np.empty(0, np.int64)
+
 
 def undirected_graph(backend: Backend, D: SparseRows) -> SparseRows:
     """Return `D` with a zero diagonal and each pair in both its rows, at its lesser distance."""
-    stored = to_host(D).tocoo()
-    graph = _undirected(len(D), stored.row, stored.col, stored.data)
-    return to_device(backend, read_sparse(graph, "X"), D.dtype)
+    return to_device(backend, read_sparse(_undirected(to_host(D).tocoo()), "X"), D.dtype)
 
 
 def spanning_graph(backend: Backend, D: SparseRows, min_samples: int) -> SparseRows:
     """Return `undirected_graph`, if each row then has `min_samples` entries and a path to all."""
-    stored = to_host(D).tocoo()
-    graph = _undirected(len(D), stored.row, stored.col, stored.data)
+    graph = _undirected(to_host(D).tocoo())
     require_neighbors(np.diff(graph.indptr), min_samples, "min_samples")
     count = connected_components(graph, directed=False, return_labels=False)
     if count > 1:
@@ -41,23 +40,19 @@ def bridged_graph(backend: Backend, D: SparseRows, min_samples: int) -> SparseRo
     """
     stored = to_host(D).tocoo()
     components = connected_components(stored, directed=False)[1]
-    bridges = np.sort(np.unique(components, return_index=True)[1])[1:]
-    graph = _undirected(
-        len(D),
-        np.append(stored.row, np.zeros_like(bridges)),
-        np.append(stored.col, bridges),
-        np.append(stored.data, np.full(len(bridges), np.inf)),
-    )
+    graph = _undirected(stored, np.sort(np.unique(components, return_index=True)[1])[1:])
     counts = np.add.reduceat(np.isfinite(graph.data), graph.indptr[:-1])
     if counts.max() < min_samples or np.ptp(np.bincount(stored.row, minlength=len(D))) == 0:
         require_neighbors(counts, min_samples, "min_samples")
     return to_device(backend, read_sparse(graph, "X"), D.dtype)
 
 
-def _undirected(n: int, first: np.ndarray, second: np.ndarray, values: np.ndarray) -> csr_array:
-    first, second, own = first.astype(np.int64), second.astype(np.int64), np.arange(n)
-    places = np.concatenate([first * n + second, second * n + first, own * (n + 1)])
-    values = np.concatenate([values, values, np.zeros(n)])
+def _undirected(stored: coo_array, bridges: np.ndarray = _NO_ROWS) -> csr_array:
+    """Complete a COO matrix. The rows in `bridges` get an infinite edge to row 0."""
+    n, first, second = stored.shape[0], stored.row.astype(np.int64), stored.col.astype(np.int64)
+    own = np.arange(n) * (n + 1)
+    places = np.concatenate([first * n + second, second * n + first, bridges, bridges * n, own])
+    values = np.concatenate([stored.data, stored.data, [np.inf] * 2 * len(bridges), np.zeros(n)])
     order = np.lexsort([values, places])
     places, least = np.unique(places[order], return_index=True)
     bounds = places.searchsorted(np.arange(n + 1) * n)

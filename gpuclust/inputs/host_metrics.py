@@ -11,9 +11,6 @@ from scipy.spatial.distance import cdist
 
 from gpuclust.backend.cuda import interchange
 from gpuclust.backend.interface import Array, Backend
-from gpuclust.backend.interface.density import Ordering
-from gpuclust.backend.interface.distances import SegmentDistances
-from gpuclust.backend.interface.search import Index
 from gpuclust.backend.norms import Custom, Form
 from gpuclust.backend.sparse.rows import SparseRows, dense
 from gpuclust.inputs.arrays import is_cudf, read_array, to_host, working_dtype
@@ -105,25 +102,14 @@ class HostMetric(Metric):
     def near(self, backend: Backend, X: Array, Y: Array, limit: float) -> Array:
         return self._searched(X, Y) <= limit
 
-    def index(self, backend: Backend, points: Array) -> Index:
-        return backend.search.build_index(points, self._custom(points, self._searched))
-
-    def by_segment(self, backend: Backend, points: Array, order: Array) -> SegmentDistances:
-        return backend.distances.by_segment(
-            points, order, self._custom(points, self._measure), self.form
-        )
-
-    def ordering(self, backend: Backend, points: Array, core: Array, limit: float) -> Ordering:
-        custom = self._custom(points, self._searched)
-        return backend.density.reachability_order(points, custom, core, limit)
+    def norm(self, points: Array, searching: bool = True) -> Custom:
+        measure = self._searched if searching else self._measure
+        return Custom(measure, self.pair_cost(points.shape[1]))
 
     def pair_cost(self, n_features: int) -> int:
         if callable(self._metric):
             return _COST_OF_CALL
         return 8 * n_features * (n_features if self._metric == "mahalanobis" else 1)
-
-    def _custom(self, points: Array, measure: Callable[[Array, Array], np.ndarray]) -> Custom:
-        return Custom(measure, self.pair_cost(points.shape[1]))
 
     def _estimate(self, key: str, X: Array) -> np.ndarray:
         if isinstance(X, SparseRows):

@@ -133,17 +133,21 @@ class Metric:
         """Return the result of `points` in a form that has core distances and a spanning tree."""
         return points
 
+    def norm(self, points: Array, searching: bool = True) -> Any:
+        """Return what the primitives take as the norm of the result of `points`."""
+        return self.p
+
     def ordering(self, backend: Backend, points: Array, core: Array, limit: float) -> Ordering:
         """Return `DensityPrimitives.reachability_order` of the result of `points`."""
-        return backend.density.reachability_order(points, self.p, core, limit)
+        return backend.density.reachability_order(points, self.norm(points), core, limit)
 
     def index(self, backend: Backend, points: Array) -> Index:
         """Arrange the result of `points` for search."""
-        return backend.search.build_index(points, self.p)
+        return backend.search.build_index(points, self.norm(points))
 
     def by_segment(self, backend: Backend, points: Array, order: Array) -> SegmentDistances:
         """Arrange the result of `points`, in this order, for sums of distances."""
-        return backend.distances.by_segment(points, order, self.p, self.form)
+        return backend.distances.by_segment(points, order, self.norm(points, False), self.form)
 
     def against(self, X: Array, rows: Array) -> Array:
         """Return `X` as it is needed for comparison with only these `rows` of the fitted data."""
@@ -315,8 +319,8 @@ class Precomputed(Metric):
             return points
         return spanning_graph(backend, require_square(points), min_samples)
 
-    def ordering(self, backend: Backend, points: Array, core: Array, limit: float) -> Ordering:
-        return backend.density.reachability_order(points, None, core, limit)
+    def norm(self, points: Array, searching: bool = True) -> None:
+        return None
 
     def index(self, backend: Backend, points: Array) -> Index:
         return backend.search.matrix_index(require_square(points))

@@ -71,7 +71,7 @@ def test_only_auto_asks_for_the_best_embedder(run, monkeypatch, options, usual, 
     pd.DataFrame({"title": TITLES}).to_csv("titles.csv", index=False)
     printed = run(f"cluster titles.csv --text title --no-cache {options}")
     assert f"({used})" in printed
-    assert ("gpuclust[sentences]" in printed) == advised
+    assert (".[sentences]" in printed) == advised
 
 
 def test_describes_own_embeddings_by_their_texts(run):

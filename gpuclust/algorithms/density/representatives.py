@@ -15,12 +15,6 @@ def centroid(backend: Backend, points: Array, weights: Array) -> Array:
     return group_means(backend, points, backend.xp.zeros(len(points), np.int32), 1, weights)[0]
 
 
-def mean_direction(backend: Backend, units: Array, weights: Array) -> Array:
-    """Return the `centroid` of unit vectors at length 1, or zeros if they cancel."""
-    mean = centroid(backend, units, weights)
-    return mean / (float((mean * mean).sum()) ** 0.5 or 1.0)
-
-
 def medoid(
     backend: Backend, points: Array, weights: Array, distances: Callable[[Array, Array], Array]
 ) -> int:
