@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust import progress
 from gpuclust.estimators._distances import nearest_neighbors
@@ -97,11 +97,7 @@ class Reduction(TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         X = host_rows(X)
-        if X.shape[1] != self.n_features_in_:
-            raise InputError(
-                f"X has {X.shape[1]} features, but Reduction is expecting {self.n_features_in_} "
-                "features as input."
-            )
+        validate_data(self, X, reset=False, skip_check_array=True)
         if self.method == "pca":
             X = self._euclidean(X)
             if isinstance(X, np.ndarray):
@@ -119,7 +115,8 @@ class Reduction(TransformerMixin, BaseEstimator):
     def _fit(self, X: Any) -> np.ndarray:
         """Return the rows that were used."""
         method = check_choice("method", self.method, METHODS)
-        width, rng = check_integer("n_components", self.n_components, 1), self._generator()
+        width = check_integer("n_components", self.n_components, 1)
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         chosen = np.arange(X.shape[0])
         if self.max_rows is not None and check_integer("max_rows", self.max_rows, 1) < len(chosen):
             chosen = np.sort(rng.choice(len(chosen), self.max_rows, replace=False))
@@ -141,9 +138,6 @@ class Reduction(TransformerMixin, BaseEstimator):
             self.rows_ = X.copy()  # `transform` searches them, whatever the caller does with X
         self.n_features_in_ = X.shape[1]
         return chosen
-
-    def _generator(self) -> np.random.Generator:
-        return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
 
     def _euclidean(self, X: Any) -> Any:
         return normalize(X) if self.metric == "cosine" else X

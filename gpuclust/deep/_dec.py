@@ -7,13 +7,12 @@ from dataclasses import KW_ONLY, field
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 
 from gpuclust import progress
 from gpuclust.backend.interface import Array
-from gpuclust.estimators._base import Clusterer
+from gpuclust.estimators._base import Clusterer, Transformer
 from gpuclust.estimators._kmeans import KMeans
 from gpuclust.execution import effort
 from gpuclust.execution.job import Job, running
@@ -37,7 +36,7 @@ _Finish = Callable[["Tensor", "Tensor"], "Tensor"]
 
 
 @stores_parameters
-class DEC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
+class DEC(Transformer, Clusterer):
     """Deep embedded clustering: learns an embedding and clusters in it together. Needs PyTorch.
 
     An autoencoder is pre-trained, k-means places centres in its embedding, and then encoder and
@@ -248,11 +247,6 @@ class DEC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         check_real("tol", self.tol, zero=True)
         if check_real("corruption", self.corruption, zero=True) >= 1:
             raise InputError(f"corruption must be below 1, got {self.corruption!r}.")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
 
 def _import_torch() -> Any:

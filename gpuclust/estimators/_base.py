@@ -11,7 +11,12 @@ A method validates, calls one algorithm and stores its result (see `gpuclust.exe
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
-from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -123,6 +128,17 @@ class WeightedClusterer(Clusterer):
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **more: Any) -> Array:
         """Cluster `X` as `fit` does, and return `labels_`."""
         return self.fit(X, y, sample_weight=sample_weight, **more).labels_
+
+
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
+    """Mixin of the estimators whose `transform` gives new columns, in the `_preserved` dtypes."""
+
+    _preserved: ClassVar[tuple[str, ...]] = ("float64", "float32")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = [*self._preserved]
+        return tags
 
 
 def _portable(value: Any, name: str) -> Any:

@@ -8,9 +8,8 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 
 from gpuclust.algorithms.blocks import Blocks
 from gpuclust.algorithms.kmeans.fitting import (
@@ -24,7 +23,7 @@ from gpuclust.backend.interface import Array
 from gpuclust.backend.reference.arrays import require_small
 from gpuclust.backend.sparse.kmeans import require_room_for_centers
 from gpuclust.backend.sparse.rows import dense
-from gpuclust.estimators._base import WeightedClusterer
+from gpuclust.estimators._base import Transformer, WeightedClusterer
 from gpuclust.estimators._distances import pairwise_distances
 from gpuclust.execution import effort, footprint
 from gpuclust.execution.datasets import BlockJob, Dataset
@@ -52,7 +51,7 @@ _TYPICAL_ITERATIONS = 30
 
 
 @stores_parameters
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightedClusterer):
+class KMeans(Transformer, WeightedClusterer):
     """Exact k-means, with scikit-learn's interface.
 
     Each row goes to the centre that is nearest in float64, the lowest-numbered on a tie, and each
@@ -281,8 +280,3 @@ default="k-means++"
             return read_metric(self.metric).points(job.backend, rows, "init")
 
         return Init(init if isinstance(init, str) else given, k, rng, self.metric == "cosine")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags

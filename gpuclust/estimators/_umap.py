@@ -8,8 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_matrix
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 
 from gpuclust import progress
 from gpuclust.algorithms.layout.descent import Descent, fitted_curve
@@ -17,7 +16,7 @@ from gpuclust.algorithms.layout.graph import fuzzy_graph, reproducible_distances
 from gpuclust.algorithms.layout.umap import INITS, lay_out, place_new
 from gpuclust.algorithms.search.graph import neighbor_graph, related
 from gpuclust.backend.interface import Array, Backend
-from gpuclust.estimators._base import Estimator
+from gpuclust.estimators._base import Estimator, Transformer
 from gpuclust.execution import effort
 from gpuclust.execution.fitted import nearest_fitted
 from gpuclust.execution.job import running
@@ -43,7 +42,7 @@ _FARTHEST = {"cosine": 2.0, "correlation": 2.0, "jaccard": 1.0, "dice": 1.0}
 
 
 @stores_parameters
-class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class UMAP(Transformer, Estimator):
     """Lay rows out in a few columns so that neighbours stay together, with umap-learn's interface.
 
     A seed gives the same bits on any number of threads, on the CPU and on a GPU.
@@ -175,6 +174,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     embedding_: Array = field(init=False)
     graph_: csr_matrix = field(init=False)
     recall_: float | None = field(init=False)
+    _preserved = ("float32",)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Lay out `X`, of shape (n_samples, n_features), or square if precomputed."""
@@ -287,11 +287,6 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 print(f"UMAP: {stage}: {10 * tenths}%", file=sys.stderr)
 
         return progress.reporting(show) if self.verbose else nullcontext()
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float32"]
-        return tags
 
 
 def _distinct(backend: Backend, metric: Metric, points: Array) -> tuple[Array, Array]:
