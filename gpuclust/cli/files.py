@@ -108,10 +108,10 @@ def check_outputs(outputs: Iterable[Path | None], *inputs: Path) -> None:
             raise ValueError(f"Two outputs are named {path}. Give each its own file.")
 
 
-def check_picture(path: Path, *inputs: Path) -> None:
+def check_picture(path: Path, *inputs: Path, remedy: str = "") -> None:
     """Refuse, before any work is done, a picture that cannot be drawn or written."""
     if path.suffix.lower() not in _PICTURES:
-        raise ValueError(f"The picture's name must end in {', '.join(_PICTURES)}, got {path}.")
+        raise ValueError(f"A picture must end in {', '.join(_PICTURES)}, got {path}.{remedy}")
     lib.formats.check_writable(path, *inputs)
     import_module("gpuclust.plot")
 

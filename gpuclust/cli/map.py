@@ -81,7 +81,7 @@ def _check(options: Options) -> None:
     if picture and source.components not in (None, 2):
         raise ValueError(f"A picture has 2 columns, got --components {source.components}.")
     if picture:
-        check_picture(picture, *inputs)
+        check_picture(picture, *inputs, remedy=" --coordinates writes a table.")
 
 
 def _read_colors(table: "lib.Table", source: str) -> tuple[dict[str, "lib.ndarray"], str | None]:

@@ -260,9 +260,7 @@ def test_minilm_is_tried_where_it_loads(command, monkeypatch, state):
 )
 def test_cluster_leaves_an_empty_text_out(command, options):
     status, printed = command(f"cluster in.csv --text text {options} -o out.npy")
-    assert (
-        status == 0 and "1 text(s) are empty" in printed and "row 60 (counting from 0)" in printed
-    )
+    assert status == 0 and "1 text(s) are empty" in printed and "row 61 below the header" in printed
     labels = np.load("out.npy")
     assert labels[-1] == -1 and metrics.adjusted_rand_score(np.arange(60) % 3, labels[:60]) == 1
 
