@@ -161,7 +161,8 @@ def partitioned_neighbors(
     Rows are compared only with the members of the k-means cells near them, and with their
     neighbours' neighbours: as far as a sample needs for 95% of its neighbours, up to 32 cells. The
     distances are exact, and the lists are the same on every device. Time is
-    O(n_samples ** 1.5 * n_features), and memory is linear.
+    O(n_samples ** 1.5 * n_features), and memory is linear. Rows whose neighbours are too close for
+    one byte a column to rank them are searched again exactly, which at worst is quadratic.
 
     Parameters
     ----------

@@ -40,3 +40,14 @@ def exchange(_: Any, counters: Any, place: Any, expected: Any, value: Any) -> An
         return builder.extract_value(builder.cmpxchg(slot, *arguments[2:], "seq_cst"), 1)
 
     return types.boolean(counters, types.intp, counters.dtype, counters.dtype), generate
+
+
+@instruction
+def publish(_: Any, counters: Any, place: Any, value: Any) -> Any:
+    """Set `counters[place]`. A thread that reads the value sees what this one wrote before."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        slot = internals.element_pointer(context, builder, counters, *arguments[:2])
+        builder.store_atomic(arguments[2], slot, "release", counters.dtype.bitwidth // 8)
+
+    return types.void(counters, types.intp, counters.dtype), generate

@@ -1,7 +1,7 @@
 """Vectors of 16 float32 or int32 lanes, for compiled loops that must keep sums in registers.
 
 They are LLVM's portable vectors, which it splits to fit the machine. `+`, `-` and `*` work by lane.
-They, the loads, `store` and the comparisons also take float64 lanes.
+They, the loads, `store` and the comparisons also take 64-bit lanes.
 """
 
 import operator
@@ -55,6 +55,21 @@ def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
 def _fill_lanes(builder: Any, number: Any) -> Any:
     first = builder.insert_element(ir.VectorType(number.type, WIDTH)(None), number, _I32(0))
     return _shuffle(builder, first, [0] * WIDTH)
+
+
+def transposed(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Emit the transposition of a square matrix whose side is a power of two."""
+    side = len(vectors)
+    kind, low = ir.VectorType(_I32, side), [lane // 2 + lane % 2 * side for lane in range(side)]
+    halves = kind(low), kind([lane + side // 2 for lane in low])
+    for _ in range(side.bit_length() - 1):  # each moves one bit from a row's number to a lane's
+        pairs = zip(vectors[: side // 2], vectors[side // 2 :], strict=True)
+        vectors = [builder.shuffle_vector(a, b, half) for a, b in pairs for half in halves]
+    return vectors
+
+
+def _as_mask(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(WIDTH)), ir.IntType(64))
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
@@ -202,7 +217,8 @@ def where_less(_: Any, a: Any, b: Any, chosen: Any, other: Any) -> Any:
     """Return `chosen` in the lanes where a < b, and `other` in the rest."""
 
     def emit(builder: Any, left: Any, right: Any, *options: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", left, right), *options)
+        compare = builder.fcmp_ordered if isinstance(a.lane, types.Float) else builder.icmp_signed
+        return builder.select(compare("<", left, right), *options)
 
     return chosen(a, a, chosen, chosen), _emitting(emit)
 
@@ -212,10 +228,46 @@ def not_above(_: Any, a: Any, b: Any) -> Any:
     """Return a bit for each lane in which a > b is false, as it is for NaN."""
 
     def emit(builder: Any, *operands: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_unordered("<=", *operands), ir.IntType(WIDTH))
-        return builder.zext(bits, ir.IntType(64))
+        compare = builder.fcmp_unordered if isinstance(a.lane, types.Float) else builder.icmp_signed
+        return _as_mask(builder, compare("<=", *operands))
 
-    return types.int64(_FLOATS, _FLOATS), _emitting(emit)
+    return types.int64(a, a), _emitting(emit)
+
+
+@instruction
+def equal(_: Any, a: Any, b: Any) -> Any:
+    """Return a bit for each lane in which two integer vectors agree."""
+    return types.int64(a, a), _emitting(lambda at, *both: _as_mask(at, at.icmp_signed("==", *both)))
+
+
+@instruction
+def shifted(_: Any, before: Any, vector: Any) -> Any:
+    """Move each lane up by one, and fill the first with the last of `before`."""
+    lanes = _LANES(list(range(WIDTH - 1, 2 * WIDTH - 1)))
+    return vector(vector, vector), _emitting(lambda at, *both: at.shuffle_vector(*both, lanes))
+
+
+@instruction
+def transpose_words(_: Any, rows: Any, offsets: Any, column: Any, flip: Any, out: Any) -> Any:
+    """Transpose `WIDTH` int32 words of `WIDTH` rows, and invert the bits that `flip` has.
+
+    Row r begins at `offsets[r]` in the flat `rows`. The words are those from `column` on, and word
+    w of row r goes to `out[w * WIDTH + r]`.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vectors, mask = [], _fill_lanes(builder, arguments[3])
+        for row in range(WIDTH):
+            start = internals.element_pointer(context, builder, offsets, arguments[1], _I32(row))
+            place = builder.add(builder.load(start), arguments[2])
+            words = builder.load(_address(context, builder, rows, arguments[0], place), align=4)
+            vectors.append(builder.xor(words, mask))
+        first = builder.mul(arguments[2], arguments[2].type(WIDTH))
+        target = _address(context, builder, out, arguments[4], first)
+        for word, vector in enumerate(transposed(builder, vectors)):
+            builder.store(vector, builder.gep(target, [_I32(word)]), align=4)
+
+    return types.void(rows, offsets, types.intp, types.int32, out), generate
 
 
 @inlined

@@ -93,14 +93,12 @@ def neighbors(rows: Searched, device: str) -> Results:
 def partitioned(device: str) -> Results:
     """Among so few rows the cells hold all neighbours, so the links are followed directly."""
     X = points(151, 37)
-    distances, rows, recall = gpuclust.partitioned_neighbors(X, 7, device=device)
+    distances, rows, recall = gpuclust.partitioned_neighbors(X, 16, device=device)
     with running(device, 0.0, X) as job:
-        take, order = job.take, np.arange(len(X), dtype=np.int32)
-        known = job.backend.search.nearest_in_cells(take(X), take(order[:, None] % 9), 7)
-        linked = job.backend.search.nearest_linked(
-            take(X), known, take(rows, np.int32), take(order)
-        )
-        found = {"linked": job.give(linked.rows), "linked distances": job.give(linked.reduced)}
+        search, links = job.backend.search, job.take(rows, np.int32)
+        lists = search.code_lists(search.encode(job.take(X), job.take(X[0], "f8"), 20.0), None, 16)
+        lists.meet_linked(links, links[::-1].copy(), 5)
+        found = {"linked": job.give(lists.keys)}
     return found | {"distances": distances, "rows": rows, "recall": recall}
 
 

@@ -26,8 +26,8 @@ def test_real_embeddings_keep_their_neighbours_and_the_report_is_true(shared_dat
 
 
 def test_a_low_recall_is_reported(monkeypatch):
-    monkeypatch.setattr("gpuclust.algorithms.search.partitioned.MOST_PROBES", 3)
-    X = np.random.default_rng(0).normal(size=(2000, 64))
+    monkeypatch.setattr("gpuclust.algorithms.search.partitioned.MOST_PROBES", 2)
+    X = np.random.default_rng(0).normal(size=(9000, 128))
     _, indices, reported = partitioned_neighbors(X, device="cpu")
     true = recall_of(indices, nearest_neighbors(X, 15, device="cpu")[1])
     assert true < 0.9
@@ -49,6 +49,54 @@ def test_lists_are_full_among_few_rows_and_piles_of_copies(n, k):
     distances, indices, _ = partitioned_neighbors(X, k, device="cpu")
     assert all(len(set(row)) == k for row in indices.tolist())
     assert_allclose(distances, np.linalg.norm(X[:, None] - X[indices], axis=2))
+
+
+def blurred(kind, n):
+    """Rows whose neighbours one grid of bytes cannot tell apart."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, 40))
+    if kind == "far blobs":
+        return X + 1000 * rng.normal(size=(12, 40))[rng.integers(12, size=n)]
+    if kind == "sheet":
+        return np.sin(X[:, :2] @ rng.normal(size=(2, 40)))
+    if kind == "unequal columns":
+        return X * 10 ** rng.uniform(-3, 4, 40)
+    X[: n // 150] *= 1e6  # too few to widen the grid
+    X[n // 2 :] = X[-9:][rng.integers(9, size=n - n // 2)] + 1e-7 * X[n // 2 :]
+    return X
+
+
+@pytest.mark.parametrize("kind", ["far blobs", "sheet", "unequal columns", "near copies"])
+def test_neighbours_finer_than_the_grid_are_found(monkeypatch, kind):
+    monkeypatch.setattr("gpuclust.algorithms.search.partitioned._PAIRS_PER_CALL", 0)
+    monkeypatch.setattr("gpuclust.algorithms.search.partitioned._PAIRS_PER_INDEXED_ROW", 0)
+    X = blurred(kind, 3000)
+    indices, exact = partitioned_neighbors(X, device="cpu")[1], nearest_neighbors(X, 15)[1]
+    assert recall_of(indices[1500:], exact[1500:]) > 0.99
+    assert recall_of(indices[:20], exact[:20]) > 0.99
+
+
+def test_every_device_searches_blurred_rows_again_alike(monkeypatch, device):
+    monkeypatch.setattr("gpuclust.algorithms.search.partitioned._PAIRS_PER_CALL", 0)
+    monkeypatch.setattr("gpuclust.algorithms.search.partitioned._PAIRS_PER_INDEXED_ROW", 0)
+    X = blurred("far blobs", 120)
+    assert_array_equal(partitioned_neighbors(X, 5, device=device)[1], nearest_neighbors(X, 5)[1])
+
+
+def test_a_pile_of_copies_does_not_lower_the_recall_of_other_rows():
+    X = np.random.default_rng(0).normal(size=(6000, 32))
+    X[1500:] = X[-1] + 9
+    indices = partitioned_neighbors(X, device="cpu")[1][:1500]
+    assert recall_of(indices, nearest_neighbors(X[:1500], 15)[1]) > 0.95
+
+
+def test_every_device_follows_links_and_widens_alike(monkeypatch, device):
+    monkeypatch.setattr("gpuclust.algorithms.search.partitioned._probes_needed", lambda *_: 1)
+    monkeypatch.setattr("gpuclust.algorithms.search.partitioned._LEAST_GAIN", 1)
+    X = np.random.default_rng(0).normal(size=(130, 33)).astype(np.float32)
+    found, expected = (partitioned_neighbors(X, 4, device=each) for each in (device, "reference"))
+    assert 0.9 < found[2] == expected[2]
+    assert_array_equal(found[1], expected[1])
 
 
 @pytest.mark.parametrize(("X", "metric"), [(np.eye(9), "manhattan"), (csr_array(np.eye(9)), "l2")])

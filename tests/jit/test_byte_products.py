@@ -11,6 +11,7 @@ from gpuclust.jit import internals
 CHECK = """
 import numba, numpy as np
 from gpuclust.jit.byte_products import IS_FAST, LARGEST, PANEL, TILE_ROWS, tile_products
+from gpuclust.jit.byte_products import NARROW_ROWS, narrow_products
 
 rng = np.random.default_rng(0)
 rows = rng.integers(128 - LARGEST, 129 + LARGEST, size=(9, 40), dtype=np.uint8)
@@ -21,6 +22,10 @@ out = np.empty((TILE_ROWS, PANEL), np.int32)
 run = numba.njit(lambda a, b, c, d, e, f: tile_products(a, b, c, d, e, f))
 run(rows.view(np.int32), chosen * 10, points.view(np.int32).T.copy(), 7, starts, out)
 assert (out == rows[chosen, :28].astype(int) @ points[:, :28].T + starts).all()
+chosen, out = np.resize(chosen, NARROW_ROWS), np.empty((NARROW_ROWS, 16), np.int32)
+run = numba.njit(lambda a, b, c, d, e, f: narrow_products(a, b, c, d, e, f))
+run(rows.view(np.int32), chosen * 10, points[:16].view(np.int32).T.copy(), 7, starts, out)
+assert (out == rows[chosen, :28].astype(int) @ points[:16, :28].T + starts[:16]).all()
 print(IS_FAST, PANEL)
 """
 
@@ -30,6 +35,7 @@ print(IS_FAST, PANEL)
     [
         ("", "False 16"),
         ("+avx2", "True 16"),
+        ("+avx2,+avx512f", "False 16"),
         ("+avx2,+avxvnni", "True 16"),
         ("+avx512f,+avx512vnni", "True 64"),
     ],

@@ -1,38 +1,44 @@
 """Nearest neighbours of all points from the k-means cells near each: a search that may miss some.
 
-Each point is compared with the members of its nearest cells, and every pair so met is offered to
-both of its ends. The last few percent would take many more cells, and come cheaper from the
-neighbours of neighbours, as in NN-descent (Dong, Charikar and Li 2011).
+The points are rounded to bytes on one grid. Distances between these codes are whole numbers, which
+every device computes alike and fast. Each code meets the members of its nearest cells. The last
+tenth of the neighbours would take many more cells, and come cheaper from the neighbours of
+neighbours, as in NN-descent (Dong, Charikar and Li 2011). The best few are then measured exactly.
+A point whose neighbours the grid blurs is searched again, exactly, in the near cells.
 
-How much of either it takes depends on the data, so the exact neighbours of a sample decide. A
-second sample gives the recall that is reported. Every step is exact and the draws are fixed, so all
-devices give the same lists.
+How much of this it takes depends on the data, so the exact neighbours of a sample decide. A second
+sample gives the recall that is reported. The draws are fixed, so all devices give the same lists.
 """
 
-import math
+from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuclust import progress
-from gpuclust.algorithms.kmeans.lloyd import Lloyd
+from gpuclust.algorithms.search.cells import CellSearch, cell_centers, nearest_codes
 from gpuclust.backend.interface import Array, Backend
-from gpuclust.backend.interface.search import Index, Neighbors
+from gpuclust.backend.interface.search import LARGEST_CODE, MOST_CODE_COLUMNS, Neighbors
 
-AIMED_RECALL = 0.962
-"""On the first sample. The margin above 95% is three of its standard errors on embeddings."""
-MOST_PROBES, MOST_ROUNDS = 32, 3
+AIMED_RECALL, ENOUGH_RECALL = 0.96, 0.955
+"""On the first sample: four and two of its standard errors above 95%, on embeddings.
 
-# From this recall a round of links reaches the aim on embeddings, at the cost of so many probes.
-_RECALL_BEFORE_LINKS, _PROBES_PER_ROUND = 0.92, 6
-_LEAST_GAIN = 0.01
-"""Each round gains about a third of the last."""
-_MOST_LINKS = 14
-"""In each direction."""
-_SAMPLED_ROWS = 500
-# Finding each row's cells costs as much as searching them at about this many cells per root of n.
-_CELLS_PER_ROOT = 1.6
-_ROWS_PER_CELL, _ITERATIONS = 32, 3
+Links are followed for the first. Further cells cost more, and are searched only for the second.
+"""
+MOST_PROBES = 32
+
+_DECIDING_ROWS, _REPORTED_ROWS = 1000, 500
+_RECALL_BEFORE_LINKS, _PAIRS_PER_ROUND = 0.92, 2000
+"""From this recall a round of links reaches the aim on embeddings, at the cost of so many pairs."""
+_LEAST_GAIN = 0.005
+"""Each round of links gains a third of the last, or less."""
+_UNCLIPPED_SHARE = 0.99
+_LEAST_SQUARE = 4000
+"""Rounding moves a shorter squared distance of codes by over 1%, and that reorders neighbours."""
+_GROUP = 4096
+_PAIRS_PER_CALL, _PAIRS_PER_INDEXED_ROW = 2_000_000, 1000
+"""What an exact search costs beside its pairs."""
 
 
 class NeighborGraph(NamedTuple):
@@ -44,71 +50,151 @@ class NeighborGraph(NamedTuple):
 
 def partitioned_neighbors(backend: Backend, points: Array, k: int) -> NeighborGraph:
     """Search dense `points` under the Euclidean norm."""
-    xp, search, n, rng = backend.xp, backend.search, len(points), np.random.RandomState(0)
+    (n, width), rng = points.shape, np.random.RandomState(0)
+    if width > MOST_CODE_COLUMNS:
+        return NeighborGraph(_exact(backend, points, None, k), 1.0)
+    drawn = rng.choice(n, min(n, _DECIDING_ROWS + _REPORTED_ROWS), replace=False)
+    sample, split = backend.asarray(drawn, np.int32), max(len(drawn) * 2 // 3, 1)
+    exact = _exact_of_sample(backend, points, sample, k)
+    # A row with k copies finds them at once, and would hide what the others need.
+    apart = backend.xp.flatnonzero(exact.reduced[:split, -1] > 0)
+    deciding = apart if len(apart) else backend.xp.arange(split)
+    search = _Search(backend, points, sample[deciding], exact.rows[deciding], rng)
+
+    def recall() -> float:
+        with progress.reporting(None):
+            found, doubtful = search.measure(search.cells.positions[sample[deciding]])
+        return _share(backend, _hits(found.reduced, exact.reduced[deciding]) | doubtful[:, None])
+
+    reached = recall()
+    while reached < AIMED_RECALL:
+        search.cells.follow_links()
+        before, reached = reached, recall()
+        if reached < before + _LEAST_GAIN:
+            if reached >= ENOUGH_RECALL or search.cells.probes == search.most_probes:
+                break
+            search.cells.probe(min(search.cells.probes * 3 // 2 + 1, search.most_probes))
+            reached = recall()
+    found = search.finish()
+    hits = _hits(found.reduced.take(sample[split:], axis=0), exact.reduced[split:])
+    return NeighborGraph(found, _share(backend, hits))
+
+
+class _Search:
+    """The points behind a `CellSearch`, which is started for a `sample` and its exact `lists`."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        points: Array,
+        sample: Array,
+        lists: Array,
+        rng: np.random.RandomState,
+    ) -> None:
+        self._backend, self._points, self._k = backend, points, lists.shape[1]
+        # The fewer the columns, the more neighbours rounding swaps, and the less measuring costs.
+        self._count = self._k - 1 + max(16 * self._k // max(points.shape[1], 16), 1)
+        origin, self._scale = _grid(backend.to_host(points.take(sample, axis=0)))
+        codes = backend.search.encode(points, backend.asarray(origin), self._scale)
+        centers = cell_centers(backend, codes, rng)
+        self.most_probes = min(len(centers), MOST_PROBES)
+        probes = _probes_needed(backend, codes, centers, self.most_probes, lists)
+        self.cells = CellSearch(backend, codes, centers, self._count, probes)
+
+    def measure(self, positions: Array) -> tuple[Neighbors, Array]:
+        """Return the nearest points that these codes list, and which lists are doubtful.
+
+        Those are too short, or end in a distance that rounding or clipping has changed much.
+        """
+        xp, cells = self._backend.xp, self.cells
+        listed = xp.hstack([positions[:, None], cells.listed(positions, self._count)])
+        rows = cells.order[positions]
+        found = self._backend.search.nearest_listed(
+            self._points, rows, cells.order[listed], self._k
+        )
+        square = cells.lists.keys[:, max(self._k - 2, 0)][positions] >> 32
+        length = xp.sqrt(found.reduced[:, -1]) * self._scale
+        changed = (square < _LEAST_SQUARE) | (length > 1.1 * xp.sqrt(square.astype(np.float64)))
+        return found, (listed[:, -1] == positions) | (changed & (length > 0))
+
+    def finish(self) -> Neighbors:
+        """Return every row's neighbours."""
+        backend, cells, points = self._backend, self.cells, self._points
+        found, doubtful = self.measure(backend.xp.arange(len(points), dtype=np.int32))
+        again = backend.to_host(backend.xp.flatnonzero(doubtful))
+        for group, rows in self._groups(again, backend.to_host(found.reduced[doubtful, -1])):
+            positions = backend.asarray(group)
+            queries = points.take(cells.order[positions], axis=0)
+            among = points if rows is None else points.take(rows, axis=0)
+            with nullcontext() if rows is None else progress.reporting(None):
+                places, found.reduced[positions] = _exact(backend, among, queries, self._k)
+            found.rows[positions] = places if rows is None else rows[places]
+        return Neighbors(*(each.take(cells.positions, axis=0) for each in found))
+
+    def _groups(self, positions: np.ndarray, reduced: np.ndarray) -> Iterator[tuple[Array, Array]]:
+        """Yield the positions cell by cell, with the rows that may be within `reduced` of them.
+
+        Those for which that would save nothing come last, with None for all rows.
+        """
+        xp, cells, (n, width), rest = self._backend.xp, self.cells, self._points.shape, []
+        # Rounding adds a sixth to a squared distance for each column, on average.
+        radii = np.hypot(np.sqrt(reduced) * self._scale, np.sqrt(width / 4))
+        cuts = np.unique(np.r_[positions.searchsorted(cells.starts), : len(positions) : _GROUP])
+        for number, _ in progress.slices("nearest neighbours", len(cuts) - 1, 1):
+            part = slice(*cuts[number : number + 2])
+            group, near = positions[part], cells.within(positions[part], radii[part])
+            size = int(np.diff(cells.starts)[near].sum())
+            here = _PAIRS_PER_CALL + size * (len(group) + _PAIRS_PER_INDEXED_ROW)
+            if size < self._k or here > n * (len(group) + _PAIRS_PER_INDEXED_ROW / len(cuts)):
+                rest.append(group)
+                continue
+            runs = [cells.order[slice(*cells.starts[cell : cell + 2].tolist())] for cell in near]
+            yield group, xp.sort(xp.concatenate(runs))
+        if rest:
+            yield np.concatenate(rest), None
+
+
+def _exact_of_sample(backend: Backend, points: Array, sample: Array, k: int) -> Neighbors:
+    """Search once for all copies of a row, each of which would measure the whole pile."""
+    rows, firsts = points.take(sample, axis=0), dict[bytes, int]()
+    first = [firsts.setdefault(row.tobytes(), at) for at, row in enumerate(backend.to_host(rows))]
+    distinct, places = map(backend.asarray, np.unique(first, return_inverse=True))
     with progress.reporting(None):
-        sample = backend.asarray(rng.choice(n, min(n, 2 * _SAMPLED_ROWS), replace=False))
-        exact = _exact(backend, points, sample, k)
-        centers = _centers(backend, points, rng)
-        cells, half = search.build_index(centers, 2), len(sample) // 2
-        most = min(len(centers), MOST_PROBES)
-        count = _probes_needed(backend, points, cells, most, exact.rows[:half])
-    probes = search.nearest(cells, points, count).rows
-    found = search.nearest_in_cells(points, probes, k)
-    # A row whose cells hold fewer than k points is searched among all.
-    if len(short := xp.flatnonzero(found.rows[:, -1] < 0)):
-        found.rows[short], found.reduced[short] = _exact(backend, points, short, k)
-
-    def recall(part: slice) -> float:
-        """By distance, so that either of two tied rows counts."""
-        hits = backend.to_host(found.reduced[sample[part], 1:] <= exact.reduced[part, -1:])
-        return float(hits.mean()) if hits.size else 1.0
-
-    reached = 0.0
-    for _ in range(MOST_ROUNDS):
-        before, reached = reached, recall(slice(half))
-        if reached >= AIMED_RECALL or reached < before + _LEAST_GAIN:
-            break
-        order = probes[:, 0].argsort(kind="stable").astype(np.int32)
-        found = search.nearest_linked(points, found, _links(backend, found.rows), order)
-    return NeighborGraph(found, recall(slice(half, None)))
+        found = _exact(backend, points, rows.take(distinct, axis=0), k)
+    return Neighbors(*(each.take(places, axis=0) for each in found))
 
 
-def _links(backend: Backend, lists: Array) -> Array:
-    """Return for each row the start of its list, and as many of the rows that list it soonest."""
-    xp, n, forward = backend.xp, len(lists), lists[:, 1 : _MOST_LINKS + 1]
-    targets = forward.T.ravel()
-    by_target = targets.argsort(kind="stable")
-    starts = xp.searchsorted(targets[by_target], xp.arange(n + 1, dtype=np.int32))
-    places = starts[:-1, None] + xp.arange(_MOST_LINKS)
-    sources = by_target[xp.minimum(places, len(targets) - 1)] % n
-    backward = xp.where(places < starts[1:, None], sources, xp.arange(n)[:, None])
-    return xp.concatenate([forward, backward.astype(np.int32)], axis=1)
+def _exact(backend: Backend, points: Array, queries: Array | None, k: int) -> Neighbors:
+    return backend.search.nearest(backend.search.build_index(points, 2), queries, k)
 
 
-def _exact(backend: Backend, points: Array, rows: Array, k: int) -> Neighbors:
-    index = backend.search.build_index(points, 2)
-    return backend.search.nearest(index, points.take(rows, axis=0), k)
+def _hits(reduced: Array, exact: Array) -> Array:
+    """Tell which neighbours are true ones. By distance, so that either of two tied rows counts."""
+    return reduced[:, 1:] <= exact[:, -1:]
 
 
-def _centers(backend: Backend, points: Array, rng: np.random.RandomState) -> Array:
-    """Return the centres of the cells in the points' dtype. Rough ones from a sample will do."""
-    count = int(_CELLS_PER_ROOT * math.sqrt(len(points)))
-    rows = rng.choice(len(points), min(len(points), _ROWS_PER_CELL * count), replace=False)
-    sample = points.take(backend.asarray(rows), axis=0)
-    lloyd = Lloyd(backend, sample, None, max_iter=_ITERATIONS, tol=0)
-    return lloyd.run(sample[:count].astype(np.float64)).centers.astype(points.dtype)
+def _share(backend: Backend, hits: Array) -> float:
+    return float(backend.to_host(hits).mean()) if hits.size else 1.0
 
 
-def _probes_needed(backend: Backend, points: Array, cells: Index, most: int, lists: Array) -> int:
+def _grid(sample: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the origin and scale of the finest codes that clip few points."""
+    origin = np.median(sample, axis=0).astype(np.float64)
+    reach = np.quantile(np.abs(sample - origin).max(axis=1), _UNCLIPPED_SHARE, method="lower")
+    return origin, LARGEST_CODE / max(float(reach), 1e-150)
+
+
+def _probes_needed(backend: Backend, codes: Array, centers: Array, most: int, lists: Array) -> int:
     """Return the fewest cells for each row that reveal enough of these exact neighbours."""
-    if lists.shape[1] == 1 or len(lists) == 0:
+    if lists.shape[1] == 1:
         return 1
     # Each list begins with the row itself or a copy. Of a long one, evenly spaced places will do.
     lists = lists[:, :: -(-lists.shape[1] // 16)]
-    nearest = backend.search.nearest(cells, points.take(lists.ravel(), axis=0), most).rows
+    nearest = nearest_codes(backend, centers, codes.take(lists.ravel(), axis=0), most)
     nearest = backend.to_host(nearest).reshape(*lists.shape, most)
     own, others = nearest[:, :1], nearest[:, 1:]
     met = np.logical_or.accumulate((own == others[..., :1]) | (others == own[..., :1]), axis=-1)
-    needed = 1 + met.mean(axis=(0, 1)).searchsorted([_RECALL_BEFORE_LINKS, AIMED_RECALL])
+    needed = 1 + met.mean(axis=(0, 1)).searchsorted([_RECALL_BEFORE_LINKS, AIMED_RECALL + 0.002])
     with_links, alone = needed.tolist()
-    return min(alone if alone <= with_links + _PROBES_PER_ROUND else with_links, most)
+    cheaper = alone <= most and (alone - with_links) * len(codes) <= _PAIRS_PER_ROUND * len(centers)
+    return min(alone if cheaper else with_links, most)

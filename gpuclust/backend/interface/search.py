@@ -2,8 +2,17 @@
 
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from gpuclust.backend.interface.device import Array
 from gpuclust.backend.norms import Custom, Norm
+
+LARGEST_CODE = 79
+"""What every processor can multiply: AVX2 adds two products of bytes in 15 bits."""
+MOST_CODE_COLUMNS = 1 << 15
+"""Sums over wider codes could overflow 32 bits."""
+CODE_STEP, LIST_STEP, LONGEST_SIDE = 64, 16, 1024
+NO_KEY = 2**63 - 1
 
 
 class Index(Protocol):
@@ -27,6 +36,34 @@ class Pairs(NamedTuple):
     first: Array
     second: Array
     reduced: Array
+
+
+class CodeLists(Protocol):
+    """For each query, the nearest codes that it has met. The order of meetings has no effect.
+
+    Among the codes themselves, a meeting counts for both ends, and no code meets itself.
+    """
+
+    @property
+    def keys(self) -> Array:
+        """int64 (query, depth), ascending: squared distance * 2**32 + row, and then `NO_KEY`.
+
+        The depth is a multiple of `LIST_STEP`.
+        """
+
+    def meet(self, rows: Array, tiles: np.ndarray) -> None:
+        """For each (a, b, c, d) of the int64 `tiles`, the int32 `rows[a:b]` meet the codes c to d.
+
+        `tiles` is a host array. No side of a tile is empty, or longer than `LONGEST_SIDE`.
+        """
+
+    def meet_linked(self, links: Array, earlier: Array, most: int) -> None:
+        """Let each code's links meet each other, unless both are old (Dong, Charikar and Li 2011).
+
+        The links of i are those to the distinct rows `links[i]`, and those from the lowest `most`
+        rows that link to it. A link from i to j is old if `earlier[i]` holds j. Both are int32,
+        with a multiple of `LIST_STEP` columns. Links from i to i, which may repeat, do not count.
+        """
 
 
 class SearchPrimitives(Protocol):
@@ -53,19 +90,21 @@ class SearchPrimitives(Protocol):
         it is safe to follow, or for other queries with row -1.
         """
 
-    def nearest_in_cells(self, X: Array, probes: Array, k: int) -> Neighbors:
-        """Return each dense point's k nearest under the Euclidean norm, among those that it meets.
+    def nearest_listed(self, X: Array, rows: Array, listed: Array, k: int) -> Neighbors:
+        """Return for the dense points `X[rows]` the k nearest of their `listed` ones, Euclidean.
 
-        A row of the int32 `probes` holds distinct cells, and the point is a member of the first.
-        Two points meet if either probes the other's cell. A list may end in rows -1 at infinity.
+        Both are int32, and a list holds k or more distinct rows.
         """
 
-    def nearest_linked(self, X: Array, known: Neighbors, links: Array, order: Array) -> Neighbors:
-        """Like `nearest_in_cells`, among a point's full `known` list and those within two links.
+    def encode(self, X: Array, origin: Array, scale: float) -> Array:
+        """Return the codes of dense points: uint8 rows, padded with 128 to whole `CODE_STEP`s.
 
-        Point i links to the rows `links[i]`, which may repeat. `order` lists all rows such that
-        near ones follow each other, and affects only speed. Both are int32.
+        A byte is 128 plus (x - origin) * scale in float64, clipped to `LARGEST_CODE` in magnitude
+        and rounded half to even.
         """
+
+    def code_lists(self, codes: Array, queries: Array | None, depth: int) -> CodeLists:
+        """Start empty lists of the nearest `codes`, for other codes or with None for themselves."""
 
     def pairs_within(
         self, index: Index, queries: Array | None, limit: float, capacity: int

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gpuclust.backend.interface import Array
-from gpuclust.backend.interface.search import Neighbors, Pairs
+from gpuclust.backend.interface.search import CODE_STEP, LARGEST_CODE, NO_KEY, Neighbors, Pairs
 from gpuclust.backend.norms import Custom, Norm
 from gpuclust.backend.reference.arrays import as_float64, require_small
 from gpuclust.backend.reference.distances import measure
@@ -57,12 +57,6 @@ def nearest(index: FullMatrix, queries: Array | None, k: int) -> Neighbors:
     return Neighbors(rows.astype(np.int32), np.where(missing, np.inf, reduced))
 
 
-def nearest_in_cells(X: np.ndarray, probes: np.ndarray, k: int) -> Neighbors:
-    visits = np.array([np.isin(probes[:, 0], own) for own in probes])
-    met = np.where(visits | visits.T, measure(X, X, 2), np.nan)
-    return nearest(FullMatrix("graph", X, np.asarray), met, k)
-
-
 def pairs_within(
     index: FullMatrix, queries: Array | None, limit: float, capacity: int
 ) -> Pairs | None:
@@ -73,8 +67,48 @@ def pairs_within(
     return Pairs(first.astype(np.int32), second.astype(np.int32), matrix[first, second])
 
 
-def nearest_linked(X: np.ndarray, known: Neighbors, links: np.ndarray, order: Array) -> Neighbors:
-    candidates = np.hstack([known.rows, links, links[links].reshape(len(X), -1)])
-    met = np.array([np.isin(np.arange(len(X)), own) for own in candidates])
-    reduced = np.where(met, measure(X, X, 2), np.nan)
-    return nearest(FullMatrix("graph", X, np.asarray), reduced, known.rows.shape[1])
+def nearest_listed(X: np.ndarray, rows: np.ndarray, listed: np.ndarray, k: int) -> Neighbors:
+    is_listed = np.array([np.isin(np.arange(len(X)), own) for own in listed])
+    reduced = np.where(is_listed, measure(X[rows], X, 2), np.nan)
+    return nearest(FullMatrix("graph", X, np.asarray), reduced, k)
+
+
+def encode(X: np.ndarray, origin: np.ndarray, scale: float) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        whole = np.rint(((X - origin) * scale).clip(-LARGEST_CODE, LARGEST_CODE))
+    return (np.pad(whole, [(0, 0), (0, -X.shape[1] % CODE_STEP)]) + 128).astype(np.uint8)
+
+
+class CodeLists:
+    """Marks each pair that has met. A list is the start of a sorted row of their keys."""
+
+    def __init__(self, codes: np.ndarray, queries: np.ndarray | None, depth: int) -> None:
+        self._depth, self._mirror = depth, queries is None
+        distances = measure(as_float64(codes if queries is None else queries), as_float64(codes), 2)
+        self._keys = distances.astype(np.int64) * 2**32 + np.arange(len(codes))
+        self._met = np.zeros(distances.shape, bool)
+
+    @property
+    def keys(self) -> np.ndarray:
+        met = (
+            (self._met | self._met.T) & ~np.eye(len(self._met), dtype=bool)
+            if self._mirror
+            else self._met
+        )
+        spare = np.full((len(met), self._depth), NO_KEY)
+        return np.sort(np.hstack([np.where(met, self._keys, NO_KEY), spare]))[:, : self._depth]
+
+    def meet(self, rows: np.ndarray, tiles: np.ndarray) -> None:
+        for a, b, c, d in tiles:
+            self._met[rows[a:b], c:d] = True
+
+    def meet_linked(self, links: np.ndarray, earlier: np.ndarray, most: int) -> None:
+        for i, own in enumerate(links):
+            targets = [j for j in own if j != i]
+            sources = [j for j in np.flatnonzero((links == i).any(axis=1)) if j != i][:most]
+            new = [j for j in targets if j not in earlier[i]]
+            new += [j for j in sources if i not in earlier[j]]
+            self._met[np.ix_(new, targets + sources)] = True
+
+
+code_lists = CodeLists

@@ -128,3 +128,9 @@ def test_float32_takes_over_where_bytes_are_too_coarse(monkeypatch, kind, defeat
 def test_a_processor_without_the_instruction_keeps_float32(monkeypatch):
     monkeypatch.setattr(byte_products, "IS_FAST", False)
     assert choice.build_index(points(gaussian, 2100, 128, "float32"), 2).name == "product"
+
+
+def test_a_pile_of_copies_does_not_drive_the_other_rows_to_differences():
+    X = points(gaussian, 2100, 128, "float32").copy()
+    X[::2] = X[0]
+    assert byte_product.ByteProduct(X).prunes_well()

@@ -5,12 +5,12 @@
   matrix or a function. It is also the index that other families search, and `choice` picks it.
 - A reducer owns the radii and consumes pairs as they are found. Each family has its own.
 
-`traversal` says what the two expect of each other.
+`traversal` says what the two expect of each other. `codes` stands apart: it serves the partitioned
+search, whose distances are whole numbers.
 """
 
 # ruff: noqa: F401
-from gpuclust.backend.cpu.search.cells import nearest_in_cells
 from gpuclust.backend.cpu.search.choice import build_index, matrix_index
-from gpuclust.backend.cpu.search.links import nearest_linked
-from gpuclust.backend.cpu.search.neighbors import nearest
+from gpuclust.backend.cpu.search.codes import code_lists, encode
+from gpuclust.backend.cpu.search.neighbors import nearest, nearest_listed
 from gpuclust.backend.cpu.search.pairs import pairs_within

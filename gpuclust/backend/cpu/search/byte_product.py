@@ -84,6 +84,10 @@ class ByteProduct(Product):
 
     def prunes_well(self) -> bool:
         sample = sample_rows(self.order, _SAMPLED_POINTS)
+        # Copies, which these two numbers tell from other rows, are undecided in any precision.
+        marks = self._quantized.residuals[sample] + 1j * self._quantized.starts[sample]
+        distinct = np.sort(np.unique(marks, return_index=True)[1])
+        sample = sample[distinct] if len(distinct) > 2 * _SAMPLED_QUERIES else sample
         points, residuals = self._quantized.coordinates(sample), self._quantized.residuals[sample]
         with claim_cores():
             apart = np.sqrt(_squared_distances(points[:_SAMPLED_QUERIES], points))

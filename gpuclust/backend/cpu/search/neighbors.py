@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.backend.cpu.search.shortlists import is_listed, shortlists
+from gpuclust.backend.cpu.search.product import Product
+from gpuclust.backend.cpu.search.shortlists import shortlists
 from gpuclust.backend.cpu.search.traversal import ABSENT, DONE, Node, Screening, Traversal, by_row
 from gpuclust.backend.interface.search import Neighbors
 from gpuclust.jit.compiler import compiled, inlined
@@ -23,7 +24,6 @@ class Nearest(NamedTuple):
 
     radii: np.ndarray
     sure: float
-    repeats: bool
     order: np.ndarray
     lowest_rows: np.ndarray
     reduced: np.ndarray
@@ -31,8 +31,6 @@ class Nearest(NamedTuple):
 
     def visit(self, i: int, j: int, reduced: float) -> None:
         if precedes(reduced, self.order[j], self.reduced[i, 0], self.rows[i, 0]):
-            if self.repeats and is_listed(self.rows[i], self.order[j]):
-                return
             _replace_top(self, i, self.rows.shape[1], reduced, self.order[j])
             self.radii[i] = self.reduced[i, 0]
 
@@ -50,7 +48,6 @@ def empty_heaps(traversal: Traversal, n_queries: int, k: int) -> Nearest:
     return Nearest(
         radii=np.full(n_queries, np.inf),
         sure=-np.inf,
-        repeats=traversal.repeats,
         order=traversal.order,
         lowest_rows=traversal.node_minima(traversal.order),
         reduced=np.full((n_queries, k), np.inf),
@@ -66,9 +63,21 @@ def nearest(index: Traversal, queries: np.ndarray | None, k: int) -> Neighbors:
         _answer_from_shortlists(index, queries, heaps)
     if (heaps.radii != DONE).any():
         index.search(STAGE, heaps, queries)
-    run_slices(None, len(heaps.rows), 1 + SLICE_NEIGHBORS // k, partial(_sort_heaps, heaps))
-    if queries is None:
-        return Neighbors(by_row(index, heaps.rows), by_row(index, heaps.reduced))
+    found = _sorted(heaps)
+    return Neighbors(*(by_row(index, each) for each in found)) if queries is None else found
+
+
+def nearest_listed(X: np.ndarray, rows: np.ndarray, listed: np.ndarray, k: int) -> Neighbors:
+    """See `SearchPrimitives.nearest_listed`."""
+    index, counts = Product(X), np.full(len(rows), listed.shape[1], np.int32)
+    heaps = empty_heaps(index, len(rows), k)
+    index.search_listed(heaps, X, listed, counts, rows)
+    return _sorted(heaps)
+
+
+def _sorted(heaps: Nearest) -> Neighbors:
+    step = 1 + SLICE_NEIGHBORS // heaps.rows.shape[1]
+    run_slices(None, len(heaps.rows), step, partial(_sort_heaps, heaps))
     return Neighbors(heaps.rows, heaps.reduced)
 
 

@@ -15,13 +15,11 @@ from gpuclust.backend.cpu.search.traversal import DONE, Reducer, Screening
 from gpuclust.jit.compiler import compiled, inlined, read_only
 from gpuclust.jit.formulas import squared_distance
 from gpuclust.jit.masks import MASK_LANES, pop_lane
+from gpuclust.jit.ordered_sums import GROUP, squared_distances
 from gpuclust.jit.threads import claim_cores, run_slices, slice_size
-from gpuclust.jit.vectors import prefetch_row
 
 RECHECK_COST = 5
 """A pair computed alone costs about as much as this many in a tile of differences."""
-_CHUNK = 384
-"""Columns whose squares for eight pairs stay in the first-level cache."""
 FEW_QUERIES = 32
 """Up to this many queries make one row of wide tiles, whose products the threads share."""
 
@@ -58,12 +56,19 @@ class Product(Differences, Screening):
         self._search(stage, reducer, True, self._scanner(None, labels=labels))
 
     def search_listed(
-        self, reducer: Reducer, queries: np.ndarray | None, listed: np.ndarray, counts: np.ndarray
+        self,
+        reducer: Reducer,
+        queries: np.ndarray | None,
+        listed: np.ndarray,
+        counts: np.ndarray,
+        rows: np.ndarray | None = None,
     ) -> None:
-        exact = self._exact(queries)
+        """With `rows`, query i is `queries[rows[i]]`."""
+        exact = *self._exact(queries), np.arange(len(listed), dtype="i4") if rows is None else rows
 
         def recheck(start: int, stop: int) -> None:
-            _recheck_listed(*exact, listed, counts, reducer, start, stop, np.zeros((8, _CHUNK)))
+            scratch = np.zeros(2 * GROUP, np.int64), np.empty(GROUP)
+            _recheck_listed(*exact, listed, counts, reducer, start, stop, *scratch)
 
         step = slice_size(len(listed), RECHECK_COST * self.columns * int(counts.max()))
         run_slices(None, len(listed), step, recheck)
@@ -78,7 +83,8 @@ class Product(Differences, Screening):
         return [slice(runs[i].start, runs[i : i + joined][-1].stop) for i in firsts]
 
     def _exact(self, queries: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        return read_only(self._X if queries is None else queries), read_only(self._X)
+        points = read_only(np.ascontiguousarray(self._X))
+        return points if queries is None else read_only(np.ascontiguousarray(queries)), points
 
     def _scanner(
         self,
@@ -128,46 +134,26 @@ def _hide_alike(row_labels: np.ndarray, column_labels: np.ndarray, products: np.
 def _recheck_listed(
     queries: np.ndarray,
     points: np.ndarray,
+    rows: np.ndarray,
     listed: np.ndarray,
     counts: np.ndarray,
     reducer: Reducer,
     start: int,
     stop: int,
-    squares: np.ndarray,
+    chosen: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
+    """`chosen` has room for a group of points and the next, and holds rows of `points`."""
     for i in range(start, stop):
-        own, following = listed[i, : counts[i]], min(i + 1, stop - 1)
-        for first in range(0, len(own), 8):
-            some, ahead = own[first : first + 8], own[first + 8 :]
-            ahead = ahead if len(ahead) else listed[following, : counts[following]]
-            for slot in range(min(8, len(ahead))):
-                prefetch_row(points, ahead[slot])
-            found = _eight_distances(queries[i], points, some, squares)
-            for slot in range(len(some)):
-                offer(reducer, i, some[slot], found[slot], False)
-
-
-@inlined
-def _eight_distances(
-    query: np.ndarray, points: np.ndarray, some: np.ndarray, squares: np.ndarray
-) -> tuple[float, ...]:
-    """Return `squared_distance` to up to eight points.
-
-    The squares fill vectors. Only their sums must go one by one, and eight of those overlap.
-    """
-    a = b = c = d = e = f = g = h = 0.0
-    for left in range(0, len(query), _CHUNK):
-        x = query[left : left + _CHUNK]
-        for slot in range(len(some)):
-            y, out = points[some[slot]][left:], squares[slot]
-            for column in range(len(x)):
-                out[column] = (np.float64(x[column]) - np.float64(y[column])) ** 2
-        s0, s1, s2, s3 = squares[0], squares[1], squares[2], squares[3]
-        s4, s5, s6, s7 = squares[4], squares[5], squares[6], squares[7]
-        for at in range(len(x)):
-            a, b, c, d = a + s0[at], b + s1[at], c + s2[at], d + s3[at]
-            e, f, g, h = e + s4[at], f + s5[at], g + s6[at], h + s7[at]
-    return a, b, c, d, e, f, g, h
+        for first in range(0, counts[i], GROUP):
+            ahead, left = (i, first + GROUP) if first + GROUP < counts[i] else (i + 1, 0)
+            for slot in range(GROUP):
+                chosen[slot] = listed[i, min(first + slot, counts[i] - 1)]
+                if ahead < stop and left + slot < counts[ahead]:
+                    chosen[GROUP + slot] = listed[ahead, left + slot]
+            squared_distances(queries[rows[i]], points, chosen, sums)
+            for slot in range(min(GROUP, counts[i] - first)):
+                offer(reducer, i, chosen[slot], sums[slot], False)
 
 
 @compiled

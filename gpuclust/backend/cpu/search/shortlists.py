@@ -20,7 +20,6 @@ class Shortlists(NamedTuple):
 
     radii: np.ndarray
     sure: float
-    repeats: bool
     least: int
     """A list keeps this many points, and those within its query's gap of the last of them."""
     gaps: np.ndarray
@@ -30,8 +29,6 @@ class Shortlists(NamedTuple):
 
     def visit(self, i: int, j: int, reduced: float) -> None:
         count = self.counts[i]
-        if self.repeats and is_listed(self.points[i, :count], j):
-            return
         self.bounds[i, count], self.points[i, count], self.counts[i] = reduced, j, count + 1
         if count + 1 == self.points.shape[1]:
             _trim(self, i)
@@ -49,22 +46,12 @@ def shortlists(stage: str, index: Screening, queries: np.ndarray | None, k: int)
     least = k if index.is_loose else k + 2 + k // 16
     # Loose bounds leave about as many points within the gap as there are neighbours, or more.
     room = 3 * least + 64 if index.is_loose else 2 * least + 26
-    # In cells, a query whose list overflows costs a second search of all that visit its cell.
-    shape = n, min(room + 64 * index.repeats, len(index.order) + 1)
+    shape = n, min(room, len(index.order) + 1)
     counts, lists = np.zeros(n, np.int32), (np.empty(shape), np.empty(shape, np.int32))
     gaps = index.gaps(queries)
-    found = Shortlists(np.full(n, np.inf), -np.inf, index.repeats, least, gaps, counts, *lists)
+    found = Shortlists(np.full(n, np.inf), -np.inf, least, gaps, counts, *lists)
     index.search_lower_bounds(stage, found, queries)
     run_slices(None, n, slice_size(n, 64 * shape[1]), partial(_trim_all, found))
-    return found
-
-
-@inlined
-def is_listed(entries: np.ndarray, entry: int) -> bool:
-    """Tell whether an entry is among some. Without an early return, the loop fills vectors."""
-    found = False
-    for slot in range(len(entries)):
-        found |= entries[slot] == np.int32(entry)
     return found
 
 

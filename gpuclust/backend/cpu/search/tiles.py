@@ -25,8 +25,6 @@ MAX_TILE_TERMS = 1 << 29
 
 TileScan = Callable[[Reducer, np.ndarray, slice, bool], None]
 """Gives a reducer the pairs of some queries and a run of points, and if told so their mirrors."""
-Schedule = Callable[[str, Callable[[np.ndarray, slice, bool], None], np.ndarray], None]
-"""Takes a stage, a `TileScan` bound to its reducer, and the radii, and scans the tiles it wants."""
 
 
 class Tiles(Traversal):
@@ -35,8 +33,6 @@ class Tiles(Traversal):
     mirrors = True
     unit = LANES
     """Tiles are fastest if they begin at multiples of this."""
-    schedule: Schedule | None = None
-    """Takes the place of all pairs."""
 
     def __init__(self, n: int, cost_of_pair: int, max_side: int | None = None) -> None:
         self.order = np.arange(n, dtype=np.int32)
@@ -57,9 +53,7 @@ class Tiles(Traversal):
         n, live = len(self.order), np.flatnonzero(reducer.radii != DONE)
         scan = partial(_scan_unless_settled, scanner, reducer)
         with claim_cores() as threads:
-            if self.schedule:
-                self.schedule(stage, scan, reducer.radii)
-            elif own and self.mirrors and 2 * len(live) > n:
+            if own and self.mirrors and 2 * len(live) > n:
                 side = max(math.isqrt(MIN_TILE_PAIRS), n // (2 * threads))
                 _search_half(stage, scan, self._runs(n, side))
             else:
@@ -96,12 +90,12 @@ def _search_half(stage: str, scan: Callable[..., None], runs: list[slice]) -> No
         a, b = tiles[number]
         scan(np.arange(runs[a].start, runs[a].stop), runs[b], a != b)
 
-    for played, tiles in enumerate(rounds_of_pairs(len(runs)), 1):
+    for played, tiles in enumerate(_rounds_of_pairs(len(runs)), 1):
         run_slices(None, len(tiles), 1, partial(play, tiles))
         progress.report(stage, played, len(runs) + 1)
 
 
-def rounds_of_pairs(count: int) -> Iterator[list[tuple[int, int]]]:
+def _rounds_of_pairs(count: int) -> Iterator[list[tuple[int, int]]]:
     """Yield all pairs a <= b of `count` runs of points, in `count + 1` rounds.
 
     As in a round-robin tournament, no run is in two pairs of one round, so threads never share a

@@ -60,8 +60,6 @@ class Traversal(ABC):
     """The int32 row at each position."""
     mirrors: bool
     """Whether a search among the points reports (i, j) and (j, i) together, at full cost."""
-    repeats = False
-    """Whether a pair may be reported twice. Only the reducers of nearest neighbours allow that."""
 
     @abstractmethod
     def node_minima(self, values: np.ndarray) -> np.ndarray:

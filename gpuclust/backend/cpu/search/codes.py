@@ -1,0 +1,102 @@
+"""Points as bytes on one grid, and lists of the nearest ones, by whole-number distances."""
+
+import numpy as np
+
+from gpuclust.backend.cpu.search import joins
+from gpuclust.backend.interface.search import CODE_STEP, LARGEST_CODE, NO_KEY
+from gpuclust.jit.compiler import compiled, read_only
+from gpuclust.jit.threads import run_slices, slice_size
+from gpuclust.jit.vectors import aligned_zeros
+
+STAGE = "nearest neighbours"
+_BYTES_PER_TERM = 16
+"""So many products of bytes take as long as a term of `slice_size`."""
+
+
+def encode(X: np.ndarray, origin: np.ndarray, scale: float) -> np.ndarray:
+    """See `SearchPrimitives.encode`."""
+    (n, d), X = X.shape, read_only(X)
+    codes = aligned_zeros(n, (d + -d % CODE_STEP) // 4, np.int32).view(np.uint8)
+    run_slices(None, n, slice_size(n, d), lambda a, b: _encode(X, origin, scale, a, b, codes))
+    return codes
+
+
+class CodeLists:
+    """See `interface.search.CodeLists`."""
+
+    def __init__(self, codes: np.ndarray, queries: np.ndarray | None, depth: int) -> None:
+        squares, terms = _squares(codes)
+        own = codes if queries is None else queries
+        self.keys = aligned_zeros(len(own), 2 * depth, np.int32).view(np.int64)
+        self.keys[:] = NO_KEY
+        self._lists = joins.Lists(
+            queries=own.view(np.int32),
+            squares=squares if queries is None else _squares(queries)[0],
+            codes=codes.view(np.int32),
+            terms=terms,
+            keys=self.keys,
+            limits=np.full(len(own), NO_KEY >> 32, np.int32),
+            locks=np.zeros(len(own), np.int32),
+            mirror=queries is None,
+        )
+
+    def meet(self, rows: np.ndarray, tiles: np.ndarray) -> None:
+        lists, steps = self._lists, self._lists.codes.shape[1]
+        heights, widths = np.diff(tiles)[:, ::2].T
+
+        def work(start: int, stop: int) -> None:
+            panels = joins.Panels.of(int(widths[start:stop].max()), steps)
+            for a, b, c, d in tiles[start:stop].tolist():
+                some, columns = rows[a:b], np.arange(c, d, dtype=np.int32)
+                half = lists.mirror and some[0] == c and np.array_equal(some, columns)
+                joins.meet(lists, some, columns, panels, bool(half))
+
+        cost = int(heights @ widths) // max(len(tiles), 1) * 4 * steps // _BYTES_PER_TERM
+        run_slices(STAGE, len(tiles), slice_size(len(tiles), cost), work)
+
+    def meet_linked(self, links: np.ndarray, earlier: np.ndarray, most: int) -> None:
+        (n, width), lists, steps = links.shape, self._lists, self._lists.codes.shape[1]
+        arrays = np.empty_like(links), np.empty(links.size, np.int32), np.zeros(n + 2, np.int64)
+        both = joins.Links(*arrays, most)
+        step = slice_size(n, width * width)
+        run_slices(None, n, step, lambda a, b: joins.mark_new(links, earlier, both.forward, a, b))
+        joins.reverse(both)
+
+        def work(start: int, stop: int) -> None:
+            scratch = np.zeros(n // 8 + 1, np.uint8), np.empty(width + most + 1, np.int32)
+            panels = joins.Panels.of(width + most, steps)
+            joins.meet_linked(lists, both, start, stop, *scratch, panels)
+
+        run_slices(STAGE, n, slice_size(n, width * width * 4 * steps // _BYTES_PER_TERM), work)
+
+
+code_lists = CodeLists
+
+
+def _squares(codes: np.ndarray) -> np.ndarray:
+    """Return `Lists.squares` and `Lists.terms`."""
+    found, step = np.empty((2, len(codes)), np.int32), slice_size(len(codes), codes.shape[1] // 4)
+    run_slices(None, len(codes), step, lambda a, b: _sum_squares(codes, a, b, found))
+    return found
+
+
+@compiled
+def _encode(
+    X: np.ndarray, origin: np.ndarray, scale: float, start: int, stop: int, out: np.ndarray
+) -> None:
+    for row in range(start, stop):
+        for column in range(X.shape[1]):
+            value = (X[row, column] - origin[column]) * scale
+            out[row, column] = np.int32(np.rint(min(max(value, -LARGEST_CODE), LARGEST_CODE))) + 128
+        for column in range(X.shape[1], out.shape[1]):
+            out[row, column] = 128
+
+
+@compiled
+def _sum_squares(codes: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
+    for row in range(start, stop):
+        total = squares = np.int32(0)
+        for column in range(codes.shape[1]):
+            whole = np.int32(codes[row, column] - 128)
+            total, squares = np.int32(total + whole), np.int32(squares + whole * whole)
+        out[0, row], out[1, row] = squares, squares + 256 * total

@@ -1,0 +1,233 @@
+"""The compiled loops of `codes`: groups of codes meet, and each pair is offered to sorted lists.
+
+One side of a group is packed into panels of signed bytes, and the other is read in place. Any
+thread may change any list, under that list's lock. A list's last key only falls, so a stale look
+at it, or at the keys that it has held, loses nothing.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust.jit.atomics import exchange, publish
+from gpuclust.jit.byte_products import NARROW_ROWS, narrow_products
+from gpuclust.jit.compiler import compiled, inlined
+from gpuclust.jit.masks import pop_lane
+from gpuclust.jit.vectors import (
+    WIDTH,
+    aligned_zeros,
+    equal,
+    greater,
+    lesser,
+    load,
+    not_above,
+    prefetch_row,
+    shifted,
+    splat,
+    splat_like,
+    store,
+    transpose_words,
+)
+
+_TOP_BITS = np.int32(-0x7F7F7F80)
+"""Flipping each byte's top bit turns q + 128 into q."""
+
+
+class Lists(NamedTuple):
+    """Queries and codes as int32 words, and each query's list."""
+
+    queries: np.ndarray
+    squares: np.ndarray
+    """Of each query's length."""
+    codes: np.ndarray
+    terms: np.ndarray
+    """What a code adds to a distance: its square, and what makes up for the queries' offset."""
+    keys: np.ndarray
+    limits: np.ndarray
+    """The distance in each list's last key."""
+    locks: np.ndarray
+    mirror: bool
+
+
+class Panels(NamedTuple):
+    """One thread's scratch space: the packed side of a group, and one tile."""
+
+    words: np.ndarray
+    terms: np.ndarray
+    limits: np.ndarray
+    offsets: np.ndarray
+    zeros: np.ndarray
+    tile: np.ndarray
+
+    @classmethod
+    def of(cls, n_codes: int, steps: int) -> "Panels":
+        count = -(-n_codes // WIDTH)
+        words = aligned_zeros(count, steps * WIDTH, np.int32)
+        terms, limits = np.empty((2, count * WIDTH), np.int32)
+        tile = aligned_zeros(NARROW_ROWS, WIDTH, np.int32)
+        return cls(words, terms, limits, np.empty(WIDTH, np.int64), np.zeros(WIDTH, np.int32), tile)
+
+
+@compiled
+def meet(lists: Lists, rows: np.ndarray, columns: np.ndarray, panels: Panels, half: bool) -> None:
+    """Let `rows` meet `columns`. With `half` the rows begin with the columns, which meet once."""
+    _pack(lists, columns, panels)
+    steps, offsets, tile = lists.codes.shape[1], panels.offsets, panels.tile
+    for top in range(0, len(rows), NARROW_ROWS):
+        height = min(NARROW_ROWS, len(rows) - top)
+        for row in range(NARROW_ROWS):
+            offsets[row] = rows[top + min(row, height - 1)] * steps
+        for ahead in range(top + NARROW_ROWS, min(top + 2 * NARROW_ROWS, len(rows))):
+            prefetch_row(lists.queries, rows[ahead])
+            prefetch_row(lists.keys, rows[ahead])
+        for left in range(0, min(top + height, len(columns)) if half else len(columns), WIDTH):
+            narrow_products(
+                lists.queries, offsets, panels.words[left // WIDTH], steps, panels.zeros, tile
+            )
+            terms, theirs = load(panels.terms, left), load(panels.limits, left)
+            for row in range(height):
+                i, products = np.uint32(rows[top + row]), load(tile, row * WIDTH)
+                distances = terms + splat(lists.squares[i]) - products - products
+                hits = not_above(distances, greater(theirs, splat(lists.limits[i])))
+                if hits:
+                    width = min(top + row, len(columns)) if half else len(columns)
+                    hits &= (1 << min(max(width - left, 0), WIDTH)) - 1
+                    store(tile, row * WIDTH, distances)
+                    while hits:
+                        lane, hits = pop_lane(hits)
+                        at = np.uint64(left + lane)
+                        j = np.uint32(columns[at])
+                        _offer(lists, i, j, tile[np.uint64(row), np.uint64(lane)])
+                        if lists.mirror:
+                            panels.limits[at] = lists.limits[j]
+
+
+@inlined
+def _pack(lists: Lists, columns: np.ndarray, panels: Panels) -> None:
+    steps = lists.codes.shape[1]
+    for left in range(0, len(columns), WIDTH):
+        for lane in range(WIDTH):
+            j = np.uint32(columns[min(left + lane, len(columns) - 1)])
+            panels.offsets[lane], panels.terms[left + lane] = j * steps, lists.terms[j]
+            mirrored = lists.mirror and left + lane < len(columns)
+            panels.limits[left + lane] = lists.limits[j] if mirrored else -1
+        for step in range(0, steps, WIDTH):
+            transpose_words(
+                lists.codes, panels.offsets, step, _TOP_BITS, panels.words[left // WIDTH]
+            )
+
+
+@inlined
+def _offer(lists: Lists, i: np.uint32, j: np.uint32, distance: int) -> None:
+    """A pair that one end holds has been offered to the other too, or is about to be."""
+    high = np.int64(distance) << 32
+    if lists.mirror and i == j:
+        return
+    if distance <= lists.limits[i] and not _enter(lists, i, high | j):
+        return
+    if lists.mirror and distance <= lists.limits[j]:
+        _enter(lists, j, high | i)
+
+
+@inlined
+def _enter(lists: Lists, i: np.uint32, key: np.int64) -> bool:
+    """Put a key in its place, if it has one. Return False if the list holds it already."""
+    keys, depth = lists.keys, lists.keys.shape[1]
+    if key > keys[i, np.uint64(depth - 1)]:  # at a tie, which copies make common
+        return True
+    first = np.int64(i) * depth
+    before = new = splat_like(load(keys, first), key)
+    held = 0
+    for at in range(first, first + depth, WIDTH):
+        held |= equal(load(keys, at), new)
+    if held:
+        return False
+    while not exchange(lists.locks, i, 0, 1):
+        pass
+    for at in range(first, first + depth, WIDTH):
+        old = load(keys, at)
+        if equal(old, new):  # another thread was faster
+            break
+        store(keys, at, lesser(old, greater(shifted(before, old), new)))
+        before = old
+    lists.limits[i] = keys[i, np.uint64(depth - 1)] >> 32
+    publish(lists.locks, i, 0)
+    return True
+
+
+class Links(NamedTuple):
+    """Each link as twice its other end, plus 1 if it is new. A link to the row itself is -1."""
+
+    forward: np.ndarray
+    backward: np.ndarray
+    """Those to row i start at `starts[i]`, by ascending source."""
+    starts: np.ndarray
+    most: int
+
+
+@compiled
+def mark_new(
+    links: np.ndarray, earlier: np.ndarray, out: np.ndarray, start: int, stop: int
+) -> None:
+    """Fill `Links.forward`."""
+    depth = earlier.shape[1]
+    for i in range(start, stop):
+        for slot in range(links.shape[1]):
+            j, held = links[i, slot], 0
+            for at in range(i * depth, (i + 1) * depth, WIDTH):
+                held |= equal(load(earlier, at), splat(j))
+            out[i, slot] = -1 if j == i else 2 * j + (held == 0)
+
+
+@compiled
+def reverse(links: Links) -> None:
+    """Fill the rest of `Links` by a counting sort. `starts` has two spare places, and is zero."""
+    forward, backward, starts, _ = links
+    for i in range(len(forward)):
+        for link in forward[i]:
+            starts[np.uint32((link >> 1) + 2)] += link >= 0
+    for i in range(1, len(starts)):
+        starts[i] += starts[i - 1]
+    for i in range(len(forward)):
+        for link in forward[i]:
+            if link >= 0:
+                place = np.uint32((link >> 1) + 1)
+                backward[np.uint64(starts[place])] = 2 * i + (link & 1)
+                starts[place] += 1
+
+
+@compiled
+def meet_linked(
+    lists: Lists,
+    links: Links,
+    start: int,
+    stop: int,
+    seen: np.ndarray,
+    members: np.ndarray,
+    panels: Panels,
+) -> None:
+    """Let the links of these rows meet. `seen` has a clear bit for every row."""
+    for i in range(start, stop):
+        backward = links.backward[links.starts[i] : links.starts[i + 1]][: links.most]
+        n_new = _gather(links.forward[i], 1, seen, members, 0)
+        count = n_new = _gather(backward, 1, seen, members, n_new)
+        if n_new:
+            count = _gather(backward, 0, seen, members, count)
+            count = _gather(links.forward[i], 0, seen, members, count)
+        for j in members[:count]:
+            seen[np.uint32(j >> 3)] = 0
+            prefetch_row(lists.codes, j)
+        meet(lists, members[:count], members[:n_new], panels, n_new > 0)
+
+
+@inlined
+def _gather(links: np.ndarray, new: int, seen: np.ndarray, members: np.ndarray, count: int) -> int:
+    """Append the other ends of the new or the old links, unless they are there."""
+    for link in links:
+        j = max(link >> 1, 0)
+        place, bit = np.uint32(j >> 3), 1 << (j & 7)
+        wanted = (link >= 0) & (link & 1 == new) & (seen[place] & bit == 0)
+        members[np.uint64(count)] = j
+        seen[place] |= bit * wanted
+        count += wanted
+    return count

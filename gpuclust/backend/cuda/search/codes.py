@@ -1,0 +1,80 @@
+"""Points as bytes, and lists of the nearest ones, through `kernels/search/codes.cu`."""
+
+import numpy as np
+
+from gpuclust import progress
+from gpuclust.backend.cuda.arguments import rows_struct
+from gpuclust.backend.cuda.device import Device
+from gpuclust.backend.cuda.structs import Struct, pack
+from gpuclust.backend.interface import Array
+from gpuclust.backend.interface.search import CODE_STEP, LARGEST_CODE, LONGEST_SIDE, NO_KEY
+
+_TERMS_PER_LAUNCH = 1 << 40
+"""Products of bytes: by its rated speed, under 0.1 s on a T4."""
+
+
+def encode(device: Device, X: Array, origin: Array, scale: float) -> Array:
+    """See `SearchPrimitives.encode`."""
+    codes = device.xp.empty((len(X), X.shape[1] + -X.shape[1] % CODE_STEP), np.uint8)
+    device.each(
+        "Encode",
+        codes.size,
+        points=rows_struct(X),
+        origin=origin,
+        scale=scale,
+        largest=LARGEST_CODE,
+        width=codes.shape[1],
+        codes=codes,
+    )
+    return codes
+
+
+class CodeLists:
+    """See `interface.search.CodeLists`."""
+
+    def __init__(self, device: Device, codes: Array, queries: Array | None, depth: int) -> None:
+        self._device, self._codes, self._mirror = device, codes, queries is None
+        self._queries = codes if queries is None else queries
+        self.keys = device.xp.full((len(self._queries), depth), NO_KEY, np.int64)
+
+    def meet(self, rows: Array, tiles: np.ndarray) -> None:
+        groups = pack("CodeTiles", rows=rows, tiles=self._device.xp.asarray(tiles))
+        self._launch(groups, len(tiles), LONGEST_SIDE)
+
+    def meet_linked(self, links: Array, earlier: Array, most: int) -> None:
+        xp, (n, count) = self._device.xp, links.shape
+        new, own = xp.ones(links.shape, bool), xp.arange(n + 1, dtype=np.int32)
+        for slot in range(earlier.shape[1]):
+            new &= links != earlier[:, slot : slot + 1]
+        counted = links != own[:n, None]
+        targets = xp.where(counted, links, np.int32(n)).ravel()
+        by_target = targets.argsort(kind="stable")
+        groups = pack(
+            "CodeLinks",
+            forward=xp.where(counted, 2 * links + new, np.int32(-1)),
+            backward=(2 * own[:n, None] + new).ravel()[by_target],
+            starts=xp.searchsorted(targets[by_target], own),
+            count=count,
+            most=most,
+        )
+        self._launch(groups, n, count + most)
+
+    def _launch(self, groups: Struct, n_groups: int, longest: int) -> None:
+        width = self._codes.shape[1]
+        kernel = pack(
+            "MeetCodes",
+            groups=groups,
+            first=0,
+            queries=self._queries,
+            codes=self._codes,
+            width=width,
+            mirror=self._mirror,
+            depth=self.keys.shape[1],
+            keys=self.keys,
+        )
+        step = max(_TERMS_PER_LAUNCH // (longest * longest * width), 1)
+        for start, stop in progress.slices("nearest neighbours", n_groups, step):
+            self._device.launch(kernel.but(first=start), stop - start)
+
+
+code_lists = CodeLists
