@@ -15,6 +15,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, codegen, config
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from gpuclust import forks
 
@@ -55,7 +56,9 @@ class _DiskCache(FunctionCache):
 
     def load_overload(self, argument_types: Any, context: Any) -> Any:
         with contextlib.suppress(Exception):  # unpickling a damaged file may raise anything
-            loaded = super().load_overload(argument_types, context)
+            # Numba would first set up all that it can compile, which takes a quarter of a second.
+            rtsys.initialize(context)
+            loaded = self._load_overload(argument_types, context)
             # Numba writes its index first, so a failed save can leave it naming other code.
             if loaded is None or loaded.signature.args == tuple(argument_types):
                 return loaded
