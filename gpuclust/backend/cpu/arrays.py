@@ -62,27 +62,35 @@ def unit_rows(X: np.ndarray) -> np.ndarray:
     out = np.empty(X.shape)
 
     def fill(start: int, stop: int) -> None:
-        out[start:stop] = X[start:stop]
-        _normalize(out[start:stop])
+        _normalize(read_only(X[start:stop]), out[start:stop])
 
-    run_slices(None, len(X), rows_per_slice(X), fill)
+    run_slices(None, len(X), max(rows_per_slice(X) // 4, 1), fill)
     return out
 
 
 @compiled
-def _normalize(X: np.ndarray) -> None:
-    for i in range(len(X)):
-        # Dividing by the largest magnitude first keeps the squares from overflowing or vanishing.
-        largest = 0.0
+def _normalize(X: np.ndarray, out: np.ndarray) -> None:
+    for first in range(0, len(X), 4):
+        rows, units = X[first : first + 4], out[first : first + 4]
+        for i in range(len(rows)):
+            # Dividing by the largest magnitude first keeps the squares from overflowing or
+            # vanishing. Magnitudes are ordered as their bits are, and those vectorise under `max`.
+            bits = np.int64(0)
+            for column in range(X.shape[1]):
+                bits = np.maximum(bits, np.float64(abs(rows[i, column])).view(np.int64))
+            largest = np.int64(bits).view(np.float64)
+            for column in range(X.shape[1]):
+                units[i, column] = rows[i, column] / largest
+        # One sum alone would wait for each of its additions.
+        last, a, b, c, d = len(rows) - 1, 0.0, 0.0, 0.0, 0.0
+        u0, u1, u2, u3 = units[0], units[min(1, last)], units[min(2, last)], units[last]
         for column in range(X.shape[1]):
-            largest = max(largest, abs(X[i, column]))
-        total = 0.0
-        for column in range(X.shape[1]):
-            X[i, column] /= largest
-            total += X[i, column] * X[i, column]
-        length = math.sqrt(total)
-        for column in range(X.shape[1]):
-            X[i, column] /= length
+            a, b = a + u0[column] ** 2, b + u1[column] ** 2
+            c, d = c + u2[column] ** 2, d + u3[column] ** 2
+        for i in range(len(rows)):
+            length = math.sqrt((a, b, c, d)[i])
+            for column in range(X.shape[1]):
+                units[i, column] /= length
 
 
 def optional(weights: np.ndarray | None) -> np.ndarray:
