@@ -20,7 +20,7 @@ for dtype, writeable in (np.float32, True), (np.float64, False):
     X = np.array([[0], [3]], dtype)
     X.flags.writeable = writeable
     dense = neighborhoods(tiles.Differences(X, 2), 9).core_points(np.ones(2, np.int64), 2)
-loops = tiles.scan_tile, exact._fill_squares
+loops = tiles.scan_tile, exact.fill_squares
 print(dense.all(), sum(len(loop.stats.cache_misses) for loop in loops))
 """
 

@@ -44,3 +44,13 @@ def test_own_distances(both, n, d, dtype):
     rng = np.random.default_rng(4)
     X, centers = rng.normal(1e3, 1, (n, d)).astype(dtype), rng.normal(1e3, 1, (5, d))
     both.kmeans.own_distances(X, centers, rng.integers(0, 5, n, np.int32))
+
+
+@pytest.mark.parametrize(("n", "d", "k"), [(1, 1, 1), (33, 5, 2), (130, 17, 7), (95, 70, 12)])
+@pytest.mark.parametrize("kind", [hard.lattice, hard.large_offset, hard.huge_outlier])
+def test_a_first_search_among_few_centres_and_the_next(both, kind, n, d, k):
+    X = hard.points(kind, 300, d, np.float32)
+    centers = X[np.arange(k) % 6 * 40].astype(np.float64)
+    search = both.kmeans.center_search(X[:n])
+    search.assign(centers)
+    search.assign(centers[::-1] * 1.001)

@@ -141,14 +141,14 @@ def distance_tile(X: np.ndarray, Y: np.ndarray, p: Norm) -> np.ndarray:
     blocks = as_blocks(Y)
     tile = np.empty((len(X), len(blocks), LANES))
     if p == 2:
-        _fill_squares(as_queries(X), blocks, tile)
+        fill_squares(as_queries(X), blocks, tile)
     else:
         _fill_tile(as_queries(X), blocks, as_rules(p), tile)
     return tile.reshape(len(X), -1)[:, : len(Y)]
 
 
 @compiled
-def _fill_squares(X: np.ndarray, blocks: np.ndarray, tile: np.ndarray) -> None:
+def fill_squares(X: np.ndarray, blocks: np.ndarray, tile: np.ndarray) -> None:
     """Do `_fill_tile`'s Euclidean sums in registers: two points by a block's two vectors."""
     width = X.shape[1]
     for block in range(len(blocks)):

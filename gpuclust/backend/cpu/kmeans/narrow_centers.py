@@ -1,7 +1,7 @@
-"""The assignment step of k-means. Narrow points are searched here, wide ones in `wide_centers`.
+"""The assignment step of k-means for narrow points.
 
-A narrow search computes every distance of the rows that lost their lead (see `center_moves`), for
-many rows side by side.
+It computes every distance of the rows that lost their lead (see `center_moves`), for many rows side
+by side.
 """
 
 import math
@@ -9,9 +9,6 @@ import math
 import numpy as np
 
 from gpuclust.backend.cpu.kmeans.center_moves import lead_of, loses_lead, moves_and_losses
-from gpuclust.backend.cpu.kmeans.inertia import own_distances
-from gpuclust.backend.cpu.kmeans.wide_centers import WideCenterSearch
-from gpuclust.backend.interface.kmeans import CenterSearch
 from gpuclust.jit.compiler import compiled, inlined, read_only
 from gpuclust.jit.threads import run_slices, slice_size
 
@@ -22,28 +19,14 @@ _QUAD = 4
 """Columns in one pass over a batch. Zeros fill the last pass up, and change no sum."""
 
 
-def center_search(X: np.ndarray) -> CenterSearch:
-    """See `KMeansPrimitives.center_search`."""
-    if X.shape[1] <= MAX_NARROW_COLUMNS:
-        return NarrowCenterSearch(X)
-    return WideCenterSearch(X)
-
-
 class NarrowCenterSearch:
-    """See `gpuclust.backend.interface.kmeans.CenterSearch`."""
+    """Points, with what the last search has shown about them."""
 
     def __init__(self, X: np.ndarray) -> None:
         self._X = read_only(X)
         self._labels = np.zeros(len(X), np.int32)
         self._leads = np.zeros(len(X))
         self._centers: np.ndarray | None = None
-
-    def for_others(self, X: np.ndarray) -> CenterSearch:
-        return NarrowCenterSearch(X)
-
-    def assign_and_measure(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        labels = self.assign(centers)
-        return labels, own_distances(self._X, centers, labels)
 
     def assign(self, centers: np.ndarray) -> np.ndarray:
         X, (k, d) = self._X, centers.shape

@@ -14,9 +14,8 @@ import numpy as np
 
 from gpuclust.backend import host_memory
 from gpuclust.backend.cpu.distances.estimates import reordered_squared
-from gpuclust.backend.cpu.distances.frames import Frame, fit_frame
+from gpuclust.backend.cpu.distances.frames import Frame
 from gpuclust.backend.cpu.kmeans.center_moves import lead_of, loses_lead, moves_and_losses
-from gpuclust.backend.cpu.kmeans.inertia import own_distances
 from gpuclust.backend.cpu.kmeans.quantized import (
     TILE_ROWS,
     Quantized,
@@ -92,21 +91,14 @@ class _Batch(NamedTuple):
 
 
 class WideCenterSearch:
-    """See `gpuclust.backend.interface.kmeans.CenterSearch`."""
+    """Points, with their rounded copy and what the last search has shown about them."""
 
-    def __init__(self, X: np.ndarray, frame: Frame | None = None) -> None:
-        self._frame = frame or fit_frame(X)
+    def __init__(self, X: np.ndarray, frame: Frame) -> None:
+        self._frame = frame
         self._no_bounds = np.empty((0, 0), np.float32)
         state = np.zeros(len(X), np.int32), np.zeros(len(X)), self._no_bounds
         self._rows = _Rows(read_only(X), quantize(self._frame, X), *state)
         self._centers: _Centers | None = None
-
-    def for_others(self, X: np.ndarray) -> "WideCenterSearch":
-        return WideCenterSearch(X, self._frame)
-
-    def assign_and_measure(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        labels = self.assign(centers)
-        return labels, own_distances(self._rows.X, centers, labels)
 
     def assign(self, centers: np.ndarray) -> np.ndarray:
         # Unset while the bounds are half updated, so that an interrupted search is forgotten.
@@ -216,7 +208,9 @@ def _decide_alone(centers: _Centers, rows: _Rows, row: int, batch: _Batch) -> bo
         close += lows[i] <= limit
         distance = np.sqrt(max(lows[i], np.float32(0)))
         rows.lower[row, j] = (distance + centers.drifts[j]) * _ROUND_DOWN
-    rows.labels[row] = best if close == 1 else _nearest_among(centers, rows, row, listed[:close])
+    rows.labels[row] = (
+        best if close == 1 else nearest_among(rows.X, row, centers.exact, listed[:close])
+    )
     return True
 
 
@@ -243,25 +237,25 @@ def _decide_slot(centers: _Centers, rows: _Rows, batch: _Batch, slot: int) -> No
         for first in range(0, padded, WIDTH):
             mask = not_above(load(batch.lows, first), highest)
             close = _list_bits(mask, first, batch.listed, close)
-        best = _nearest_among(centers, rows, row, batch.listed[:close])
+        best = nearest_among(rows.X, row, centers.exact, batch.listed[:close])
     rows.labels[row] = best
 
 
 @compiled
-def _nearest_among(centers: _Centers, rows: _Rows, row: int, close: np.ndarray) -> int:
+def nearest_among(X: np.ndarray, row: int, centers: np.ndarray, close: np.ndarray) -> int:
     """Decide between centres, given in ascending order, by their exact distances."""
     best, lowest, second = close[0], math.inf, math.inf
     for j in close:
-        estimate = reordered_squared(rows.X, row, centers.exact, j)
+        estimate = reordered_squared(X, row, centers, j)
         if estimate < lowest:
             best = j
         lowest, second = min(lowest, estimate), min(second, max(lowest, estimate))
     # The order of a sum changes it by at most a rounding for each column, or by underflow.
-    if min(second, 1e300) > lowest * (1 + rows.X.shape[1] * 2.0**-49) + 1e-290:
+    if min(second, 1e300) > lowest * (1 + X.shape[1] * 2.0**-49) + 1e-290:
         return int(best)
     best, lowest = close[0], math.inf
     for j in close:
-        reduced = squared_distance(rows.X, row, centers.exact, j)
+        reduced = squared_distance(X, row, centers, j)
         if reduced < lowest:
             best, lowest = j, reduced
     return int(best)

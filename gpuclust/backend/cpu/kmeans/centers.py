@@ -1,0 +1,110 @@
+"""The assignment step of k-means, and the choice among its forms.
+
+`narrow_centers` and `wide_centers` keep bounds, and the latter a rounded copy of the points. One
+search among few centres, as in `predict` or for a mini-batch, repays neither. Such a first search
+measures all pairs, and the others prepare themselves only when they are needed.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from gpuclust.backend.cpu.distances.exact import LANES, as_queries, fill_squares, four_from
+from gpuclust.backend.cpu.distances.frames import Frame, fit_frame
+from gpuclust.backend.cpu.kmeans.inertia import own_distances
+from gpuclust.backend.cpu.kmeans.narrow_centers import MAX_NARROW_COLUMNS, NarrowCenterSearch
+from gpuclust.backend.cpu.kmeans.wide_centers import WideCenterSearch, nearest_among
+from gpuclust.jit.compiler import compiled, read_only
+from gpuclust.jit.threads import run_slices, slice_size
+from gpuclust.jit.vectors import (
+    WIDTH,
+    aligned_zeros,
+    lesser,
+    load,
+    prefetch_row,
+    splat_double,
+    store,
+    where_less,
+)
+
+FEW_CENTERS = 12
+"""Beyond about this many, rounding wide points pays within one search."""
+_MIN_COLUMNS_BY_ROW = 64
+"""From here on a row fills vectors by itself, which saves putting rows side by side."""
+
+
+class CpuCenterSearch:
+    """See `gpuclust.backend.interface.kmeans.CenterSearch`."""
+
+    def __init__(self, X: np.ndarray, frame: Frame | None = None) -> None:
+        self._X, self._frame, self._is_first = read_only(X), frame, True
+
+    @cached_property
+    def _prepared(self) -> NarrowCenterSearch | WideCenterSearch:
+        if self._X.shape[1] <= MAX_NARROW_COLUMNS:
+            return NarrowCenterSearch(self._X)
+        self._frame = self._frame or fit_frame(self._X)
+        return WideCenterSearch(self._X, self._frame)
+
+    def for_others(self, X: np.ndarray) -> "CpuCenterSearch":
+        return CpuCenterSearch(X, self._frame)
+
+    def assign(self, centers: np.ndarray) -> np.ndarray:
+        is_first, self._is_first = self._is_first, False
+        if is_first and len(centers) <= FEW_CENTERS:
+            return _nearest_of_few(self._X, as_queries(centers))
+        return self._prepared.assign(centers)
+
+    def assign_and_measure(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        labels = self.assign(centers)
+        return labels, own_distances(self._X, centers, labels)
+
+
+center_search = CpuCenterSearch
+
+
+def _nearest_of_few(X: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    (n, d), k, labels = X.shape, len(centers), np.empty(len(X), np.int32)
+
+    def search(start: int, stop: int) -> None:
+        if d >= _MIN_COLUMNS_BY_ROW:
+            return _search_rows(X[start:stop], centers, np.arange(k), labels[start:stop])
+        scratch = aligned_zeros(d + k, 2 * LANES, np.float32).view(np.float64)
+        block, tile = scratch[:d].reshape(1, d, LANES), scratch[d:].reshape(k, 1, LANES)
+        return _search_blocks(X[start:stop], centers, block, tile, labels[start:stop])
+
+    run_slices("nearest centres", n, max(slice_size(n, (k + 8) * (d + 2) // 4), LANES), search)
+    return labels
+
+
+@compiled
+def _search_rows(X: np.ndarray, centers: np.ndarray, every: np.ndarray, labels: np.ndarray) -> None:
+    for row in range(len(X)):
+        prefetch_row(X, min(row + 2, len(X) - 1))
+        labels[row] = nearest_among(X, row, centers, every)
+
+
+@compiled
+def _search_blocks(
+    X: np.ndarray, centers: np.ndarray, block: np.ndarray, tile: np.ndarray, labels: np.ndarray
+) -> None:
+    """Put the rows side by side, a `block` at a time, and take the least of their distances."""
+    for first in range(0, len(X), LANES):
+        rows = X[first : first + LANES]
+        for top in range(0, len(rows), 4):
+            a, b, c, d = four_from(top, len(rows))
+            x0, x1, x2, x3, out = rows[a], rows[b], rows[c], rows[d], block[0, :, top:]
+            for column in range(X.shape[1]):
+                out[column, 0], out[column, 1] = x0[column], x1[column]
+                out[column, 2], out[column, 3] = x2[column], x3[column]
+        fill_squares(centers, block, tile)
+        for half in range(0, LANES, WIDTH):
+            best, nearest = load(tile, half), splat_double(0.0)
+            for center in range(1, len(centers)):
+                reduced = load(tile, center * LANES + half)
+                nearest = where_less(reduced, best, splat_double(center), nearest)
+                best = lesser(reduced, best)
+            store(tile, half, nearest)
+        own = labels[first:]
+        for lane in range(len(rows)):
+            own[lane] = tile[0, 0, lane]
