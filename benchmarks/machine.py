@@ -12,7 +12,12 @@ from benchmarks.rows import Record
 
 _PACKAGES = re.compile(
     r"gpuclust|numpy|scipy|numba|scikit-learn|torch|triton|flashlib|dbscan.*|(cupy|faiss|cuml)\b.*"
+    r"|superkmeans|umap-learn|evoc|igraph|fast.hdbscan|fastcluster|duckdb|pandas"
 )
+_BLAS_KERNELS = {
+    "SkylakeX": {"avx512f", "avx512bw", "avx512dq", "avx512vl"},
+    "Haswell": {"avx2", "fma"},
+}
 
 
 def gpu_handle() -> Any:
@@ -40,11 +45,22 @@ def describe(device: str, commit: str | None) -> Record:
         "cores": len(os.sched_getaffinity(0))
         if hasattr(os, "sched_getaffinity")
         else os.cpu_count(),
+        "blas": blas_settings(),
         "system": f"{platform.system()} {platform.machine()}",
         "commit": commit or _git_commit(),
         "versions": {"python": platform.python_version()}
         | {name: versions[name] for name in sorted(versions) if _PACKAGES.fullmatch(name)},
     } | (_gpu() if device == "cuda" else {})
+
+
+def blas_settings() -> dict[str, str]:
+    """Return the variables that give every copy of OpenBLAS this processor's widest kernels.
+
+    The copy inside faiss-cpu is older than recent processors, and by itself falls back on SSE.
+    """
+    flags = set(_cpu_info("flags").split())
+    usable = [name for name, needed in _BLAS_KERNELS.items() if needed <= flags]
+    return {"OPENBLAS_CORETYPE": usable[0]} if usable else {}
 
 
 def slug(description: Record) -> str:
@@ -65,9 +81,13 @@ def _gpu() -> Record:
 
 
 def _cpu_model() -> str:
+    return _cpu_info("model name") or platform.processor() or platform.machine()
+
+
+def _cpu_info(field: str) -> str:
     info = Path("/proc/cpuinfo")
-    found = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
-    return found[1] if found else platform.processor() or platform.machine()
+    found = re.search(rf"^{field}\s*: (.+)", info.read_text(), re.M) if info.exists() else None
+    return found[1] if found else ""
 
 
 def _git_commit() -> str | None:

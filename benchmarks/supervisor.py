@@ -5,13 +5,16 @@ than most rows. After any error it is dropped: a CUDA fault spoils every later c
 """
 
 import multiprocessing
+import os
 import traceback
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from unittest.mock import patch
 
 from benchmarks.datasets import UnavailableError
+from benchmarks.machine import blas_settings
 from benchmarks.measure import Bench
 from benchmarks.rows import Contender, Record, Row
 from benchmarks.workspace import open_workspace
@@ -54,7 +57,8 @@ class Supervisor:
         near, far = context.Pipe()
         # Not a daemon, which joblib would answer by running peers on one core.
         process = context.Process(target=_serve, args=(far, *self._settings))
-        process.start()
+        with patch.dict(os.environ, blas_settings()):
+            process.start()
         far.close()
         return process, near
 

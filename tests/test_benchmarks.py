@@ -12,7 +12,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
 
-from benchmarks import datasets, measure, reference
+from benchmarks import datasets, machine, measure, reference
 from benchmarks.__main__ import main
 from benchmarks.families import dbscan, kmeans, neighbors
 from benchmarks.labels import disagreement
@@ -109,6 +109,15 @@ def fail(X, **arguments):
 
 def hang(X, **arguments):
     time.sleep(60)
+
+
+@pytest.mark.parametrize(
+    ("flags", "kernel"),
+    [("fma avx2 avx512f", "Haswell"), ("avx512f avx512bw avx512dq avx512vl", "SkylakeX")],
+)
+def test_contenders_get_the_widest_kernels_of_blas(monkeypatch, flags, kernel):
+    monkeypatch.setattr(machine, "_cpu_info", lambda _: flags)
+    assert machine.blas_settings() == {"OPENBLAS_CORETYPE": kernel}
 
 
 def test_a_crash_error_or_hang_costs_only_its_own_figure(tmp_path):

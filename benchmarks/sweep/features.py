@@ -9,6 +9,7 @@ from sklearn import cluster, metrics, mixture, neighbors
 
 import gpuclust
 import gpuclust.metrics
+import gpuclust.neighbors
 import gpuclust.tuning
 
 Call = Callable[[Any], object]
@@ -66,15 +67,48 @@ def _many_centers(X: np.ndarray, device: str) -> Calls:
     return estimators("KMeans", device, n_clusters=k, init=X[:k], max_iter=5)
 
 
-def _fitted(name: str, method: str, X: np.ndarray, device: str) -> Calls:
-    fits = estimators(name, device, max_iter=2, random_state=0)
-    ours, theirs = (getattr(fit(X[:1000]), method) for fit in fits if fit)
-    return ours, theirs
+def _fitted(name: str, method: str, rows: int, **parameters: Any) -> Feature:
+    """Time a method of a model that was fitted to a thousand of the rows."""
+
+    def calls(X: np.ndarray, device: str) -> Calls:
+        ours, theirs = estimators(name, device, random_state=0, **parameters)
+        return getattr(ours(X[:1000]), method), theirs and getattr(theirs(X[:1000]), method)
+
+    return Feature(rows, calls, takes_sparse=name == "KMeans")
 
 
 def _neighbors(_: np.ndarray, device: str) -> Calls:
     search = neighbors.NearestNeighbors(n_neighbors=5)
     return partial(gpuclust.nearest_neighbors, device=device), lambda X: search.fit(X).kneighbors(X)
+
+
+def _graph(name: str, X: np.ndarray, device: str) -> Calls:
+    size = typical_eps(X) if name.startswith("radius") else 15
+    ours, theirs = getattr(gpuclust.neighbors, name), getattr(neighbors, name)
+    return lambda A: ours(A, size, device=device), lambda A: theirs(A, size, n_jobs=-1)
+
+
+def _queries(count: int, X: np.ndarray, device: str) -> Calls:
+    """Each side is fitted by its first call, which the best of several calls leaves out."""
+
+    def ask(model: Any, given: Any) -> object:
+        if not hasattr(model, "n_samples_fit_"):
+            model.fit(given)
+        return model.kneighbors(given[:count])
+
+    ours = gpuclust.neighbors.NearestNeighbors(device=device)
+    return partial(ask, ours), partial(ask, neighbors.NearestNeighbors())
+
+
+def _within(name: str, factor: float, X: np.ndarray, device: str) -> Calls:
+    """The peer only lists the pairs."""
+    radius = factor * typical_eps(X)
+    ours = partial(getattr(gpuclust, name), radius=radius, metric="euclidean", device=device)
+    return ours, partial(neighbors.radius_neighbors_graph, radius=radius, n_jobs=-1)
+
+
+def _describe(X: np.ndarray, _: str) -> Calls:
+    return partial(gpuclust.describe, labels=np.arange(len(X)) % 7), None
 
 
 def _pairwise(metric: str, _: np.ndarray, device: str) -> Calls:
@@ -105,8 +139,9 @@ FEATURES = {
     "kmeans": _estimator("KMeans", 50_000, True, random_state=0),
     "kmeans-2": _estimator("KMeans", 50_000, True, n_clusters=2, random_state=0),
     "kmeans-many": Feature(10_000, _many_centers, True),
-    "kmeans-predict": Feature(50_000, partial(_fitted, "KMeans", "predict"), True),
-    "kmeans-transform": Feature(50_000, partial(_fitted, "KMeans", "transform"), True),
+    "kmeans-300": _estimator("KMeans", 10_000, True, n_clusters=300, random_state=0),
+    "kmeans-predict": _fitted("KMeans", "predict", 50_000, max_iter=2),
+    "kmeans-transform": _fitted("KMeans", "transform", 50_000, max_iter=2),
     "minibatch": _estimator("MiniBatchKMeans", 50_000, True, random_state=0),
     "mixture": _mixture("full", 10_000),
     "mixture-diag": _mixture("diag", 20_000),
@@ -116,7 +151,23 @@ FEATURES = {
     "average": _estimator("AgglomerativeClustering", 2_000, linkage="average"),
     "single": _estimator("AgglomerativeClustering", 4_000, linkage="single"),
     "diana": _estimator("DIANA", 2_000),
-    "umap": Feature(3_000, lambda _, device: (gpuclust.UMAP(device=device).fit, None), True),
+    "umap": _estimator("UMAP", 3_000, True, random_state=0),
+    "umap-transform": _fitted("UMAP", "transform", 3_000),
+    "leiden": _estimator("Leiden", 5_000, True, random_state=0),
+    "leiden-predict": _fitted("Leiden", "predict", 5_000),
+    "spectral": _estimator("SpectralClustering", 1_000, random_state=0),
+    "spectral-knn": _estimator(
+        "SpectralClustering", 2_000, True, affinity="nearest_neighbors", random_state=0
+    ),
+    "auto": _estimator("AutoCluster", 3_000, True, random_state=0),
+    "auto-predict": _fitted("AutoCluster", "predict", 3_000),
+    "describe": Feature(50_000, _describe),
+    "pairs": Feature(10_000, partial(_within, "pairs_within", 1.0), True),
+    "dedup": Feature(20_000, partial(_within, "deduplicate", 0.3), True),
+    "knn-graph": Feature(10_000, partial(_graph, "kneighbors_graph"), True),
+    "radius-graph": Feature(10_000, partial(_graph, "radius_neighbors_graph"), True),
+    "query-1": Feature(20_000, partial(_queries, 1), True),
+    "query-100": Feature(20_000, partial(_queries, 100), True),
     "knn": Feature(20_000, _neighbors, True),
     "pairwise": Feature(2_000, partial(_pairwise, "euclidean"), True),
     "pairwise-cosine": Feature(2_000, partial(_pairwise, "cosine"), True),

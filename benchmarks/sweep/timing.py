@@ -1,7 +1,10 @@
 """Times one case beside its peer, and sums many up."""
 
 import math
+import subprocess
+import sys
 import time
+from functools import partial
 from typing import Any, NamedTuple
 
 from benchmarks import memory, table
@@ -22,6 +25,16 @@ class Case(NamedTuple):
     ours: Call
     theirs: Call | None
     given: Any
+
+
+def in_processes(command: str, script: str | None, folder: str, device: str) -> Case:
+    """Return the case of a command of gpuclust, beside a peer's script. Both run in `folder`."""
+
+    def run(arguments: list[str], _: None) -> None:
+        subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
+
+    ours = partial(run, ["-m", "gpuclust", *command.split(), "--device", device])
+    return Case(ours, partial(run, ["-c", script]) if script else None, None)
 
 
 class Result(NamedTuple):

@@ -1,8 +1,6 @@
 """Time the same fits through each way in: containers, the command line and Dask."""
 
 import argparse
-import subprocess
-import sys
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -18,16 +16,16 @@ from scipy import sparse
 
 from benchmarks.sweep import inputs
 from benchmarks.sweep.features import estimators, typical_eps
-from benchmarks.sweep.timing import Case, Series, summary
+from benchmarks.sweep.timing import Case, Series, in_processes, summary
 
 _ESTIMATORS = ["KMeans", "DBSCAN", "GaussianMixture"]
 _COLUMNS = 5
 _ROWS = [1000, 50_000, 500_000]
 _PEER_SCRIPT = """
 import pandas, sklearn.{module}
-table = pandas.read_{ending}({source!r})
+table = pandas.read_{ending}("in.{ending}")
 table["cluster"] = sklearn.{module}.{name}(**{parameters!r}).fit_predict(table)
-table.to_{ending}({target!r}, index=False)
+table.to_{ending}("out.{ending}", index=False)
 """
 
 
@@ -58,17 +56,13 @@ def _on_gpu(X: np.ndarray, fit: Fit, device: str) -> Case:
 
 def _command(folder: str, ending: str, X: np.ndarray, fit: Fit, device: str) -> Case:
     """The peer is the script that a user of pandas and scikit-learn would run instead."""
-    source, target = (str(Path(folder, f"{name}.{ending}")) for name in ("in", "out"))
-    getattr(pandas.DataFrame(X).add_prefix("x"), f"to_{ending}")(source, index=False)
+    getattr(pandas.DataFrame(X).add_prefix("x"), f"to_{ending}")(
+        Path(folder, f"in.{ending}"), index=False
+    )
     module = "mixture" if fit.name == "GaussianMixture" else "cluster"
-    files = {"source": source, "target": target, "ending": ending}
-    script = _PEER_SCRIPT.format(module=module, **files, **fit._asdict())
-    command = ["-m", "gpuclust", "cluster", source, "-o", target, "--device", device, "-a"]
-
-    def run(arguments: list[str], _: None) -> None:
-        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-
-    return Case(partial(run, command + fit.options.split()), partial(run, ["-c", script]), None)
+    script = _PEER_SCRIPT.format(module=module, ending=ending, **fit._asdict())
+    command = f"cluster in.{ending} -o out.{ending} -a {fit.options}"
+    return in_processes(command, script, folder, device)
 
 
 def _dask(X: np.ndarray, fit: Fit, device: str) -> Case:
