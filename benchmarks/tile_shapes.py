@@ -26,7 +26,7 @@ CONSTANTS: dict[str, dict[str, tuple[int, ...]]] = {
         "search/tree_search.cu:kFewTakers": (8, 14, 20),
         "search/tree_search.cu:kManyHits": (2, 4, 8, 33),
     },
-    "DifferenceSearch": {"search/difference_tiles.cu:kBlocks": (3, 4, 5)},
+    "DifferenceSearch": {"search/difference_tiles.cu:kMostBlocks": (3, 4, 5)},
     "ProductSearch": {"search.tiles._LONGEST_CHUNK": (64, 256, 1024)},
     "MoveRows": {"kmeans.sums._BLOCKS_PER_MULTIPROCESSOR": (1, 2, 4)},
     "TryTrials": {"kmeans.seeding._BLOCKS_PER_MULTIPROCESSOR": (2, 4, 8)},

@@ -14,6 +14,7 @@ from scipy.spatial.distance import cdist
 
 import gpuclust
 from gpuclust import metrics
+from gpuclust.backend.cuda.pacing import launches_of
 from gpuclust.execution.job import running
 
 Results = dict[str, Any]
@@ -205,6 +206,19 @@ def within_budget(size: str, run: Callable[[str], Results], device: str) -> Resu
         return run(device)
 
 
+def in_short_launches(run: Callable[[str], Results], device: str) -> Results:
+    with launches_of(1e-7):
+        return run(device)
+
+
+def _paused(run: Callable[..., Results], names: str) -> dict[str, Case]:
+    """Return cases in which searches pause and resume, as long ones do."""
+    return {
+        f"{name}-paused": Case(partial(in_short_launches, case.run))
+        for name, case in _over(run, names).items()
+    }
+
+
 def _over(run: Callable[..., Results], names: str, tolerance: float = 0.0) -> dict[str, Case]:
     return {name: Case(partial(run, INPUTS[name]), tolerance) for name in names.split()}
 
@@ -213,9 +227,11 @@ _ALL = " ".join(INPUTS)
 _NARROW_KMEANS = partial(kmeans, partial(points, 2311, 3), 5)
 
 CASES: dict[str, dict[str, Case]] = {
-    "dbscan": _over(dbscan, _ALL),
+    "dbscan": _over(dbscan, _ALL) | _paused(dbscan, "tree sparse"),
     "hdbscan": _over(hdbscan, _ALL),
-    "neighbors": _over(neighbors, _ALL) | {"partitioned": Case(partitioned)},
+    "neighbors": _over(neighbors, _ALL)
+    | _paused(neighbors, "product difference")
+    | {"partitioned": Case(partitioned)},
     "pairs": _over(pairs, _ALL),
     "optics": _over(optics, "difference matrix sparse graph"),
     "gdbscan": {

@@ -128,6 +128,11 @@ __device__ __forceinline__ void init_arrival(unsigned long long* barrier) {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
+// Must come between a barrier's last use and another init_arrival.
+__device__ __forceinline__ void end_arrival(unsigned long long* barrier) {
+  asm volatile("mbarrier.inval.shared::cta.b64 [%0];" ::"r"(shared_address(barrier)) : "memory");
+}
+
 __device__ __forceinline__ void expect_bytes(unsigned long long* barrier, unsigned bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(
                    shared_address(barrier)),
@@ -218,6 +223,7 @@ __device__ __forceinline__ void warpgroup_mma(float (&sums)[kGroups][4], const v
 #else
 // Declared and never defined, so that templates for other cards parse and cannot call them.
 __device__ void init_arrival(unsigned long long*);
+__device__ void end_arrival(unsigned long long*);
 __device__ void expect_bytes(unsigned long long*, unsigned);
 __device__ void copy_bulk(void*, const void*, unsigned, unsigned long long*);
 __device__ void wait_arrival(unsigned long long*, unsigned);

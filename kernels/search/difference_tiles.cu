@@ -66,7 +66,8 @@ struct DifferenceSearch {
   using Real = typename Working<Norm, typename Queries::Value, typename Points::Value>::Real;
   using Row = typename Reducer::Row;
   // Left alone, the compiler takes a few registers more than four blocks leave.
-  static constexpr int kBlocks = Reducer::kNearestOnly || sizeof(Real) == sizeof(float) ? 4 : 1;
+  static constexpr int kMostBlocks = Reducer::kNearestOnly || sizeof(Real) == sizeof(float) ? 4 : 1;
+  static constexpr int kBlocks = kBlocksWith<Reducer, kMostBlocks>;
 
   // The limit of a row's hits in a group. If only the nearest matters, all hits lie exactly at it.
   __device__ double limit_for(const Row& row, const Real (&sums)[kWarp]) const {
@@ -98,16 +99,25 @@ struct DifferenceSearch {
     return hits;
   }
 
-  __device__ void run() const {
+  __device__ void run() const { work_on_tasks<kThreads>(*this); }
+
+  template <class Task>
+  __device__ __forceinline__ bool work_on(const Task& task) const {
     __shared__ Slabs<Real> slabs;
     __shared__ GroupTags tags[kThreads / kWarp];
-    Sweep sweep = schedule.sweep<Reducer>();
+    Sweep sweep = schedule.sweep<Reducer>(task.number);
     const int first_row = sweep.row_tile * kTile, i = first_row + threadIdx.x;
-    Row row = i < queries.n ? reducer.open(i) : Row{};
+    Row row;
+    if (!task.restore(row, sweep)) row = i < queries.n ? reducer.open(i) : Row{};
     const auto slack = slack_for(i);
 
     for (int step = 0; step < sweep.steps; ++step, sweep.advance()) {
       if (!__syncthreads_or(not_negative(row.limit))) break;
+      if (step > 0 && task.must_pause()) {
+        sweep.steps -= step;
+        task.save(row, sweep);
+        return false;
+      }
       const int base = sweep.column_tile * kTile;
       for (int offset = 0; offset < min(kTile, points.n - base); offset += kWarp) {
         const int first = base + offset;
@@ -126,5 +136,6 @@ struct DifferenceSearch {
       }
     }
     if (i < queries.n) reducer.close(row);
+    return true;
   }
 };

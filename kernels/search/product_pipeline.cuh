@@ -57,6 +57,22 @@ class ProductPipeline {
     }
   }
 
+  // Waits for what was fetched of the tiles that are left, so that another pipeline can follow.
+  __device__ void close(int tiles_left) {
+    if constexpr (kWarpgroups) {
+      const int fetched = min(min(tiles_left, kStages) * panels_, kStages - 1);
+      for (int panel = 0; panel < fetched; ++panel, next_stage()) {
+        wait_arrival(arrival(stage_), parity_);
+      }
+      __syncthreads();  // nobody waits any more
+      if (threadIdx.x == 0) {
+        for (int stage = 0; stage < kStages; ++stage) end_arrival(arrival(stage));
+      }
+    } else {
+      wait_copies<0>();
+    }
+  }
+
  private:
   static constexpr int kColumnBytes = kColumns * kPointBytes;
   static constexpr int kStageBytes = kColumnBytes + (kResident ? 0 : kPanelBytes);

@@ -187,9 +187,14 @@ struct ProductSearch {
     }
   }
 
-  __device__ void run() const {
-    Sweep sweep = schedule.sweep<Reducer>();
-    if (sweep.steps == 0) return;
+  __device__ void run() const { work_on_tasks<kThreads>(*this); }
+
+  template <class Task>
+  __device__ __forceinline__ bool work_on(const Task& task) const {
+    Sweep sweep = schedule.sweep<Reducer>(task.number);
+    if (sweep.steps == 0) return true;
+    Row row;
+    const bool restored = task.restore(row, sweep);
     const int panels = (points.width - 1) / kPanelWidth + 1;
     ProductPipeline<kColumns, kStages, kResident, kWarpgroups> pipeline(
         query_halves.panels, point_halves.panels, panels, sweep);
@@ -199,7 +204,7 @@ struct ProductSearch {
     const int own = row_of_slot(threadIdx.x % 4), i = sweep.row_tile * kTile + own;
     const Column first_column = load_column(sweep.column_tile);
     const RowBound bound(query_halves, i, point_halves, points.width, slack);
-    Row row = i < queries.n ? reducer.open(i) : Row{};
+    if (!restored) row = i < queries.n ? reducer.open(i) : Row{};
     float reach = reach_of(row), best = -kNever;
     const float margin = Reducer::kNearestOnly ? bound.margin(point_halves) : 0;
     const auto row_term = [&] {
@@ -210,7 +215,7 @@ struct ProductSearch {
 
     for (int step = 0; step < sweep.steps; ++step) {
       const int base = sweep.column_tile * kTile, side = step % 2;
-      const bool last = step + 1 == sweep.steps;
+      const bool ends = step + 1 == sweep.steps, last = ends || task.must_pause();
       // Publishes this tile's columns, and proves that the other side has been read.
       bool flush = __syncthreads_or(queue.length > kQueueLength / 2) || last;
       sweep.advance();
@@ -249,7 +254,7 @@ struct ProductSearch {
         more = __any_sync(kAllLanes, hits.any());
         if (!more && !flush) break;
         if constexpr (Reducer::kNearestOnly) {
-          if (last && !more) {
+          if (ends && !more) {
             settle_close_calls(queue, i);
             if (queue.length == 1 && reducer.accept(row, queue[0])) queue.length = 0;
           }
@@ -260,8 +265,16 @@ struct ProductSearch {
           term = row_term();
         }
       }
+      if (last && !ends) {
+        sweep.steps -= step + 1;
+        pipeline.close(sweep.steps);
+        task.save(row, sweep);
+        return false;
+      }
     }
+    if constexpr (kResumes<Reducer>) pipeline.close(0);
     if (i < queries.n) reducer.close(row);
+    return true;
   }
 };
 

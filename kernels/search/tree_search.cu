@@ -4,6 +4,7 @@
 // that near points come first. Lanes test 32 children at once against the box of all the queries,
 // then each child that passed against their own query. Control flow is uniform across the warp.
 #include "search/sieve.cuh"
+#include "search/tasks.cuh"
 #include "search/tree.cuh"
 
 // The set bit nearest to a position, which may lie outside the mask. Near on the curve is near.
@@ -36,7 +37,7 @@ struct TreeSearch {
   static constexpr int kMostBlocks = kPointSize <= 12 ? 8 : kPointSize <= 32 ? 4 : 1;
   static constexpr bool kWouldSpill =
       kPointSize == 12 && (Reducer::kRanksTies || Reducer::kSymmetric);
-  static constexpr int kBlocks = kMostBlocks - kWouldSpill;
+  static constexpr int kBlocks = kBlocksWith<Reducer, kMostBlocks - kWouldSpill>;
   // A query brought to the leaf takes about twice the instructions of one in a full scan.
   static constexpr int kFewTakers = 14;
   // With this many hits for each taker of a leaf, thin_out() adds at most a quarter to their cost.
@@ -44,20 +45,24 @@ struct TreeSearch {
   using Row = typename Reducer::Row;
   using Bounds = typename Points::Bounds;
 
+  struct Query : Bounds {
+    int leaf;
+  };
+
   __device__ const Bounds& box(int node) const {
     return reinterpret_cast<const Bounds*>(boxes)[node];
   }
 
   // The query and the boxes that exact tests read. With a copy they stay in memory until then.
-  __device__ decltype(auto) exact_query(const Bounds& query) const {
+  __device__ decltype(auto) exact_query(const Query& query) const {
     if constexpr (kIsCopy<Points>) {
-      return queries.exact.point(first_leaf + thread_number() / kWarp, lane_number());
+      return queries.exact.point(query.leaf, lane_number());
     } else {
-      return query;
+      return static_cast<const Bounds&>(query);
     }
   }
 
-  __device__ double exact_gap(const Bounds& query, int node) const {
+  __device__ double exact_gap(const Query& query, int node) const {
     if constexpr (kIsCopy<Points>) {
       const auto* exact = reinterpret_cast<const Box<double, kWidth>*>(points.exact_boxes);
       return exact_query(query).template gap<double>(norm, exact[node]);
@@ -67,7 +72,7 @@ struct TreeSearch {
   }
 
   // One slack for the whole warp, whose lanes use each other's sieves.
-  __device__ auto slack_for(const Bounds& query) const {
+  __device__ auto slack_for(const Query& query) const {
     if constexpr (kIsCopy<Points>) {
       float length = 0;
 #pragma unroll
@@ -88,7 +93,7 @@ struct TreeSearch {
   }
 
   // Each lane holds one of the leaf's points, and the `takers` bring their queries in turn.
-  __device__ __forceinline__ Hits sift_for_few(int leaf, unsigned takers, const Bounds& query,
+  __device__ __forceinline__ Hits sift_for_few(int leaf, unsigned takers, const Query& query,
                                                const Sieve<Real>& sieve) const {
     const Bounds point = points.point(leaf, lane_number());
     Hits hits;
@@ -116,7 +121,7 @@ struct TreeSearch {
   }
 
   // Each lane takes its query through all the leaf's points.
-  __device__ __forceinline__ Hits sift_for_all(int leaf, const Bounds& query,
+  __device__ __forceinline__ Hits sift_for_all(int leaf, const Query& query,
                                                const Sieve<Real>& sieve) const {
     constexpr int kUnrolled = kPointSize < 128 ? 2 : 1;  // more would spill registers
     Hits hits;
@@ -138,7 +143,7 @@ struct TreeSearch {
 
   // Narrows the hits of a query that has many, such as a far outlier. The lanes measure a point
   // each, where the query's own lane would measure them all in turn.
-  __device__ __forceinline__ void thin_out(int leaf, int taker, const Bounds& query, const Row& row,
+  __device__ __forceinline__ void thin_out(int leaf, int taker, const Query& query, const Row& row,
                                            Hits& hits) const {
     const int lane = lane_number();
     double sum = 0;
@@ -157,7 +162,7 @@ struct TreeSearch {
     if (lane == taker) hits.maybe &= useful;
   }
 
-  __device__ __forceinline__ void scan(int leaf, unsigned takers, const Bounds& query, Row& row,
+  __device__ __forceinline__ void scan(int leaf, unsigned takers, const Query& query, Row& row,
                                        const Sieve<Real>& sieve, GroupTags& tags) const {
     Hits hits = __popc(takers) <= kFewTakers ? sift_for_few(leaf, takers, query, sieve)
                                              : sift_for_all(leaf, query, sieve);
@@ -188,7 +193,7 @@ struct TreeSearch {
   }
 
   // The exact test keeps groups of duplicates just outside the limit from being scanned.
-  __device__ __forceinline__ bool needed(int node, const Bounds& query, const Row& row,
+  __device__ __forceinline__ bool needed(int node, const Query& query, const Row& row,
                                          const Sieve<Real>& sieve) const {
     if (Reducer::kComparesTags && !wants(row.tag, tag_of(node))) return false;
     const Real gap = query.template gap<Real>(norm, box(node));
@@ -202,11 +207,22 @@ struct TreeSearch {
     return gap <= sieve.sure || (gap <= sieve.maybe && at_most(exact_gap(query, node), row.limit));
   }
 
-  __device__ __forceinline__ void search(int home, const Bounds& query, Row& row,
-                                         GroupTags& tags) const {
+  // `pending` marks the nodes still to try among 32 siblings from `first` at `level`, which
+  // starts at `base`. Lane l keeps that mask for level l while the search is below it.
+  struct Place {
+    int first;
+    unsigned pending;
+    unsigned kept = 0;
+    int level = 0, base = 0, top = -1;
+  };
+
+  // Returns false if the task must pause.
+  template <class Task>
+  __device__ __forceinline__ bool search(const Task& task, int home, const Query& query, Row& row,
+                                         Place& place, GroupTags& tags) const {
     const int lane = lane_number();
     const unsigned active = __ballot_sync(kAllLanes, not_negative(row.limit));
-    if (!active) return;
+    if (!active) return true;
     // Retired rows borrow an active one's point, so that they do not widen the box.
     Bounds around;
 #pragma unroll
@@ -216,12 +232,9 @@ struct TreeSearch {
     }
     if (scans_others) around = around.around_warp();
 
-    // `pending` marks the nodes still to try among 32 siblings from `first` at `level`, which
-    // starts at `base`. Lane l keeps that mask for level l while the search is below it.
     const auto slack = slack_for(query);
     Sieve<Real> sieve(norm, kWidth, row.limit, slack);
-    int level = 0, base = 0, top = -1, first = home / kWarp * kWarp;
-    unsigned pending = (unsigned)scans_home << home % kWarp, kept = 0;
+    auto& [first, pending, kept, level, base, top] = place;
     while (true) {
       int own = -1;
       if (pending) {
@@ -231,7 +244,7 @@ struct TreeSearch {
         if (!takers) continue;
         if (level == 0) {
           scan(node, takers, query, row, sieve, tags);
-          if (!__any_sync(kAllLanes, not_negative(row.limit))) return;
+          if (!__any_sync(kAllLanes, not_negative(row.limit))) return true;
           if (Reducer::kNeedsDistance) sieve = {norm, kWidth, row.limit, slack};
           if (negative(row.limit)) sieve.retire();
           continue;
@@ -247,7 +260,7 @@ struct TreeSearch {
       } else {
         if (top >= 0) base += points.nodes_at(level++);
         top = level;
-        if (!scans_others || points.nodes_at(level) == 1) return;
+        if (!scans_others || points.nodes_at(level) == 1) return true;
         const int ancestor = home >> kLevelBits * level;
         first = ancestor / kWarp * kWarp;
         own = ancestor % kWarp;
@@ -256,19 +269,31 @@ struct TreeSearch {
       const bool skipped = lane == own || (Reducer::kSymmetric && own >= 0 && lane > own);
       const bool exists = first + lane < points.nodes_at(level) && !skipped;
       pending = promising(base + first, exists, around, row, sieve);
+      if (task.must_pause()) return false;
     }
   }
 
-  __device__ void run() const {
+  __device__ void run() const { work_on_tasks<kWarp>(*this); }
+
+  template <class Task>
+  __device__ __forceinline__ bool work_on(const Task& task) const {
     __shared__ GroupTags tags[kThreads / kWarp];
-    const int leaf = first_leaf + thread_number() / kWarp;
-    if (leaf >= stop_leaf) return;
+    const int leaf = first_leaf + task.number;
+    if (leaf >= stop_leaf) return true;
     const int i = leaf * kWarp + lane_number();
-    Row row = i < queries.n ? reducer.open(i) : Row{};
-    const Bounds query = queries.point(leaf, lane_number());
+    Row row;
+    Place place;
+    const bool restored = task.restore(row, place);
+    if (!restored) row = i < queries.n ? reducer.open(i) : Row{};
+    const Query query{queries.point(leaf, lane_number()), leaf};
     const int home = homes ? min((int)homes[leaf], points.nodes_at(0) - 1) : leaf;
-    search(home, query, row, tags[threadIdx.x / kWarp]);
+    if (!restored) place = {home / kWarp * kWarp, (unsigned)scans_home << home % kWarp};
+    if (!search(task, home, query, row, place, tags[threadIdx.x / kWarp])) {
+      task.save(row, place);
+      return false;
+    }
     if (i < queries.n) reducer.close(row);
+    return true;
   }
 };
 

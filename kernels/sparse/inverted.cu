@@ -1,5 +1,6 @@
 // Searches and distance matrices of sparse rows, by the steps of sparse/inverted.cuh.
 #include "search/reducer.cuh"
+#include "search/tasks.cuh"
 #include "sparse/inverted.cuh"
 
 constexpr int kSparseChunk = 1024;
@@ -16,18 +17,27 @@ struct SparseSearch {
   static constexpr int kThreads = 128;
   using Row = typename Reducer::Row;
 
-  __device__ void run() const {
+  __device__ void run() const { work_on_tasks<kWarp>(*this); }
+
+  template <class Task>
+  __device__ __forceinline__ bool work_on(const Task& task) const {
     __shared__ double of_warps[kThreads / kWarp][kSparseChunk];
     double* overlaps = of_warps[threadIdx.x / kWarp];
-    if (thread_number() / kWarp >= stop - first) return;
-    const int i = first + thread_number() / kWarp, lane = lane_number();
+    if (task.number >= stop - first) return true;
+    const int i = first + task.number, lane = lane_number();
     const int n = Reducer::kSymmetric ? i : sides.points.n;
-    Row row = lane == 0 ? reducer.open(i) : Row{};
+    Row row;
+    long long start = 0;
+    if (!task.restore(row, start)) row = lane == 0 ? reducer.open(i) : Row{};
     share(row);
-    for (long long left = 0; left < n && row.limit >= 0; left += kSparseChunk) {
+    for (long long left = start; left < n && not_negative(row.limit); left += kSparseChunk) {
+      if (left > start && task.must_pause()) {
+        task.save(row, left);
+        return false;
+      }
       const int count = min(n - left, (long long)kSparseChunk);
       sides.sum_overlaps(i, left, count, overlaps);
-      for (int base = 0; base < count && row.limit >= 0; base += kWarp) {
+      for (int base = 0; base < count && not_negative(row.limit); base += kWarp) {
         double reduced = 0;
         const int at = base + lane;
         const bool hit = at < count && reaches(row, i, left + at, overlaps[at], reduced);
@@ -36,12 +46,13 @@ struct SparseSearch {
         for (; hits; hits &= hits - 1) {
           const double found = __shfl_sync(kAllLanes, reduced, lowest_bit(hits));
           const int j = left + base + lowest_bit(hits);
-          if (lane == 0 && found <= row.limit) reducer.visit(row, j, found);
+          if (lane == 0 && at_most(found, row.limit)) reducer.visit(row, j, found);
         }
         share(row);
       }
     }
     if (lane == 0) reducer.close(row);
+    return true;
   }
 
   __device__ static void share(Row& row) {
@@ -62,10 +73,13 @@ struct SparseSearch {
   }
 };
 
-// A warp for each query and chunk of points. `reduced` has the shape (query, point).
+// A warp for each query from `first` to `stop` and each chunk of points. `reduced` has the shape
+// (query, point).
 template <class Pairs>
 struct SparseDistances {
   Pairs sides;
+  int first;
+  int stop;
   double tolerance;
   const double* caps;  // may be null
   double* reduced;
@@ -75,8 +89,8 @@ struct SparseDistances {
   __device__ void run() const {
     __shared__ double of_warps[kThreads / kWarp][kSparseChunk];
     double* overlaps = of_warps[threadIdx.x / kWarp];
-    const long long warp = thread_number() / kWarp, left = warp / sides.queries.n * kSparseChunk;
-    const int i = warp % sides.queries.n, n = sides.points.n;
+    const long long warp = thread_number() / kWarp, left = warp / (stop - first) * kSparseChunk;
+    const int i = first + warp % (stop - first), n = sides.points.n;
     if (left >= n) return;
     const int count = min(n - left, (long long)kSparseChunk);
     sides.sum_overlaps(i, left, count, overlaps);

@@ -31,8 +31,7 @@ PAIR_LISTS = ["ListPairs<false>", "ListPairs<true>"]
 TILE_REDUCERS = [*REDUCERS, *PAIR_LISTS, "CountAndLink"]
 TILE_INPUTS = [f"{rows}, {rows}, {reducer}" for reducer in TILE_REDUCERS for rows in ROWS]
 CENTER_INPUTS = [f"{rows}, Rows<double>, {r}" for r in and_resumed("NearestLabel") for rows in ROWS]
-SWEEPING = ["Count", "Lowest", "Nearest", "Outgoing", "ListPairs<false>"]
-RESUMED_INPUTS = [f"{rows}, {rows}, Resumed<{reducer}>" for reducer in SWEEPING for rows in ROWS]
+RESUMED_INPUTS = [f"{rows}, {rows}, Resumed<{r}>" for r in TILE_REDUCERS for rows in ROWS]
 DISSIMILARITIES = ["GivenDissimilarities", *(f"PointDissimilarities<{norm}>" for norm in NORMS)]
 OFFERS = [
     *(f"DenseOffers<{norm}, {real}>" for norm in NORMS for real in REALS),
@@ -89,7 +88,7 @@ def choices(capability):
         "DifferenceSearch for centres": [["Euclidean"], CENTER_INPUTS],
         "DifferenceSearch for groups": [
             ["Grouped, Rows<double>, Rows<double>"],
-            [*and_resumed("Count", "Lowest"), "Link", "CountAndLink"],
+            and_resumed("Count", "Lowest", "Link", "CountAndLink"),
         ],
         "DifferenceSearch in parts": [NORMS, RESUMED_INPUTS],
         "ProductSearch in parts": [RESUMED_INPUTS, shapes(capability)],
@@ -103,18 +102,18 @@ def choices(capability):
         "ProductSearch": [TILE_INPUTS, shapes(capability)],
         "ProductSearch for centres": [CENTER_INPUTS, shapes(capability, (64, 128))],
         "ProductProbe": [["2, true" if capability == 90 else "1, false"]],
-        "TreeSearch": [NORMS, LEAVES, [*REDUCERS, *PAIR_LISTS, "LinkGroup"]],
+        "TreeSearch": [NORMS, LEAVES, [*and_resumed(*REDUCERS, *PAIR_LISTS), "LinkGroup"]],
         "TreeSearch of a copy": [
             NORMS[:3],
             COPIED_LEAVES,
-            [*REDUCERS, *PAIR_LISTS, "LinkGroup", "WardPartners"],
+            [*and_resumed(*REDUCERS, *PAIR_LISTS, "WardPartners"), "LinkGroup"],
         ],
         "DifferenceSearch of a copy": [
             NORMS[:3],
             COPIED_ROWS,
-            [*and_resumed(*SWEEPING, "WardPartners"), "Link", "CountAndLink", PAIR_LISTS[1]],
+            and_resumed(*TILE_REDUCERS, "WardPartners"),
         ],
-        "TreeSearch for Ward": [["Euclidean"], LEAVES[1::2], ["WardPartners"]],
+        "TreeSearch for Ward": [["Euclidean"], LEAVES[1::2], and_resumed("WardPartners")],
         "DifferenceSearch for Ward": [
             ["Euclidean"],
             ROWS[1:],
@@ -130,12 +129,16 @@ def choices(capability):
         **dict.fromkeys(["FindPartners", "ChoosePairs", "UpdatePartners"], (COSTS,)),
         **dict.fromkeys(["DistanceRows", "MeasureWithinClusters"], (DISSIMILARITIES,)),
         **dict.fromkeys(["PlanMoves", "CheckMoves", "MakeMoves"], (DISSIMILARITIES,)),
-        "SparseSearch": [SIDES, TILE_REDUCERS],
+        "SparseSearch": [SIDES, and_resumed(*TILE_REDUCERS)],
         "SparseDistances": [SIDES],
         "SparsePowers": [NORMS],
         "ReachStep": [OFFERS],
         "ChainLeaves": [NORMS, [leaves.rpartition(",")[0] for leaves in LEAVES], ["Link"]],
-        "TreeSearch for groups": [["Grouped"], LEAVES[1::2], [*REDUCERS[:3], "LinkGroup"]],
+        "TreeSearch for groups": [
+            ["Grouped"],
+            LEAVES[1::2],
+            [*and_resumed(*REDUCERS[:3]), "LinkGroup"],
+        ],
         "CurveKeys": [REALS, KEYED_WIDTHS],
         "FillLeaves": [REALS, KEYED_WIDTHS],
         "MergeBoxes": [REALS, tree.WIDTHS],

@@ -7,12 +7,13 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 import gpuclust
 from gpuclust.backend.cuda import pacing
 from tests.backend import hard_points
 from tests.backend.index_checks import check_every_search
-from tests.counts.fits import Fit, count, fitting, groups, metered, silhouette
+from tests.counts.fits import Fit, count, doubles, fitting, groups, metered, neighbors, silhouette
 from tests.emulator import meter
 
 pytestmark = pytest.mark.emulated
@@ -39,10 +40,40 @@ _QUADRATIC = {
 }
 
 
+def near_copies(n, d):
+    """One point in three lies in a clump that low precision cannot resolve."""
+    X = doubles(n, d)
+    X[::3] = X[0] + 1e-9 * X[::3]
+    return X
+
+
+def all_pairs(X, device):
+    return gpuclust.pairs_within(X[:64], 99.0, X, device=device)
+
+
+def sparse_copies(n, d):
+    return csr_array(copies(n, d, 1))
+
+
+# Searches whose cost lies in float64 pairs that nothing on the host foresees.
+_COSTLY = {
+    "TreeSearch": (Fit(all_pairs, groups, 4200, 3), 1e-4),
+    "ProductSearch": (Fit(all_pairs, groups, 1500, 17), 1e-4),
+    "DifferenceSearch of near copies": (
+        Fit(partial(neighbors, metric="manhattan"), near_copies, 900, 17),
+        1e-4,
+    ),
+    "SparseSearch": (Fit(all_pairs, sparse_copies, 2100, 9), 3e-5),
+    "Distances": (Fit(gpuclust.pairwise_distances, groups, 400, 8), 1e-4),
+    "SparseDistances": (Fit(gpuclust.pairwise_distances, sparse_copies, 260, 9), 1e-4),
+    "DistanceRows": (Fit(partial(gpuclust.linkage, method="average"), groups, 300, 8), 1e-4),
+}
+
+
 @metered
-@pytest.mark.parametrize("name", _QUADRATIC)
+@pytest.mark.parametrize("name", _QUADRATIC | _COSTLY)
 def test_launches_stay_short_when_early_ones_seem_free(name, monkeypatch):
-    fit, allowed = _QUADRATIC[name]
+    fit, allowed = (_QUADRATIC | _COSTLY)[name]
     monkeypatch.setattr(pacing, "LAUNCH_SECONDS", allowed)
     monkeypatch.setattr(pacing, "_SLICE_SECONDS", 1e9)
     counters = count(fit, "sm_89", metered=True)
@@ -54,13 +85,21 @@ def test_launches_stay_short_when_early_ones_seem_free(name, monkeypatch):
     assert max(times) < 3 * allowed < sum(times)
 
 
-@pytest.mark.parametrize(("traversal", "p", "columns"), [("product", 2, 33), ("difference", 1, 9)])
-def test_a_sweep_in_parts_finds_the_same(emulator, monkeypatch, traversal, p, columns):
-    monkeypatch.setattr(pacing, "LAUNCH_SECONDS", 1e-9)
-    card = emulator("sm_89", 3)
-    X = hard_points.points(hard_points.lattice, 1400, columns, "float32")
-    check_every_search(card.backend, X[:300], X[300:], p, traversal)
-    assert sum(card.counters.launches.values()) > 45
+@pytest.mark.parametrize(
+    ("model", "traversal", "p", "n", "columns", "dtype"),
+    [
+        ("sm_89", "product", 2, 700, 33, "float32"),
+        ("sm_90", "product", 2, 700, 130, "float32"),
+        ("sm_89", "difference", 1, 700, 9, "float32"),
+        ("sm_89", "tree", 2, 1400, 3, "float64"),
+    ],
+)
+def test_a_search_that_pauses_finds_the_same(emulator, model, traversal, p, n, columns, dtype):
+    card = emulator(model, 3)
+    X = hard_points.points(hard_points.lattice, n, columns, dtype)
+    with pacing.launches_of(1e-9):
+        check_every_search(card.backend, X[:300], X[300:], p, traversal)
+    assert card.counters.launches[f"run_{traversal.title()}Search"] > 45
 
 
 @pytest.mark.parametrize("name", ["KMeans", "HDBSCAN", "DIANA"])

@@ -36,7 +36,7 @@ class _Launch(ctypes.Structure):
         *((name, ctypes.c_int64) for name in ("code_offset", "code_bytes")),
         *((name, ctypes.c_int64) for name in ("static_offset", "static_bytes", "dynamic_bytes")),
         *((name, ctypes.c_int64) for name in ("capability", "order", "seed", "patience_ms")),
-        ("metered", ctypes.c_int64),
+        ("metered", ctypes.c_void_p),
         *((name, ctypes.c_int64) for name in ("tiles", "rechecks", "longest_chain")),
         ("fault_offset", ctypes.c_int64),
         ("message", ctypes.c_char * 512),
@@ -120,7 +120,8 @@ class Function:
         launch.dynamic_bytes = shared_mem
         launch.capability = card.model.capability
         launch.patience_ms = int(1000 * card.patience)
-        launch.metered = card.metered
+        if card.metered:
+            launch.metered = ctypes.addressof(meter.counters_of(self._module.library))
         if isinstance(card.schedule, str):
             launch.order = ("forward", "reverse").index(card.schedule)
         else:

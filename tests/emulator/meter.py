@@ -65,9 +65,13 @@ def added_to(assembly: str) -> str:
     return "\n".join(lines) + _COUNTERS
 
 
+def counters_of(library: ctypes.CDLL) -> ctypes.Array[ctypes.c_int64]:
+    return (ctypes.c_int64 * 3).in_dll(library, "meter_counters")
+
+
 def take(library: ctypes.CDLL, moved_bytes: int) -> Work:
     """Return the work of the launch that has just ended, and clear the counters."""
-    counters = (ctypes.c_int64 * 3).in_dll(library, "meter_counters")
+    counters = counters_of(library)
     work = Work(counters[0], counters[1], counters[2], moved_bytes)
     counters[:] = [0, 0, 0]
     return work

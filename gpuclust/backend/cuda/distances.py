@@ -9,7 +9,7 @@ import numpy as np
 from gpuclust.backend.batches import distance_batches
 from gpuclust.backend.cuda.arguments import norm_struct, rows_struct
 from gpuclust.backend.cuda.device import Device
-from gpuclust.backend.cuda.pacing import affordable, affordable_pairs, paced
+from gpuclust.backend.cuda.pacing import affordable, affordable_pairs, in_launches, paced
 from gpuclust.backend.cuda.search import frame
 from gpuclust.backend.cuda.search.float32 import TwoFloats, splits_in_two
 from gpuclust.backend.cuda.search.index import usable_frame
@@ -24,6 +24,7 @@ from gpuclust.backend.norms import Form, from_reduced
 WIDEST_DIFFERENCES = 16
 # Up to this width a matrix of distances is exact, as on the CPU.
 _WIDEST_EXACT = 32
+_MATRIX_ROWS = 32  # of a block that fills a matrix
 _STRIPE = 16  # Segments::kStripe
 _LONGEST_CHUNK = 64
 # A band's results, and the few temporaries like them that its reader makes.
@@ -32,14 +33,17 @@ _BYTES_PER_RESULT = 64
 
 def reduced(device: Device, X: Array, Y: Array, p: float) -> Array:
     """See `DistancePrimitives.reduced`."""
-    sides = {"queries": rows_struct(X), "points": rows_struct(Y)}
-    return _matrix(device, "Distances", len(X), len(Y), norm=norm_struct(p), **sides)
-
-
-def _matrix(device: Device, kernel: str, n: int, m: int, **members: Struct) -> Array:
-    out = device.xp.empty((n, m), np.float64)
-    device.launch(pack(kernel, **members, reduced=out), -(-n // 32) * tile_count(m))
+    sides = {"norm": norm_struct(p), "points": rows_struct(Y)}
+    out = device.xp.empty((len(X), len(Y)), np.float64)
+    most = affordable_pairs(device, p, X.shape[1]) // max(len(Y), 1)
+    for rows in in_launches(device, len(X), most, _MATRIX_ROWS):
+        _fill(device, "Distances", out[rows], queries=rows_struct(X[rows]), **sides)
     return out
+
+
+def _fill(device: Device, kernel: str, out: Array, **members: Struct) -> None:
+    blocks = -(-len(out) // _MATRIX_ROWS) * tile_count(out.shape[1])
+    device.launch(pack(kernel, **members, reduced=out), blocks)
 
 
 def within(device: Device, X: Array, Y: Array, p: float, limit: float) -> Array:
@@ -59,8 +63,10 @@ def in_tiles(
         if parts is None:
             found = reduced(device, some, others, p)
         else:
-            sides = {"queries": parts.split(some), "points": parts.points}
-            found = _matrix(device, "TwoFloatDistances", len(some), len(others), **sides)
+            found = device.xp.empty((len(some), len(others)), np.float64)
+            _fill(
+                device, "TwoFloatDistances", found, queries=parts.split(some), points=parts.points
+            )
         return from_reduced(device.xp, found, p, form)
 
     distance_batches(device, measure, X, Y, X.shape[1], take)

@@ -10,7 +10,7 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.backend.cuda.arguments import norm_struct
 from gpuclust.backend.cuda.device import Device
-from gpuclust.backend.cuda.pacing import affordable_pairs, paced
+from gpuclust.backend.cuda.pacing import affordable_pairs, in_launches, paced
 from gpuclust.backend.cuda.rounds import Rounds
 from gpuclust.backend.cuda.search.index import CudaIndex
 from gpuclust.backend.cuda.structs import Struct, pack
@@ -25,6 +25,7 @@ from gpuclust.backend.interface.linkage import (
 from gpuclust.backend.norms import Form
 
 _AT_ONCE = 8  # kDistancesAtOnce
+_BLOCK_ROWS = 32  # DistanceRows::kRows
 _PLAN_LENGTH = 32
 _MOST_PLANS_PER_WAIT = 64
 
@@ -46,6 +47,12 @@ def _points_struct(points: Dissimilarities) -> Struct:
     )
 
 
+def _affordable(device: Device, points: Dissimilarities) -> int:
+    """Return the pairs of these points that a launch can afford."""
+    p, width = (1, 1) if points.form == Form.GIVEN else (points.p, len(points.values))
+    return affordable_pairs(device, p, width)
+
+
 def _clusters_of(device: Device, starts: Array, n: int) -> Array:
     """Return the int32 segment in which each of `n` positions lies."""
     positions = device.xp.arange(n, dtype=np.int32)
@@ -54,15 +61,12 @@ def _clusters_of(device: Device, starts: Array, n: int) -> Array:
 
 def distance_rows(device: Device, points: Dissimilarities, positions: Array, out: Array) -> None:
     """See `LinkagePrimitives.distance_rows`."""
-    count = len(positions)
-    kernel = pack(
-        "DistanceRows",
-        points=_points_struct(points),
-        positions=positions,
-        count=count,
-        out=out,
-    )
-    device.launch(kernel, -(-count // 32) * -(-len(points.rows) // 256))
+    n, struct = len(points.rows), _points_struct(points)
+    for rows in in_launches(device, len(positions), _affordable(device, points) // n, _BLOCK_ROWS):
+        count = rows.stop - rows.start
+        part = {"positions": positions[rows], "count": count, "out": out[rows]}
+        blocks = -(-count // _BLOCK_ROWS) * -(-n // 256)
+        device.launch(pack("DistanceRows", points=struct, **part), blocks)
 
 
 def reduce_segments(
@@ -96,10 +100,9 @@ def within_clusters(device: Device, points: Dissimilarities, starts: Array) -> W
         "clusters": _clusters_of(device, starts, n),
         "starts": starts,
     }
-    p, width = (1, 1) if points.form == Form.GIVEN else (points.p, len(points.values))
     # A launch takes every position against some members of its cluster. Fewer positions than fill
     # the card take as long.
-    first = affordable_pairs(device, p, width) // max(n, 128 * device.multiprocessors)
+    first = _affordable(device, points) // max(n, 128 * device.multiprocessors)
     for start, stop in paced(device, "measuring clusters", n, first, _AT_ONCE, most=2 * first):
         device.each("MeasureWithinClusters", n, first=start, stop=stop, **fixed, **found._asdict())
     return found

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.backend.cuda.device import Device
+from gpuclust.backend.cuda.pacing import affordable
 from gpuclust.backend.cuda.structs import HostBuffer, Struct, pack
 from gpuclust.backend.interface import Array
 from gpuclust.backend.interface.mixture import NEGLIGIBLE, Anchors, Densities, Moments, Quadratics
@@ -19,7 +20,9 @@ SCRATCH_BYTES = 2**28
 """The most for the tile of responsibilities, and again for the records of the spans."""
 
 _TILE_TERMS = 2**36
-"""Multiplications for one tile: a quarter of a second on a card with slow float64."""
+"""Multiplications for one tile at most, and between two waits."""
+
+_TERMS_OF_EXP = 16
 
 _UNDERFLOW = -708.0
 """The logarithm of the least normal float64."""
@@ -105,8 +108,9 @@ class _Pass:
         stride, terms = k + k % 2, k * d * (d if layout.full else 1)
         # A power of two, so that the order of the sums does not follow each change in free memory.
         budget = min(SCRATCH_BYTES, 2 ** max(device.scratch_bytes().bit_length() - 2, 0))
-        step = min(n, max(min(budget // (8 * stride), _TILE_TERMS // terms), _MIN_SPAN_ROWS))
-        self._step, self._tiles_between_waits = step, max(_TILE_TERMS // (step * terms), 1)
+        most = min(_TILE_TERMS // terms, affordable(device, terms + _TERMS_OF_EXP * k))
+        step = min(n, max(min(budget // (8 * stride), most), _MIN_SPAN_ROWS))
+        self._step, self._tiles_between_waits = step, max(most // step, 1)
         self._tile, self._log_likelihoods = xp.empty((step, stride)), xp.empty(n if arrays else 0)
         self._records = _Records(device, anchors, layout, step, budget, self._log_likelihoods)
         self._launches: list[list[_Launch]] = []

@@ -2,19 +2,33 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuclust import progress
 from gpuclust.backend.cuda.device import Device
+from gpuclust.backend.cuda.structs import Struct, pack
 from gpuclust.backend.norms import Grouped, Norm, is_whole
 
 _SLICE_SECONDS = 0.15
 LAUNCH_SECONDS = 0.1
 """What `affordable` fills. A display's watchdog ends a launch after two seconds."""
 _CYCLES_PER_SECOND = 1.5e9
+_SEARCH_THREADS, _SAVED_WORDS = 128, 8  # kThreads of every search, and kSavedWords
+
+
+@contextmanager
+def launches_of(seconds: float) -> Iterator[None]:
+    """Set `LAUNCH_SECONDS` for all threads, so that small inputs take the paths of large ones."""
+    global LAUNCH_SECONDS
+    before, LAUNCH_SECONDS = LAUNCH_SECONDS, seconds
+    try:
+        yield
+    finally:
+        LAUNCH_SECONDS = before
 
 
 def affordable(device: Device, float64: float = 0, float32: float = 0, tensor: float = 0) -> int:
@@ -69,3 +83,52 @@ def paced(
             step = int(step * min(_SLICE_SECONDS / (time.perf_counter() - began + 1e-9), 8))
         progress.report(stage, stop, total)
         start = stop
+
+
+def in_launches(device: Device, total: int, most: int, unit: int = 1) -> Iterator[slice]:
+    """Cut items of a known cost into launches of about `most`, and wait between them."""
+    step = total if total <= 3 * most else max(most // unit, 1) * unit
+    for start in range(0, total, max(step, 1)):
+        if start:
+            device.synchronize()
+        yield slice(start, min(start + step, total))
+
+
+def may_overrun(device: Device, pairs: int, exact_pairs: int) -> bool:
+    """Tell whether a search must watch the clock, if a launch can afford `exact_pairs` in float64.
+
+    Any pair may need that. Cards with fast float64 drive no display, and keep the plain kernels.
+    """
+    return not device.fast_float64 and pairs > 3 * exact_pairs
+
+
+def resume_until_done(
+    device: Device,
+    stage: str | None,
+    reducer: Struct,
+    tasks: int,
+    blocks: int,
+    launch: Callable[[Struct, int], None],
+) -> None:
+    """Run a search's tasks in launches that end in time, as `kernels/search/tasks.cuh` explains.
+
+    `launch` takes the reducer and the number of blocks. `blocks` should be enough to fill the card.
+    """
+    xp, blocks = device.xp, min(blocks, tasks)
+    counts, threads = xp.zeros(3, np.int32), blocks * _SEARCH_THREADS
+    resumed = pack(
+        "Resumed",
+        base=reducer,
+        counts=counts,
+        held=device.all_ones(threads, np.int32),
+        saved=xp.empty((threads, _SAVED_WORDS), np.int64),
+        cycles=int(LAUNCH_SECONDS * _CYCLES_PER_SECOND),
+        tasks=tasks,
+        launch=0,
+    )
+    finished = number = 0
+    while finished < tasks:
+        launch(resumed.but(launch=(number := number + 1)), blocks)
+        finished = int(counts.get()[1])
+        if stage:
+            progress.report(stage, finished, tasks)

@@ -5,11 +5,18 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backend import summation
+from gpuclust.backend.batches import values_per_row
 from gpuclust.backend.cuda.arguments import norm_struct
 from gpuclust.backend.cuda.density import order_by
 from gpuclust.backend.cuda.device import Device
 from gpuclust.backend.cuda.kmeans.sums import CudaGroupSums
-from gpuclust.backend.cuda.pacing import paced
+from gpuclust.backend.cuda.pacing import (
+    affordable_pairs,
+    in_launches,
+    may_overrun,
+    paced,
+    resume_until_done,
+)
 from gpuclust.backend.cuda.search.index import CudaIndex
 from gpuclust.backend.cuda.search.traversal import Arranged
 from gpuclust.backend.cuda.structs import Struct, pack
@@ -22,6 +29,7 @@ from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.backend.summation import LANES
 
 _CHUNK = 1024  # kSparseChunk
+_SEARCH_BLOCKS = 6  # on a multiprocessor, as shared memory allows at best
 # A block of distances, and the few temporaries like it that its reader makes.
 _BYTES_PER_PAIR = 40
 
@@ -59,14 +67,20 @@ class CudaSparseLoops:
     ) -> Array:
         device, n = self._device, len(inverted.points)
         reduced = device.xp.empty((len(queries), n), np.float64)
-        device.each(
-            "SparseDistances",
-            len(queries) * -(-n // _CHUNK) * LANES,
-            sides=_sides(device, inverted, queries, searching=caps is not None),
-            tolerance=tolerance,
-            caps=caps,
-            reduced=reduced,
-        )
+        merged = values_per_row(queries) + values_per_row(inverted.points)
+        most = affordable_pairs(device, inverted.p, merged) // max(n, 1)
+        sides = _sides(device, inverted, queries, searching=caps is not None)
+        for rows in in_launches(device, len(queries), most):
+            device.each(
+                "SparseDistances",
+                len(reduced[rows]) * -(-n // _CHUNK) * LANES,
+                sides=sides,
+                first=rows.start,
+                stop=rows.stop,
+                tolerance=tolerance,
+                caps=caps,
+                reduced=reduced,
+            )
         return reduced
 
     def reachability_order(
@@ -121,6 +135,15 @@ class SparseProduct:
 
     def search(self, stage: str, reducer: Struct, queries: Arranged, tagged: bool = False) -> None:
         device, X = self.device, self._inverted.points
+
+        def launch(resumed: Struct, blocks: int) -> None:
+            members = {"sides": queries.layout, "first": 0, "stop": queries.n, "reducer": resumed}
+            device.launch(pack("SparseSearch", **members), blocks)
+
+        merged = affordable_pairs(device, self._inverted.p, 2 * values_per_row(X))
+        if may_overrun(device, queries.n * len(X), merged):
+            blocks = _SEARCH_BLOCKS * device.multiprocessors
+            return resume_until_done(device, stage, reducer, queries.n, blocks, launch)
         first = 2**34 // (X.size + len(X))
         for start, stop in paced(device, stage, queries.n, first, 24 * device.multiprocessors):
             members = {"sides": queries.layout, "first": start, "stop": stop, "reducer": reducer}

@@ -55,6 +55,7 @@ inline int __syncthreads_or(int vote, int line = __builtin_LINE()) {
 inline int __syncthreads_and(int vote, int line = __builtin_LINE()) {
   return emulator::block_barrier(line, !vote) == 0;
 }
+inline long long clock64() { return emulator::cycles(); }
 [[noreturn]] inline void __trap() { emulator::fail("the kernel called __trap"); }
 
 namespace emulator {

@@ -29,6 +29,7 @@ template <int kPending>
 void wait_copies() { emulator::cp_async_wait(kPending); }
 
 inline void init_arrival(unsigned long long* barrier) { emulator::mbarrier_init(barrier); }
+inline void end_arrival(unsigned long long* barrier) { emulator::mbarrier_inval(barrier); }
 inline void expect_bytes(unsigned long long* barrier, unsigned bytes) {
   emulator::mbarrier_expect(barrier, bytes);
 }

@@ -19,6 +19,9 @@ void require_capability(int lowest, int highest, const char* instruction);
 void count_tile();
 void count_recheck();
 
+// What `clock64` returns.
+long long cycles();
+
 // Lets another thread of the block run.
 void preempt();
 
@@ -53,6 +56,7 @@ void cp_async(void* shared, const void* global);
 void cp_async_commit();
 void cp_async_wait(int pending);
 void mbarrier_init(void* barrier);
+void mbarrier_inval(void* barrier);
 void mbarrier_expect(void* barrier, unsigned bytes);
 void mbarrier_wait(void* barrier, unsigned parity);
 void cp_bulk(void* shared, const void* global, unsigned bytes, void* barrier);

@@ -101,11 +101,14 @@ void mbarrier_init(void* barrier) {
   require_capability(90, 90, "init_arrival");
   require_shared(barrier, 8, 8, "init_arrival");
   poison(barrier, 8);
-  if (Arrival* old = find_arrival(barrier)) {
-    *old = {barrier};
-  } else {
-    arrivals.push_back({barrier});
-  }
+  if (find_arrival(barrier)) fail("init_arrival: the barrier's last use had no end_arrival");
+  arrivals.push_back({barrier});
+}
+
+void mbarrier_inval(void* barrier) {
+  Arrival& arrival = arrival_at(barrier);
+  if (arrival.arrived) fail("end_arrival: nobody has waited for the last phase");
+  arrivals.erase(arrivals.begin() + (&arrival - arrivals.data()));
 }
 
 void mbarrier_expect(void* barrier, unsigned bytes) {

@@ -9,6 +9,7 @@ namespace emulator {
 namespace {
 
 int64_t rechecks_of[kMaxThreads];
+int64_t clock_readings;
 
 std::vector<unsigned> block_order() {
   std::vector<unsigned> blocks(launch->blocks);
@@ -58,6 +59,13 @@ void count_recheck() {
   launch->longest_chain = std::max(launch->longest_chain, ++rechecks_of[thread_index.x]);
 }
 
+// A warp's look at the clock takes a cycle. Metered arithmetic takes what it would on two
+// multiprocessors with slow float64, however few threads are at work.
+long long cycles() {
+  const int64_t* done = launch->metered;
+  return ++clock_readings / 32 + (done ? done[0] / 4 + done[1] / 256 + done[2] / 512 : 0);
+}
+
 void require_capability(int lowest, int highest, const char* instruction) {
   if (launch->capability < lowest || launch->capability > highest) {
     fail("sm_%d has no %s", int(launch->capability), instruction);
@@ -77,6 +85,7 @@ EMULATOR_API void emulator_launch(Launch* request) {
   grid_size = {unsigned(launch->blocks), 1, 1};
   block_size = {unsigned(launch->threads), 1, 1};
   seed_schedule(launch->seed);
+  clock_readings = 0;
 
   start_watching();
   run_grid();

@@ -30,7 +30,7 @@ struct Launch {
   Order order;
   int64_t seed;
   int64_t patience_ms;
-  int64_t metered;
+  const int64_t* metered;  // the counters of meter.py, or null
   int64_t tiles, rechecks, longest_chain;  // out: see `Counters` in card.py
   int64_t fault_offset;  // out: the instruction that faulted, or 0
   char message[512];     // out

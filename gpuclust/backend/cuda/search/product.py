@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuclust.backend.cuda.arguments import rows_struct
 from gpuclust.backend.cuda.device import Device
-from gpuclust.backend.cuda.pacing import affordable
+from gpuclust.backend.cuda.pacing import affordable, affordable_pairs
 from gpuclust.backend.cuda.search.frame import PANEL_WIDTH, Frame, panel_count
 from gpuclust.backend.cuda.search.tiles import TILE, Tiles, tile_count
 from gpuclust.backend.cuda.search.traversal import Arranged
@@ -126,6 +126,7 @@ class ProductTiles(Tiles):
         self._shape = choose_shape(device, panels, len(X) if centers else None)
         self._shared = self._shape.shared_bytes(panels)
         self.launch_pairs = affordable(device, tensor=(panels + 1) * PANEL_WIDTH)
+        self.exact_pairs = affordable_pairs(device, 2, X.shape[1])
         self.wave = self._shape.blocks * device.multiprocessors
 
     def arrange(self, queries: Array) -> Arranged:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuclust.backend.cuda.arguments import rows_struct, search_norm
 from gpuclust.backend.cuda.device import Device
-from gpuclust.backend.cuda.pacing import affordable_pairs, paced
+from gpuclust.backend.cuda.pacing import affordable_pairs, may_overrun, paced, resume_until_done
 from gpuclust.backend.cuda.search.float32 import float32_copy, origin_for_copy
 from gpuclust.backend.cuda.search.traversal import Arranged, coprime_stride
 from gpuclust.backend.cuda.structs import Struct, pack
@@ -45,8 +45,10 @@ class Tiles(ABC):
 
     device: Device
     points: Arranged
-    # The pairs that `affordable` allows a launch, and the blocks that fill the card.
+    # The pairs that `affordable` allows a launch, the same if all need float64, and the blocks that
+    # fill the card.
     launch_pairs: int
+    exact_pairs: int
     wave: int
 
     @abstractmethod
@@ -55,26 +57,19 @@ class Tiles(ABC):
 
     def search(self, stage: str, reducer: Struct, queries: Arranged, tagged: bool = False) -> None:
         first, tiles = self.launch_pairs // (TILE * self.points.n), tile_count(queries.n)
-        if 2 * first < self.wave:
-            return self._search_in_parts(stage, reducer, queries)
+        pairs = queries.n * self.points.n
+        if 2 * first < self.wave or may_overrun(self.device, pairs, self.exact_pairs):
+            return self._resume(stage, reducer, queries, full_schedule(0, self.points.n), tiles)
         for start, stop in paced(self.device, stage, tiles, first, self.wave, most=2 * first):
             self.launch(reducer, queries, full_schedule(start, self.points.n), stop - start)
 
-    def _search_in_parts(self, stage: str, reducer: Struct, queries: Arranged) -> None:
-        """Take each wave of row tiles through the columns in several launches."""
-        tiles, steps, wave = tile_count(queries.n), tile_count(self.points.n), self.wave
-        saved = self.device.xp.empty((wave * TILE, 4), np.int64)
-        first, total = self.launch_pairs // (wave * TILE**2), -(-tiles // wave) * steps
-        for start, stop in paced(self.device, stage, total, first, most=2 * first):
-            for band in range(start // steps, -(-stop // steps)):
-                low, high = max(start - band * steps, 0), min(stop - band * steps, steps)
-                ends = {"opens": low == 0, "closes": high == steps}
-                self.launch(
-                    pack("Resumed", base=reducer, saved=saved, **ends),
-                    queries,
-                    full_schedule(band * wave, self.points.n).but(first_step=low, stop_step=high),
-                    min(wave, tiles - band * wave),
-                )
+    def _resume(
+        self, stage: str | None, reducer: Struct, queries: Arranged, schedule: Struct, tasks: int
+    ) -> None:
+        def launch(resumed: Struct, blocks: int) -> None:
+            self.launch(resumed, queries, schedule, blocks)
+
+        resume_until_done(self.device, stage, reducer, tasks, self.wave, launch)
 
     def search_pairs(self, stage: str, reducer: Struct) -> None:
         tiles = tile_count(self.points.n)
@@ -105,7 +100,10 @@ class Tiles(ABC):
             stop_step=stop,
             chunk=chunk,
         )
-        self.launch(reducer, self.points, schedule, tiles * -(-(stop - start) // chunk))
+        tasks = tiles * -(-(stop - start) // chunk)
+        if may_overrun(self.device, tiles * (stop - start) * TILE**2, self.exact_pairs):
+            return self._resume(None, reducer, self.points, schedule, tasks)
+        self.launch(reducer, self.points, schedule, tasks)
 
 
 class DifferenceTiles(Tiles):
@@ -122,6 +120,7 @@ class DifferenceTiles(Tiles):
         self.points = self.arrange(X)
         dtype = X.dtype if self._origin is None else np.float32
         self.launch_pairs = affordable_pairs(device, p, X.shape[1], dtype)
+        self.exact_pairs = affordable_pairs(device, p, X.shape[1])
         self.wave = 4 * device.multiprocessors
         self._norm = search_norm(device, p, X.shape[1])
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuclust.backend.cuda.arguments import search_norm
 from gpuclust.backend.cuda.device import Device
-from gpuclust.backend.cuda.pacing import affordable_pairs, paced
+from gpuclust.backend.cuda.pacing import affordable_pairs, may_overrun, paced, resume_until_done
 from gpuclust.backend.cuda.search.float32 import float32_copy, origin_for_copy
 from gpuclust.backend.cuda.search.traversal import Arranged
 from gpuclust.backend.cuda.structs import Struct, pack
@@ -15,6 +15,7 @@ from gpuclust.backend.norms import Grouped, Norm
 
 LEAF = 32
 _KNOTS = 128
+_MOST_BLOCKS = 8  # of TreeSearch on a multiprocessor
 # Widths are rounded up to one of these, which bounds the number of kernels to compile.
 WIDTHS = (2, 3, 4, 6, 8, 12, 16)
 
@@ -48,6 +49,7 @@ class Tree:
         self._origin = origin_for_copy(device, X, p, self._width)
         dtype = X.dtype if self._origin is None else np.float32
         self._launch_pairs = affordable_pairs(device, p, self._width, dtype)
+        self._exact_pairs = affordable_pairs(device, p, self._width)
         self._scales = device.xp.asarray(np.array(p.scales())) if isinstance(p, Grouped) else None
         guide = self._guide(X)
         self._knots = device.xp.empty((X.shape[1], 3, _KNOTS), X.dtype)
@@ -108,7 +110,8 @@ class Tree:
     def search_own_leaf(self, reducer: Struct) -> None:
         """Offer each point only the points of its leaf."""
         leaves = self._levels[0][1]
-        self._launch(reducer, self.points, None, 0, leaves, scans_home=True, scans_others=False)
+        kernel = self._kernel(reducer, self.points, None, 0, leaves, home=True, others=False)
+        self.device.cover(kernel, leaves * LEAF)
 
     def search_pairs(self, stage: str, reducer: Struct) -> None:
         """Run a reducer that joins points over the pairs from different leaves."""
@@ -127,27 +130,36 @@ class Tree:
     def _walk(
         self, stage: str, reducer: Struct, queries: Arranged, tags: Array | None, home: bool
     ) -> None:
+        device, leaves = self.device, -(-queries.n // LEAF)
+
+        def launch(resumed: Struct, blocks: int) -> None:
+            device.launch(self._kernel(resumed, queries, tags, 0, leaves, home), blocks)
+
+        if may_overrun(device, queries.n * self.points.n, self._exact_pairs):
+            blocks = _MOST_BLOCKS * device.multiprocessors
+            return resume_until_done(device, stage, reducer, leaves, blocks, launch)
         # In a few columns a query meets few leaves. In more it may meet them all.
         if self._width <= 3:
-            first, wave = 2**21, 64 * self.device.multiprocessors
+            first, wave = 2**21, 64 * device.multiprocessors
         else:
             first = self._launch_pairs // (LEAF * self.points.n)
-            wave = 16 * self.device.multiprocessors  # as many warps as are resident
-        for start, stop in paced(self.device, stage, -(-queries.n // LEAF), first, wave):
-            self._launch(reducer, queries, tags, start, stop, scans_home=home, scans_others=True)
+            wave = 16 * device.multiprocessors  # as many warps as are resident
+        for start, stop in paced(device, stage, leaves, first, wave):
+            kernel = self._kernel(reducer, queries, tags, start, stop, home)
+            device.cover(kernel, (stop - start) * LEAF)
 
-    def _launch(
+    def _kernel(
         self,
         reducer: Struct,
         queries: Arranged,
         tags: Array | None,
         start: int,
         stop: int,
-        **extent: bool,
-    ) -> None:
-        self.device.each(
+        home: bool,
+        others: bool = True,
+    ) -> Struct:
+        return pack(
             "TreeSearch",
-            (stop - start) * LEAF,
             norm=self._norm,
             queries=queries.layout.leaves,
             points=self.points.layout.leaves,
@@ -156,6 +168,7 @@ class Tree:
             homes=queries.layout.homes,
             first_leaf=start,
             stop_leaf=stop,
+            scans_home=home,
+            scans_others=others,
             reducer=reducer,
-            **extent,
         )
