@@ -159,9 +159,12 @@ def minibatch(device: str) -> Results:
     return _fitted(model.fit(points(613, 3)), "labels_ cluster_centers_")
 
 
-def mixture(kind: str, width: int, k: int, apart: float, device: str) -> Results:
-    """Groups that are far `apart` take the kernels for differences, others those for products."""
-    X = points(611, width, np.float64)
+def mixture(kind: str, width: int, k: int, apart: float, device: str, n: int = 611) -> Results:
+    """Groups that are far `apart` take the kernels for differences, others those for products.
+
+    Without the outlier, which is row 305, a card with slow float64 multiplies in two floats.
+    """
+    X = points(611, width, np.float64)[:n]
     X[::2] += apart
     model = gpuclust.GaussianMixture(
         k, covariance_type=kind, reg_covar=0.01, max_iter=2, random_state=0, device=device
@@ -207,7 +210,7 @@ def within_budget(size: str, run: Callable[[str], Results], device: str) -> Resu
 
 
 def in_short_launches(run: Callable[[str], Results], device: str) -> Results:
-    with launches_of(1e-7):
+    with launches_of(1e-9):
         return run(device)
 
 
@@ -249,6 +252,7 @@ CASES: dict[str, dict[str, Case]] = {
     "mixture": {
         "full": Case(partial(mixture, "full", 19, 3, 0), 1e-6),
         "diag": Case(partial(mixture, "diag", 19, 35, 0), 1e-6),
+        "no-outlier": Case(partial(mixture, "diag", 35, 5, 0, n=301), 1e-6),
         "far-apart": Case(partial(mixture, "diag", 5, 3, 1e6), 1e-6),
     },
     "linkage": {

@@ -62,7 +62,7 @@ struct ProductSearch {
   Reducer reducer;
 
   static constexpr int kThreads = 128;
-  static constexpr int kBlocks = kBlocksWanted;
+  static constexpr int kBlocks = kBlocksWith<Reducer, kBlocksWanted>;
   using Row = typename Reducer::Row;
 
   struct Column {

@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
+from sklearn.exceptions import ConvergenceWarning
 
+from gpuclust import GaussianMixture
 from gpuclust.backend.cpu import mixture as cpu_mixtures
 from gpuclust.backend.cpu.backend import CpuBackend
 from gpuclust.backend.cuda import discovery
 from gpuclust.backend.cuda import mixture as cuda_mixtures
 from gpuclust.backend.interface.mixture import Anchors, Gaussians, Quadratics
+from gpuclust.backend.reference import mixture as reference
 from tests.backend.both import OnHost
 
 # Form, columns, components and dtype: each kernel, beside the edges of its panels.
@@ -141,7 +144,7 @@ def test_a_repeated_pass_is_one_upload_its_launches_and_one_wait(emulator, monke
     counters.reset()
     monkeypatch.setattr(cuda_mixtures, "pack", None)
     source(densities, anchors)
-    assert (counters.launches.total(), counters.synchronizations) == (3, 1)
+    assert (counters.launches.total(), counters.synchronizations) == (4, 1)
     assert counters.bytes_to_host == counters.peak_bytes == 0
 
 
@@ -172,3 +175,64 @@ def test_the_order_of_threads_changes_no_bit(emulator):
         results.append(backend.mixture.moments(backend.asarray(X), None)(densities, anchors))
     for one, other in zip(*results, strict=True):
         assert_array_equal(one, other)
+
+
+def spoilt(flaw):
+    """Return points, weights and densities with something that two floats cannot follow."""
+    X, densities, _, _ = problem("quadratic", 3, 4, np.float64)
+    weights = None
+    if flaw == "narrow column":
+        X[:, 0] = 103 + 1e-5 * X[:, 1]
+    elif flaw == "outlier":
+        X[7] = 1e5
+    elif flaw == "overflow":
+        X[7] = 1e30
+    elif flaw == "tiny weights":
+        weights = np.full(len(X), 1e-60)
+    elif flaw == "distant origin":
+        X += 300
+    elif flaw == "empty component":
+        densities.constants[0] = -np.inf
+    return X, weights, densities
+
+
+@pytest.mark.parametrize(
+    "flaw",
+    ["narrow column", "outlier", "overflow", "tiny weights", "distant origin", "empty component"],
+)
+def test_float64_takes_over_where_two_floats_are_too_short(emulator, flaw):
+    card, (X, weights, densities) = emulator("sm_89"), spoilt(flaw)
+    anchors, upload = Anchors(densities.origin, False), card.backend.asarray
+    source = card.backend.mixture.moments(upload(X), None if weights is None else upload(weights))
+    expected = reference.moments(X, weights)(densities, anchors)
+    for _ in range(2):
+        card.counters.reset()
+        for got, wanted in zip(source(densities, anchors), expected, strict=True):
+            assert_allclose(got, wanted, 1e-9)
+        assert "run_QuadraticDensities" in card.counters.launches
+    assert "run_TwoFloatDensities" not in card.counters.launches
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1.0, 1e100])
+def test_two_floats_take_any_unit_offset_and_constant_column(emulator, monkeypatch, unit):
+    monkeypatch.undo()  # spans that are flushed more than once
+    card, rng = emulator("sm_89"), np.random.default_rng(0)
+    X = rng.normal(size=(2500, 35)) + np.arange(2500)[:, None] % 3 + 1e7
+    X[:, 4] = 2
+    settings = {"covariance_type": "diag", "max_iter": 3, "tol": 0, "reg_covar": 1e-6 * unit**2}
+    start = {"weights_init": [0.2, 0.3, 0.5], "precisions_init": np.full((3, 35), unit**-2)}
+    with pytest.warns(ConvergenceWarning):
+        ours, exact = (
+            GaussianMixture(3, means_init=X[:3] * unit, **settings, **start, device=d).fit(X * unit)
+            for d in ("cuda", "reference")
+        )
+    assert "run_QuadraticDensities" not in card.counters.launches
+    assert_allclose(ours.covariances_, exact.covariances_, 1e-8)
+    assert_allclose(ours.weights_, exact.weights_, 1e-8)
+    assert ours.lower_bound_ == pytest.approx(exact.lower_bound_, rel=1e-10)
+
+
+def test_a_card_with_fast_float64_keeps_it(emulator):
+    card, (X, densities, anchors, _) = emulator("sm_90"), problem(*SHAPES[0])
+    card.backend.mixture.moments(card.backend.asarray(X), None)(densities, anchors)
+    assert not [name for name in card.counters.launches if "TwoFloat" in name]

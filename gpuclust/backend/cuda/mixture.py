@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.backend.cuda.device import Device
+from gpuclust.backend.cuda.mixture_in_floats import TwoFloatQuadratics
 from gpuclust.backend.cuda.pacing import affordable
 from gpuclust.backend.cuda.structs import HostBuffer, Struct, pack
 from gpuclust.backend.interface import Array
@@ -34,6 +35,9 @@ _RESIDENT_THREADS = 512
 _MIN_SPAN_ROWS = 128
 _TRIANGULAR_ROWS, _TRIANGULAR_COMPONENTS = 128, 4
 """What one block of TriangularDensities takes. It has a thread for each row."""
+
+_SIDE, _PRODUCT_THREADS = 64, 256
+"""Of a block that multiplies in two floats."""
 
 _FOLD_WARPS = 16
 """In a block of FoldMoments, which makes one sum for each lane."""
@@ -66,14 +70,33 @@ class CudaMoments:
     def __init__(self, device: Device, X: Array, weights: Array | None) -> None:
         self._prepare = partial(_Pass, device, X, weights)
         self._kept: _Pass | None = None
+        self._n_rows, self._weighted = len(X), weights is not None
+        self._in_two_floats = not device.fast_float64
 
     def __call__(self, members: Densities | Array, anchors: Anchors) -> Moments:
-        if isinstance(members, Densities):
-            k, arrays, given = len(members.constants), _arranged(members), None
-        else:
-            k, arrays, given = members.shape[1], {}, members
-        arrays["anchors"] = anchors.points
-        layout = _PassShape(k, anchors.full, _shapes(arrays))
+        if not isinstance(members, Densities):
+            return self._run(members.shape[1], anchors.full, {"anchors": anchors.points}, members)
+        if isinstance(members, Quadratics) and (found := self._try_two_floats(members, anchors)):
+            return found
+        arrays = _arranged(members) | {"anchors": anchors.points}
+        return self._run(len(members.constants), anchors.full, arrays)
+
+    def _try_two_floats(self, densities: Quadratics, anchors: Anchors) -> Moments | None:
+        """Make the pass in two floats if that is faster, and has been accurate enough so far."""
+        if not self._in_two_floats or not np.array_equal(anchors.points, densities.origin):
+            return None
+        split = TwoFloatQuadratics(densities)
+        if not split.may_suffice():
+            return None
+        sums = self._run(len(densities.constants), False, split.arrays())
+        found = split.accepted(sums, self._n_rows, self._weighted)
+        self._in_two_floats = found is not None
+        return found
+
+    def _run(
+        self, k: int, full: bool, arrays: dict[str, np.ndarray], given: Array | None = None
+    ) -> Moments:
+        layout = _PassShape(k, full, _shapes(arrays))
         # Only a pass that ends is kept, because one that is interrupted leaves sums behind.
         current, self._kept = self._kept, None
         if current is None or current.layout != layout:
@@ -168,7 +191,11 @@ class _Evaluator(NamedTuple):
             "log_likelihoods": log_likelihoods,
         }
         densities = partial(pack, X=X, columns=d, **layout, **arrays)
-        if "coefficients" in arrays:
+        normalize = "TwoFloatNormalize" if "frame" in arrays else "Normalize"
+        if "frame" in arrays:
+            kernel = densities("TwoFloatDensities", components=k)
+            threads = -(-n // _SIDE) * -(-k // _SIDE) * _PRODUCT_THREADS
+        elif "coefficients" in arrays:
             panels, groups = _quadratic_panels(k)
             kernel = densities("QuadraticDensities", panels=panels, kGroups=groups, **normal)
             threads = -(-n // 16) * panels * _WARP
@@ -180,8 +207,8 @@ class _Evaluator(NamedTuple):
             threads = (n + -n % _TRIANGULAR_ROWS) * -(-k // _TRIANGULAR_COMPONENTS)
         else:
             kernel, threads = densities("DiagonalDensities", components=k), n * k
-        normalize = pack("Normalize", components=k, **layout, **normal)
-        return [_Launch(kernel, threads), _Launch(normalize, 4 * n)]
+        normalizing = pack(normalize, components=k, **layout, **normal)
+        return [_Launch(kernel, threads), _Launch(normalizing, 4 * n)]
 
 
 class _Records:
@@ -203,6 +230,9 @@ class _Records:
             panels = -(-d // (16 * halves))
             # Components weigh unequal numbers of rows, and several waves even that out.
             self._name, threads, waves = "FullMoments", k * math.comb(panels + 1, 2) * _WARP, 4
+        elif "frame" in layout.parameters:
+            self._name, waves = "TwoFloatMoments", 1
+            threads = -(-k // _SIDE) * -(-2 * d // _SIDE) * _PRODUCT_THREADS
         elif anchors.ndim == 1:
             self._name, threads, waves = "SharedAnchorMoments", -(-k // 32) * -(-d // 16) * _WARP, 1
         else:
