@@ -15,7 +15,7 @@ from benchmarks.sweep.features import typical_eps
 from benchmarks.sweep.timing import Series, in_processes, summary
 
 _COMMANDS = {
-    "cluster": ("cluster in.csv -o out.csv", None),
+    "cluster": ("cluster in.csv -o out.csv", ""),
     "predict": (
         "predict model.npz in.csv -o out.csv",
         "import joblib\n"
@@ -26,15 +26,15 @@ _COMMANDS = {
         "import numpy, sklearn.metrics\n"
         "sklearn.metrics.silhouette_score(table, numpy.load('labels.npy'), sample_size=20000)",
     ),
-    "tune": ("tune in.csv", None),
-    "study": ("study in.csv -o report", None),
+    "tune": ("tune in.csv", ""),
+    "study": ("study in.csv -o report", ""),
     "dedup": (
         "dedup in.csv --metric euclidean --radius {radius} -o out.csv",
         "import scipy.spatial\n"
         "pairs = scipy.spatial.KDTree(table).query_pairs({radius}, output_type='ndarray')\n"
         "table.drop(pairs[:, 1]).to_csv('out.csv')",
     ),
-    "map": ("map in.csv -o map.png", None),
+    "map": ("map in.csv -o map.png", ""),
 }
 _READ = "import pandas\ntable = pandas.read_csv('in.csv')\n"
 _FIT = (
@@ -68,7 +68,7 @@ def main(argv: list[str] | None = None) -> None:
             _prepare(folder, X, device)
             radius = 0.3 * typical_eps(X)
             for name, series in all_series.items():
-                line, script = (text and text.format(radius=radius) for text in _COMMANDS[name])
+                line, script = (text.format(radius=radius) for text in _COMMANDS[name])
                 series.add(X.shape, in_processes(line, script and _READ + script, folder, device))
     print(summary(list(all_series.values())))
 

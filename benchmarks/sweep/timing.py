@@ -27,8 +27,8 @@ class Case(NamedTuple):
     given: Any
 
 
-def in_processes(command: str, script: str | None, folder: str, device: str) -> Case:
-    """Return the case of a command of gpuclust, beside a peer's script. Both run in `folder`."""
+def in_processes(command: str, script: str, folder: str, device: str) -> Case:
+    """Return the case of a command of gpuclust, beside a peer's script if any, in `folder`."""
 
     def run(arguments: list[str], _: None) -> None:
         subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
