@@ -94,7 +94,8 @@ def print_outliers(columns: dict[str, "lib.ndarray"]) -> None:
     if (scores := columns.get("cluster_outlier_score")) is not None:
         odd = np.flatnonzero(scores > np.fmin.reduce(scores))
         oddest = odd[np.argsort(-scores[odd], kind="stable")[:_PRINTED_OUTLIERS]]
-        if shown := ", ".join(f"{row} ({scores[row]:.3g})" for row in oddest):
+        rounded = {row: float(f"{scores[row]:.3g}") for row in oddest}
+        if shown := ", ".join(f"{row} ({score:g})" for row, score in rounded.items()):
             summary.print_field("oddest", f"rows {shown}, counting from 0")
 
 

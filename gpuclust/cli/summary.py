@@ -102,6 +102,8 @@ def _treatments(prepared: "lib.Prepared") -> dict[str, str]:
     said = {each.name: kinds.get(each.kind, "") for each in prepared.variables}
     for name, (levels, shares, _) in zip(fitted.categories, fitted.levels, strict=True):
         said[name] = f" ({len(levels)} categories{' and the rest' * (len(shares) > len(levels))})"
+    if fitted.text and fitted.text.isdigit():  # a bare 0 would read as no columns
+        said[fitted.text] = " (the texts)"
     return said | dict.fromkeys(fitted.log, " (log)")
 
 

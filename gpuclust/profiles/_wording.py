@@ -28,7 +28,7 @@ def quantity(value: float, unit: str = "", spread: float = math.nan) -> str:
 
 def percent(share: float) -> str:
     """Round a share to whole percent, without making few look like none or most like all."""
-    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+    return "<1%" if 0 < share <= 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def moment(days: float, whole_days: bool) -> date | None:

@@ -226,6 +226,7 @@ def test_lines_of_text_are_written_back_as_lines(cli, name, header):
     lines = ['She said, "café first"\n', "=1+1 is no formula here\n", "Rain stops the match\n"]
     Path("in.txt").write_text(header + "".join(lines * 2), "utf-8")
     outcome = cli(f"dedup in.txt --similarity 0.9 -o {name}")
+    assert outcome.fields["columns"] == (header.strip() or "0 (the texts)")
     with (gzip.open if name.endswith(".gz") else open)(name, "rt", encoding="utf-8") as file:
         assert file.read() == header + "".join(lines)
     assert "formula." not in outcome.out and "count from 0" in outcome.fields["examples"]

@@ -16,6 +16,7 @@ from sklearn.metrics import silhouette_score
 from sklearn.metrics.pairwise import haversine_distances
 
 from gpuclust import HDBSCAN, OPTICS, GaussianMixture
+from gpuclust.cli.profile import print_outliers
 from gpuclust.files.units import EARTH_RADIUS_KM
 
 X, Y = make_blobs(150, centers=[[0, 0], [12, 0], [0, 14]], random_state=0)
@@ -53,6 +54,11 @@ def test_distances_are_to_the_centre_and_the_outlier_is_named(run, options):
     assert out.cluster_outlier_score.argmax() == 41
     assert outcome.fields["oddest"].startswith("rows 41 (")
     assert run("evaluate out.parquet --no-baseline").fields["columns"] == "x, y"
+
+
+def test_large_outlier_scores_are_written_out(capsys):
+    print_outliers({"cluster_outlier_score": np.array([0, 9371.2, 0.91234, np.inf])})
+    assert "rows 3 (inf), 1 (9370), 2 (0.912)," in capsys.readouterr().out
 
 
 def test_each_method_gives_its_own_scores(run):

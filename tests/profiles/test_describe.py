@@ -218,6 +218,11 @@ def test_quantities(arguments, shown):
     assert _wording.quantity(*arguments) == shown
 
 
+def test_only_none_and_all_are_0_and_100_percent():
+    shown = [_wording.percent(count / 3000) for count in (0, 15, 16, 2984, 2985, 3000)]
+    assert shown == ["0%", "<1%", "1%", "99%", ">99%", "100%"]
+
+
 @pytest.mark.parametrize(
     ("X", "options", "message"),
     [
