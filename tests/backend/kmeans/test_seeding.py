@@ -48,8 +48,10 @@ def test_follows_definition(backend, case):
     assert_follows_definition(backend, X, None, min(12, len(X)))
 
 
+@pytest.mark.parametrize("screen_from", [0, 99])
 @pytest.mark.parametrize("case", CASES)
-def test_gains_from_estimates_choose_as_exact_ones_do(monkeypatch, case):
+def test_gains_from_estimates_choose_as_exact_ones_do(monkeypatch, case, screen_from):
+    monkeypatch.setattr(cpu_seeding, "_SCREEN_FROM_STEP", screen_from)
     monkeypatch.setattr(cpu_seeding, "_ESTIMATE_FROM_COLUMNS", 1)
     X = CASES[case](np.random.default_rng(0))
     assert_follows_definition(CpuBackend(), X, None, min(12, len(X)))

@@ -15,13 +15,18 @@ from gpuclust.backend.cpu.distances.exact import (
     four_from,
     four_squared_distances,
 )
+from gpuclust.backend.cpu.distances.frames import Frame, fit_frame
+from gpuclust.backend.cpu.kmeans.quantized import Quantized, listed_products, lower_bound, quantize
 from gpuclust.jit.compiler import compiled, inlined, read_only
 from gpuclust.jit.threads import run_slices, slice_size
+from gpuclust.jit.vectors import WIDTH, prefetch_row
 
 SPAN = 512
 """Rows whose potentials are summed together, so that a draw need not walk over all rows."""
 
 _ESTIMATE_FROM_COLUMNS = 48
+_SCREEN_FROM_STEP = 24
+"""From here on few rows are nearer to a trial, so an int16 copy pays if as many steps follow."""
 _BATCH = 32
 """Rows whose pairs with the trials are listed together. They stay in the cache meanwhile."""
 
@@ -40,6 +45,8 @@ class _State(NamedTuple):
     span_peaks: np.ndarray  # each span's largest potential
     span_scales: np.ndarray  # the scale of each span's sum, or 0 if it is out of date
     error: float
+    rounded: Quantized
+    rounded_scale: float  # of reduced distances; 0 while there are no rounded rows
 
 
 def greedy_seeds(
@@ -62,10 +69,15 @@ def greedy_seeds(
         span_peaks=np.empty(spans),
         span_scales=np.zeros(spans),
         error=relative_error(d),
+        rounded=quantize(Frame(np.zeros(d), 1.0), X[:0]),
+        rounded_scale=0.0,
     )
     spans_per_slice = slice_size(spans, SPAN * trials * (d + 16))
     _add_seed(state, 0, 0, spans_per_slice)
     for step, _ in progress.slices("seeding", steps, 1):
+        if d >= _ESTIMATE_FROM_COLUMNS and step == _SCREEN_FROM_STEP <= steps // 2:
+            frame = fit_frame(X)
+            state = state._replace(rounded=quantize(frame, X), rounded_scale=frame.scale**2)
         scale = summation.potential_scale(float(state.span_peaks.max()), n)
         _draw_trials(state, step + 1, scale, uniforms[step])
         _add_seed(state, step + 1, _best_trial(state, scale, spans_per_slice), spans_per_slice)
@@ -78,8 +90,9 @@ def _best_trial(state: _State, scale: float, spans_per_slice: int) -> int:
     gains = np.zeros((-(-n // step), 2, len(trials)), np.int64)
 
     def estimate(start: int, stop: int) -> None:
-        listed = np.empty((2, _BATCH * len(trials)), np.uint32)
-        _estimate_gains(state, scale, start, stop, *gains[start // step], *listed)
+        rows, numbers = np.empty((2, _BATCH * len(trials)), np.uint32)
+        (least, most), screen = gains[start // step], np.resize(trials, (2, len(trials) + WIDTH))
+        _estimate_gains(state, scale, start, stop, least, most, rows, numbers, screen)
 
     def measure(start: int, stop: int) -> None:
         scratch = np.zeros(LANES + 1, np.uint32), np.zeros((1, d, LANES)), np.empty((3, LANES))
@@ -160,9 +173,13 @@ def _estimate_gains(
     most: np.ndarray,
     rows: np.ndarray,
     trials: np.ndarray,
+    screen: np.ndarray,
 ) -> None:
     for first in range(start, stop, _BATCH):
-        for pair in range(_list_open_pairs(state, first, min(first + _BATCH, stop), rows, trials)):
+        count = _list_open_pairs(state, first, min(first + _BATCH, stop), rows, trials)
+        if state.rounded_scale:
+            count = _screen_pairs(state, count, rows, trials, screen[0], screen[1])
+        for pair in range(count):
             row, trial = rows[pair], trials[pair]
             closest = state.closest[row]
             low, high = _interval(state, row, state.trial_rows[trial])
@@ -227,6 +244,30 @@ def _list_open_pairs(
             rows[count], trials[count] = row, trial
             count += apart[trial] <= reach
     return count
+
+
+@inlined
+def _screen_pairs(
+    state: _State,
+    count: int,
+    rows: np.ndarray,
+    trials: np.ndarray,
+    padded_trials: np.ndarray,
+    products: np.ndarray,
+) -> int:
+    """Keep the listed pairs that the rounded rows, which are half as much to read, leave open."""
+    X, kept, last = state.rounded, 0, -1
+    for pair in range(count):
+        row, trial = int(rows[pair]), trials[pair]
+        if row != last:
+            prefetch_row(X.pairs, min(row + 4, len(X.pairs) - 1))
+            listed_products(X, row, X, padded_trials, len(state.trial_rows), products)
+        low, last = lower_bound(X, row, X, padded_trials[trial], products[trial]), row
+        if not low > state.closest[row] * state.rounded_scale:
+            prefetch_row(state.X, row)
+            rows[kept], trials[kept] = row, trial
+            kept += 1
+    return kept
 
 
 @compiled
