@@ -17,7 +17,7 @@ from benchmarks.sweep.timing import Series, in_processes, summary
 _COMMANDS = {
     "cluster": ("cluster in.csv -o out.csv", ""),
     "predict": (
-        "predict model.npz in.csv -o out.csv",
+        "predict model.gpuclust in.csv -o out.csv",
         "import joblib\n"
         "table.assign(cluster=joblib.load('model.pkl').predict(table)).to_csv('out.csv')",
     ),
@@ -27,7 +27,7 @@ _COMMANDS = {
         "sklearn.metrics.silhouette_score(table, numpy.load('labels.npy'), sample_size=20000)",
     ),
     "tune": ("tune in.csv", ""),
-    "study": ("study in.csv -o report", ""),
+    "study": ("study in.csv -o report.html", ""),
     "dedup": (
         "dedup in.csv --metric euclidean --radius {radius} -o out.csv",
         "import scipy.spatial\n"
@@ -38,7 +38,7 @@ _COMMANDS = {
 }
 _READ = "import pandas\ntable = pandas.read_csv('in.csv')\n"
 _FIT = (
-    "cluster in.csv -a kmeans -k 12 --scale none -o labels.npy --save model.npz",
+    "cluster in.csv -a kmeans -k 12 --scale none -o labels.npy --save model.gpuclust",
     "import joblib, sklearn.cluster\n"
     "joblib.dump(sklearn.cluster.KMeans(12).fit(table), 'model.pkl')",
 )

@@ -31,7 +31,9 @@ def in_processes(command: str, script: str, folder: str, device: str) -> Case:
     """Return the case of a command of gpuclust, beside a peer's script if any, in `folder`."""
 
     def run(arguments: list[str], _: None) -> None:
-        subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
+        done = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True)
+        if done.returncode:
+            raise RuntimeError(done.stderr.decode(errors="replace"))
 
     ours = partial(run, ["-m", "gpuclust", *command.split(), "--device", device])
     return Case(ours, partial(run, ["-c", script]) if script else None, None)
