@@ -40,6 +40,7 @@ def inputs(folder: Path) -> Iterator[tuple[str, np.ndarray, int]]:
     yield "noise", rng.normal(size=(10_000, 128)), 1000
     yield "uneven blobs", make_blobs(rng.zipf(1.8, 1500).clip(max=500), 64, random_state=2)[0], 1000
     yield "grid", np.indices((150, 150)).reshape(2, -1).T, 900
+    yield "random bits", rng.random((8000, 40)) < 0.1, 600
 
 
 def main() -> None:

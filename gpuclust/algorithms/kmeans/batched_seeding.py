@@ -1,13 +1,14 @@
 """A start for many clusters: twice as many k-means++ draws, in batches, merged down.
 
 A round draws a batch of rows by their potential, and one search lowers all potentials. A batch is
-small beside the candidates so far, so the potentials are only a little stale. Each candidate then
-stands for the mean and the weight of its nearest rows, and `merged_seeds` joins those. That takes
-the products of two of Lloyd's iterations, where greedy trials take those of ten.
+a small part of all, so few draws are wasted on stale potentials. Each candidate then stands for the
+mean and the weight of its nearest rows, and `merged_seeds` joins those. That takes the products of
+two of Lloyd's iterations, where greedy trials take those of ten.
 
 Potentials are rounded to whole numbers, so their sums depend on neither the device nor the blocks.
 """
 
+import math
 import operator
 from functools import reduce
 from typing import NamedTuple
@@ -24,6 +25,8 @@ from gpuclust.backend.interface.kmeans import Grid
 
 # Chosen by `python -m benchmarks.seeding_quality`.
 _CANDIDATES_PER_CLUSTER, _CANDIDATES_PER_NEW_ONE = 2, 4
+_LEAST_BATCH = 1 / 32
+"""As a share of all candidates. Smaller ones would cost passes, and could save few draws."""
 
 
 class _Nearest(NamedTuple):
@@ -75,7 +78,8 @@ def _candidates(
         # Some draws coincide, and making up for the last few is not worth a pass.
         if peak == 0 or count >= wanted - wanted // 16:
             return count, states
-        uniforms = rng.uniform(size=min(-(-count // _CANDIDATES_PER_NEW_ONE), wanted - count))
+        size = max(count // _CANDIDATES_PER_NEW_ONE, math.ceil(_LEAST_BATCH * wanted))
+        uniforms = rng.uniform(size=min(size, wanted - count))
         rows = _draw(blocks, known, summation.potential_scale(peak, blocks.n_rows), uniforms)
         points = backend.to_host(blocks.points_at(rows))
         distinct = {point.tobytes(): point for point in points + 0.0}  # which makes -0.0 into 0.0
@@ -120,6 +124,7 @@ def _draw(
 
 
 def _limbs(backend: Backend, block: Block, state: _Nearest, count: int, grid: Grid) -> np.ndarray:
+    block.cache.pop("search", None)  # its copy of the points has served
     sums = backend.kmeans.group_sums(block.points, block.weights, count, grid)
     sums.regroup(backend.asarray(state.labels))
     return backend.to_host(sums.limbs)
