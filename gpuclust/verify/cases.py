@@ -253,6 +253,7 @@ CASES: dict[str, dict[str, Case]] = {
         "full": Case(partial(mixture, "full", 19, 3, 0), 1e-6),
         "diag": Case(partial(mixture, "diag", 19, 35, 0), 1e-6),
         "no-outlier": Case(partial(mixture, "diag", 35, 5, 0, n=301), 1e-6),
+        "full-no-outlier": Case(partial(mixture, "full", 7, 2, 0, n=301), 1e-6),
         "far-apart": Case(partial(mixture, "diag", 5, 3, 1e6), 1e-6),
     },
     "linkage": {

@@ -1,8 +1,7 @@
-// Comparisons of float64 numbers that spare a slow float64 unit.
+// Comparisons and conversions that spare a slow float64 unit.
 //
-// On most cards one comparison costs as much as 32 integer operations, so there it is made on the
-// bits. Cards with fast float64, those of `Device.fast_float64`, compare as usual. No operand may
-// be NaN.
+// On most cards either costs as much as 32 integer operations, so there it is made on the bits.
+// Cards with fast float64, those of `Device.fast_float64`, work as usual. No operand may be NaN.
 #pragma once
 #include "common/common.cuh"
 
@@ -70,4 +69,24 @@ __device__ __forceinline__ bool not_negative(double x) {
 
 __device__ __forceinline__ bool negative(double x) {
   return kFastFloat64 ? x < 0 : !not_negative(x);
+}
+
+// (double)a - (double)b, for finite numbers. A float's bits in the places of a double's give 2^-896
+// of it, subnormal or not, and the subtraction undoes that without another rounding.
+template <class A, class B>
+__device__ __forceinline__ double difference_of(A a, B b) {
+  if constexpr (kFastFloat64 || sizeof(A) == sizeof(double)) {
+    return (double)a - (double)b;
+  } else {
+    const int bits = __float_as_int(a);
+    return fma(__hiloint2double(bits >> 3 & 0x8fffffff, (unsigned)bits << 29), 0x1p896, -(double)b);
+  }
+}
+
+// A float within 2^-23 of x, or within 2^-126, or else infinite.
+__device__ __forceinline__ float truncated(double x) {
+  const int high = __double2hiint(x), magnitude = (high & 0x7fffffff) - (896 << 20);
+  const unsigned bits = __funnelshift_l(__double2loint(x), magnitude, 3);
+  const unsigned kept = magnitude < 1 << 20 ? 0 : magnitude >= 255 << 20 ? 0x7f800000 : bits;
+  return __uint_as_float(kept | (high & 0x80000000));
 }

@@ -4,7 +4,7 @@
 // an estimate, which differs from the exact distance by at most roundings() + width units in the
 // last place.
 #pragma once
-#include "common/common.cuh"
+#include "common/float64.cuh"
 
 struct Euclidean {
   __device__ double add(double sum, double difference) const {
@@ -57,6 +57,9 @@ struct RealPower {
 // Limits on groups of columns, as norms.Grouped defines them. Points are double.
 struct Grouped {
   const double* rules;  // for each column: its power, then the limit if it ends a group, else -1
+  // For a tree's float32 copy, or null. For each column: its power, the sums up to which a group
+  // that it ends is certainly and possibly within its limit, else -1, and the sum after a doubt.
+  const float* margins;
 };
 
 __device__ __noinline__ inline double any_power(double length, double p) {
@@ -66,11 +69,23 @@ __device__ __noinline__ inline double any_power(double length, double p) {
 struct GroupedColumn {
   double p;
   double limit;
+  const float* margins;
 
   __device__ double add(double sum, double difference) const {
     const double length = fabs(difference);
     sum += p == 2 ? length * length : p == 1 ? length : any_power(length, p);
     return limit < 0 ? sum : sum <= limit ? 0 : infinity();
+  }
+
+  // The sum's sign remembers an earlier group's doubt. The last column gives 0 for a certain hit, 1
+  // for a doubt, or infinity.
+  __device__ float add(float sum, float difference) const {
+    const float4 rule = *reinterpret_cast<const float4*>(margins);
+    const float length = fabsf(difference);
+    const float grown = fmaf(length, rule.x == 2 ? length : 1.f, fabsf(sum));
+    if (rule.z < 0) return copysignf(grown, sum);
+    if (grown > rule.z) return __int_as_float(0x7f800000);
+    return grown > rule.y || __float_as_int(sum) < 0 ? rule.w : 0;
   }
 };
 
@@ -81,7 +96,10 @@ __device__ __forceinline__ Norm column_of(Norm norm, int) {
 }
 
 __device__ __forceinline__ GroupedColumn column_of(Grouped norm, int k) {
-  return {norm.rules[2 * k], norm.rules[2 * k + 1]};
+  const double* rule = norm.rules + 2 * k;
+  // The compiler may keep plain loads in registers, and for the widest trees some would spill.
+  const double limit = kFastFloat64 ? rule[1] : __ldca(rule + 1);
+  return {rule[0], limit, norm.margins + 4 * k};
 }
 
 // The type in which a traversal compares points of types A and B: float if it can, else double.
@@ -137,11 +155,11 @@ __device__ __forceinline__ double exact_distance(Norm norm, const A* a, const B*
       const auto y = load_vector<kAhead>(b + k);
 #pragma unroll
       for (int c = 0; c < kAhead; ++c) {
-        sum = column_of(norm, k + c).add(sum, (double)x.at[c] - (double)y.at[c]);
+        sum = column_of(norm, k + c).add(sum, difference_of(x.at[c], y.at[c]));
       }
     }
   }
 #pragma unroll 8
-  for (; k < width; ++k) sum = column_of(norm, k).add(sum, (double)a[k] - (double)b[k]);
+  for (; k < width; ++k) sum = column_of(norm, k).add(sum, difference_of(a[k], b[k]));
   return sum;
 }

@@ -1,14 +1,14 @@
 // Numbers held as the sum of two floats, for cards where float64 is slow. u is 2^-24.
 #pragma once
-#include "common/common.cuh"
+#include "common/float64.cuh"
 
 struct alignas(8) TwoFloat {
   float high = 0;
   float low = 0;
 
-  // Within 2 u^2 of x, by one float64 instruction: the low part is the 29 bits that it cuts off.
+  // Within 2 u^2 of x, or 2^-126. The low part is the 29 bits that the high part cuts off.
   __device__ static TwoFloat of(double x) {
-    const float high = __double2float_rz(x);
+    const float high = truncated(x);
     const float power = __uint_as_float(__float_as_uint(high) & 0xff800000u);
     return {high, (float)(__double2loint(x) & 0x1fffffff) * 0x1p-52f * power};
   }

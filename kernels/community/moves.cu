@@ -1,5 +1,6 @@
 // The sub-rounds of the Leiden method: one kernel chooses labels, and the next applies them. One
 // thread for each vertex; the lanes of a warp then share the row of each of their vertices in turn.
+#include "common/float64.cuh"
 #include "community/graph.cuh"
 
 constexpr int kSubRounds = 8;  // SUB_ROUNDS
@@ -43,7 +44,9 @@ struct Candidate {
   int label;
 
   __device__ void offer(double other_gain, int other) {
-    if (other_gain > gain || (other_gain == gain && other < label)) gain = other_gain, label = other;
+    if (less(gain, other_gain) || (equal(gain, other_gain) && other < label)) {
+      gain = other_gain, label = other;
+    }
   }
 };
 
@@ -85,8 +88,9 @@ struct ChooseLabels {
       sum_long_row(v, start, length, offer);
     }
     const double staying = gain(warp_max(at_home), sweep.totals[own] - degree);
-    const double most = warp_max(best.gain);
-    const int label = most > staying ? warp_min(best.gain == most ? best.label : kIntMax) : own;
+    const double most = warp_greatest(best.gain);
+    const int label =
+        less(staying, most) ? warp_min(equal(best.gain, most) ? best.label : kIntMax) : own;
     if (lane_number() == 0) sweep.chosen[v] = label;
     if (!sweep.within) record(v, start, length, label, label != own);
   }

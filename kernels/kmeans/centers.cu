@@ -48,7 +48,7 @@ struct OwnDistances {
         [&](int lane, int column) {
           const long long row = first + lane;
           const double center = centers[(long long)labels[row] * columns + column];
-          const double difference = (double)X[row * columns + column] - center;
+          const double difference = difference_of(X[row * columns + column], center);
           return difference * difference;
         },
         [&](int, double square) { sum += square; });

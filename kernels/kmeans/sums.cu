@@ -60,8 +60,18 @@ struct LimbWindow<kWindow, true> {
   __device__ void add(double term, double top_rounder, int limb_count, int top) {
     const long long bits = __double_as_longlong(term), exponent = exponent_of(term);
     long long digits = (bits & ((1ll << 52) - 1)) | min(exponent, 1ll) << 52;
-    if (bits < 0) digits = -digits;
-    int shift = exponent_of(top_rounder) - (int)max(exponent, 1ll);
+    add(bits < 0 ? -digits : digits, max((int)exponent, 1), top_rounder, limb_count, top);
+  }
+
+  __device__ void add(float term, double top_rounder, int limb_count, int top) {
+    const int bits = __float_as_int(term), exponent = bits >> 23 & 255;
+    const int digits = (bits & ((1 << 23) - 1)) | min(exponent, 1) << 23;
+    add(bits < 0 ? -digits : digits, max(exponent, 1) + 925, top_rounder, limb_count, top);
+  }
+
+  // The term is digits times 2^(exponent - 1075).
+  __device__ void add(long long digits, int exponent, double top_rounder, int limb_count, int top) {
+    int shift = exponent_of(top_rounder) - exponent;
 #pragma unroll 1
     for (int limb = limb_count - 1; limb > top; --limb, shift -= 32) take(digits, shift);
 #pragma unroll
@@ -184,9 +194,14 @@ struct MoveRows {
         if (groups[i] != group) flush();
         group = groups[i];
         const int move = moves[next + i];
-        double term = move % 2 ? -values[i] : values[i];
-        if (weights) term *= weights[first + move / 2];
-        window.add(term, top_rounder, limb_count, top);
+        const T value = move % 2 ? -values[i] : values[i];
+        if (kFastFloat64 || weights) {
+          double term = value;
+          if (weights) term *= weights[first + move / 2];
+          window.add(term, top_rounder, limb_count, top);
+        } else {
+          window.add(value, top_rounder, limb_count, top);
+        }
       }
     }
     flush();
@@ -239,8 +254,9 @@ struct GroupMeans {
     for (int limb = 0; limb < limb_count; ++limb, unit *= 0x1p32) {
       const long long units = limbs[(group * limb_count + limb) * (columns + 1) + column] + carry;
       carry = (units + (1ll << 31)) >> 32;
-      sum += (double)(units - carry * (1ll << 32)) * unit;
+      const long long rest = units - carry * (1ll << 32);
+      if (kFastFloat64 || rest) sum += (double)rest * unit;
     }
-    return sum + (double)carry * unit;
+    return kFastFloat64 || carry ? sum + (double)carry * unit : sum;
   }
 };

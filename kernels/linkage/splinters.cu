@@ -6,6 +6,7 @@
 // it should have gone first (CheckMoves), and the moves before the first wrong guess are made
 // (MakeMoves). The first guess is always right.
 #include "common/blocks.cuh"
+#include "common/float64.cuh"
 #include "linkage/dissimilarities.cuh"
 
 constexpr int kPlanLength = 32;
@@ -109,6 +110,13 @@ struct CheckMoves {
     const double* gains = state.gains + state.entry(cluster, 0);
     const double total = state.totals[i];
     double inward = state.inward[i];
+    // Further distances only lower a gain, and further moves only raise its bound, also as rounded.
+    const int steps = state.planned[cluster];
+    if (steps < 2) return;
+    const double most = Splinters::gain(greater(total, inward), inward, made + steps - 1, size);
+    bool rivals = false;
+    for (int s = 1; s < steps; ++s) rivals |= !less(most, gains[s]);
+    if (!rivals) return;
     const auto check_next = [&](int s, double distance) {
       if (plan[s] == i) return false;
       inward += distance;
@@ -118,7 +126,7 @@ struct CheckMoves {
       return false;
     };
     const auto planned = [&](int s) { return plan[s]; };
-    for_each_distance(points, i, state.planned[cluster] - 1, planned, check_next);
+    for_each_distance(points, i, steps - 1, planned, check_next);
   }
 };
 

@@ -5,6 +5,13 @@
 // has the place (l / 4, l % 4) of warp_mma_double, called (line, slot) here.
 #include "common/common.cuh"
 
+// The terms of exp(x) from x^kPower / kFactorial on, divided by x^kPower.
+template <int kPower, int kFactorial>
+__device__ __forceinline__ double taylor_from(double x) {
+  if constexpr (kPower == 12) return 1.0 / kFactorial;
+  else return fma(taylor_from<kPower + 1, kFactorial*(kPower + 1)>(x), x, 1.0 / kFactorial);
+}
+
 // exp(gap), the density of a component relative to the row's largest, or 0 if it is negligible.
 // With -708 <= negligible < gap <= 0 there are no special cases, whose branches would make the
 // library's exp cost as much as the products.
@@ -14,9 +21,7 @@ __device__ __forceinline__ double relative_density(double gap, double negligible
   const double rounded = fma(gap, 1 / kLog2High, kRounder), doublings = rounded - kRounder;
   const double rest = fma(-doublings, kLog2Low, fma(-doublings, kLog2High, gap));
   // Taylor's series: with |rest| <= log(2) / 2, the terms after the twelfth are below 2e-16.
-  double factorial = 479001600, sum = 1 / factorial;
-#pragma unroll
-  for (int term = 12; term > 0; --term) sum = fma(sum, rest, 1 / (factorial /= term));
+  const double sum = taylor_from<0, 1>(rest);
   const unsigned high = __double2hiint(sum) + ((unsigned)__double2loint(rounded) << 20);
   // Arithmetic, because a choice would become a branch, and then no two calls would interleave.
   const unsigned kept = gap > negligible;

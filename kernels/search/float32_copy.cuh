@@ -4,7 +4,7 @@
 // norm, with u = 2^-24, and |y - o| <= |x - o| + |x - y|. So the distance of two copies differs
 // from |x - y| by at most 2 u |x - o| + u |x - y|: a slack for each query, and one more rounding.
 #pragma once
-#include "common/common.cuh"
+#include "common/float64.cuh"
 
 // The copy, as `Rows` or `Leaves`, with the points themselves in the same order.
 template <class Base, class Exact>
@@ -50,5 +50,29 @@ struct CopyToFloat32 : PlainKernel {
     if (at >= size) return;
     const float value = __double2float_rn(values[at] - origin[at / run_length % width]);
     copy[at] = min(max(value, -10 * kFarthestCopy), 10 * kFarthestCopy);
+  }
+};
+
+// Thread t reads values t, t + stride, ..., which lie in one column. The atomics find maxima.
+struct MeasureColumns : PlainKernel {
+  const double* values;
+  const double* origin;
+  long long size;
+  int width;
+  int stride;
+  unsigned long long* report;  // the bits of each column's extent, then whether it has a fraction
+
+  __device__ void run() const {
+    if (thread_number() >= stride) return;
+    const int column = thread_number() % width;
+    double extent = 0;
+    bool whole = true;
+#pragma unroll 8
+    for (long long at = thread_number(); at < size; at += stride) {
+      extent = greater(extent, fabs(values[at] - origin[column]));
+      whole &= equal(values[at], rint(values[at]));
+    }
+    atomicMax(report + column, (unsigned long long)__double_as_longlong(extent));
+    if (!whole) atomicMax(report + width + column, 1ull);
   }
 };

@@ -82,7 +82,7 @@ struct ProductSearch {
   }
 
   __device__ float reach_of(const Row& row) const {
-    return row.limit < 0 ? -1.f : sqrtf((float)min(row.limit * scale * scale, (double)kNever));
+    return negative(row.limit) ? -1.f : sqrtf((float)min(row.limit * scale * scale, (double)kNever));
   }
 
   // Drops the columns that the reducer refuses, and the upper half of a tile on the diagonal.
@@ -135,7 +135,7 @@ struct ProductSearch {
 #pragma unroll 1
     for (int step = lone ? -1 : 0; step < steps; ++step) {
       const bool shared = step < 0;
-      const bool busy = shared || (lane != owner && step < queue.length && row.limit >= 0);
+      const bool busy = shared || (lane != owner && step < queue.length && not_negative(row.limit));
       const int from = shared ? owner : lane;
       const unsigned entry = queue.of_lane(from, shared ? lane % kQueueLength : step);
       const int query = __shfl_sync(kAllLanes, i, from);
@@ -143,7 +143,7 @@ struct ProductSearch {
 #pragma unroll 1
       for (int place = 0; place < (shared ? kQueueLength : 1); ++place) {
         const double reduced = shared ? __shfl_sync(kAllLanes, measured, place) : measured;
-        if (busy && lane == from && reduced <= row.limit) {
+        if (busy && lane == from && at_most(reduced, row.limit)) {
           reducer.visit(row, (shared ? queue[place] : entry) & ~kSureBit, reduced);
         }
       }
@@ -172,7 +172,7 @@ struct ProductSearch {
 #pragma unroll
         for (int k = 0; k < 64; k += kTeam) {
           const int at = k < left ? k : 0;
-          const double difference = (double)x[at] - (double)y[at];
+          const double difference = difference_of(x[at], y[at]);
           sum = k < left ? fma(difference, difference, sum) : sum;
         }
       }

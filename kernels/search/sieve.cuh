@@ -64,6 +64,10 @@ struct Sieve<float> {
     maybe = rounded < 0 ? -1 : rounded + margin;
   }
 
+  // A Grouped norm has its slack in its margins, and the limit 0.
+  __device__ Sieve(Grouped, int, double limit, float)
+      : sure(negative(limit) ? -1 : 0), maybe(negative(limit) ? -1 : 1) {}
+
   // The most by which a reduced distance changes when the distance changes by `slack`.
   __device__ static float growth(Manhattan, float, float slack) { return slack; }
   __device__ static float growth(Chebyshev, float, float slack) { return slack; }

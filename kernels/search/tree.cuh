@@ -16,12 +16,16 @@ struct alignas(sizeof(T) * kWidth % 8 ? 8 : 16) Box {
   T low[kWidth];
   T high[kWidth];
 
+  // Wider boxes would spill registers if they were compared by bits.
+  static constexpr bool kNarrow = kWidth <= 8;
+
   // The box around the boxes of all lanes.
   __device__ Box around_warp() const {
     Box all;
 #pragma unroll
     for (int k = 0; k < kWidth; ++k) {
-      all.low[k] = warp_least(low[k]), all.high[k] = warp_greatest(high[k]);
+      if constexpr (kNarrow) all.low[k] = warp_least(low[k]), all.high[k] = warp_greatest(high[k]);
+      else all.low[k] = warp_min(low[k]), all.high[k] = warp_max(high[k]);
     }
     return all;
   }
@@ -33,10 +37,9 @@ struct alignas(sizeof(T) * kWidth % 8 ? 8 : 16) Box {
     Real sum = 0;
 #pragma unroll
     for (int k = 0; k < kWidth; ++k) {
-      // The same number by one subtraction. Wider boxes would spill registers.
-      if constexpr (kByBits<Real> && kWidth <= 8) {
+      if constexpr (kByBits<Real> && kNarrow) {  // the same number by one subtraction
         const T above = greater(low[k], other.low[k]), below = lesser(high[k], other.high[k]);
-        sum = column_of(norm, k).add(sum, less(below, above) ? (Real)above - below : 0);
+        sum = column_of(norm, k).add(sum, less(below, above) ? difference_of(above, below) : 0);
       } else {
         const Real apart = max((Real)low[k] - other.high[k], (Real)other.low[k] - high[k]);
         sum = column_of(norm, k).add(sum, max(apart, (Real)0));

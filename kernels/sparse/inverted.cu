@@ -16,13 +16,14 @@ struct SparseSearch {
 
   static constexpr int kThreads = 128;
   using Row = typename Reducer::Row;
+  using Real = typename Pairs::Searched;
 
   __device__ void run() const { work_on_tasks<kWarp>(*this); }
 
   template <class Task>
   __device__ __forceinline__ bool work_on(const Task& task) const {
-    __shared__ double of_warps[kThreads / kWarp][kSparseChunk];
-    double* overlaps = of_warps[threadIdx.x / kWarp];
+    __shared__ Real of_warps[kThreads / kWarp][kSparseChunk];
+    Real* overlaps = of_warps[threadIdx.x / kWarp];
     if (task.number >= stop - first) return true;
     const int i = first + task.number, lane = lane_number();
     const int n = Reducer::kSymmetric ? i : sides.points.n;
@@ -61,15 +62,15 @@ struct SparseSearch {
   }
 
   // Tells whether the row wants point j, and sets `reduced` if the reducer reads it.
-  __device__ bool reaches(const Row& row, int i, int j, double overlap, double& reduced) const {
-    const SparseEstimate estimate = sides.estimate(i, j, overlap);
-    if (estimate.low() > row.limit) return false;
+  __device__ bool reaches(const Row& row, int i, int j, Real overlap, double& reduced) const {
+    const auto estimate = sides.estimate(i, j, overlap);
+    if (estimate.exceeds(row.limit)) return false;
     const int tag = reducer.tag(j);
     if (tag < 0 || !Reducer::wants(row.tag, reducer.refresh(tag))) return false;
-    const bool sure = sides.empty_distance == 0 && estimate.value + estimate.slack < row.limit;
+    const bool sure = equal(sides.empty_distance, 0.0) && estimate.is_below(row.limit);
     if (sure && !Reducer::kNeedsDistance) return true;
     reduced = sides.exact(i, j, overlap, row.limit);
-    return reduced <= row.limit;
+    return at_most(reduced, row.limit);
   }
 };
 

@@ -77,6 +77,8 @@ struct LeastExcess : PlainKernel {
   Csr points;
   const double* by_column;  // (column, k)
   const double* squares;
+  const float* rounded;  // on cards where float64 is slow: `by_column`, then `squares`; else null
+  long long width;
   int k;
   int start;
   int stop;
@@ -86,7 +88,7 @@ struct LeastExcess : PlainKernel {
 
   __device__ void run() const {
     const long long i = start + thread_number() / kWarp;
-    if (i >= stop) return;
+    if (i >= stop || (!kFastFloat64 && decided_in_float32(i))) return;
     double lowest = infinity(), next = infinity();
     int place = 0;
     for (int j = lane_number(); j < k; j += kWarp) {
@@ -101,6 +103,52 @@ struct LeastExcess : PlainKernel {
     const int best = warp_min(lowest == least ? place : kIntMax);
     next = warp_min(place == best && lowest == least ? next : lowest);
     if (lane_number() == 0) places[i] = best, first[i] = least, second[i] = next;
+  }
+
+  // Measures only the best centre in float64, if float32 shows which it is. `second` then gets a
+  // lower bound. Since 2 |x.c| <= |x|^2 + |c|^2, the estimates' errors are a share of that sum.
+  __device__ bool decided_in_float32(long long i) const {
+    const long long begin = points.bounds[i], end = points.bounds[i + 1];
+    const float share = (end - begin + 8) * 0x1p-22f;
+    const int lane = lane_number();
+    float lowest = 3e38f, next = lowest, highest = 0;
+    int place = 0;
+    bool sound = true;
+    for (int left = 0; left < k; left += kWarp) {
+      const int j = min(left + lane, k - 1);
+      float product = 0, length = 0;
+      for (long long base = begin; base < end; base += kWarp) {
+        const long long at = min(base + lane, end - 1);
+        const float value = truncated(points.values[at]);
+        const int column = points.columns[at], count = min(end - base, (long long)kWarp);
+#pragma unroll 4
+        for (int e = 0; e < count; ++e) {
+          const float x = __shfl_sync(kAllLanes, value, e);
+          const long long row = __shfl_sync(kAllLanes, column, e);
+          product = fmaf(x, rounded[row * k + j], product), length = fmaf(x, x, length);
+        }
+      }
+      const float square = rounded[width * k + j], excess = square - 2 * product;
+      const float error = share * (length + square) + 0x1p-100f, low = excess - error;
+      sound &= length + square < 1e37f;
+      if (left + lane >= k) break;
+      next = min(next, max(low, lowest));
+      if (low < lowest) lowest = low, highest = excess + error, place = j;
+    }
+    const int winner = lowest_bit(__ballot_sync(kAllLanes, lowest == warp_min(lowest)));
+    next = warp_min(lane == winner ? next : lowest);
+    // The gap must be wide, for the host takes its own slack off it.
+    const bool clear = lane != winner || highest + (highest - lowest) < next;
+    if (!__all_sync(kAllLanes, sound && clear && share < 0.01f)) return false;
+    place = __shfl_sync(kAllLanes, place, winner);
+    double product = 0;
+    for (long long at = begin + lane; at < end; at += kWarp) {
+      const long long row = points.columns[at];
+      product = fma(points.values[at], by_column[row * k + place], product);
+    }
+    product = warp_sum(product);
+    if (lane == 0) places[i] = place, first[i] = squares[place] - 2 * product, second[i] = next;
+    return true;
   }
 };
 

@@ -232,6 +232,51 @@ def test_two_floats_take_any_unit_offset_and_constant_column(emulator, monkeypat
     assert ours.lower_bound_ == pytest.approx(exact.lower_bound_, rel=1e-10)
 
 
+@pytest.mark.parametrize(
+    ("d", "flaw", "kernels"),
+    [
+        (83, None, "TwoFloatTriangles"),
+        (5, "units", "TwoFloatTriangles"),
+        (5, "one far component", "TwoFloatTriangles"),
+        (5, "correlation", "TriangularDensities"),
+        (5, "overflow", "TwoFloatTriangles TriangularDensities"),
+    ],
+)
+def test_triangular_factors_take_two_floats_where_those_suffice(emulator, d, flaw, kernels):
+    card, (X, densities, anchors, _) = emulator("sm_89", 2), problem("triangular", d, 3, float, 70)
+    if flaw == "units":
+        units = 10.0 ** np.array([-90, -9, 0, 9, 90])
+        X, anchors = X * units, anchors._replace(points=anchors.points * units)
+        densities.means[:] *= units
+        densities.factors[:] /= units[:, None]
+    elif flaw == "one far component":
+        densities.means[1] = 1e60
+    elif flaw == "correlation":
+        densities.factors[0, :2, 1] = 1e4, -1e4
+    elif flaw == "overflow":
+        X[7] = 1e30
+    found = card.backend.mixture.moments(card.backend.asarray(X), None)(densities, anchors)
+    assert [name[4:] for name in card.counters.launches if "Tri" in name] == kernels.split()
+    for got, wanted in zip(found, reference.moments(X, None)(densities, anchors), strict=True):
+        assert_allclose(got, wanted, 1e-8)
+
+
+@pytest.mark.parametrize(("d", "n", "thin"), [(70, 900, False), (3, 9000, False), (3, 300, True)])
+def test_full_moments_take_two_floats_unless_a_direction_is_thin(emulator, monkeypatch, d, n, thin):
+    monkeypatch.undo()
+    monkeypatch.setattr(cuda_mixtures, "_MIN_SPAN_ROWS", 9000)  # one span, flushed several times
+    card, (X, densities, anchors, _) = emulator("sm_89", 2), problem("triangular", d, 2, float, n)
+    if thin:
+        X[:, 0] = X[:, 1] + 1e-6 * X[:, 0]
+    weights = np.arange(n) % 3 / 2
+    source = card.backend.mixture.moments(card.backend.asarray(X), card.backend.asarray(weights))
+    found, wanted = source(densities, anchors), reference.moments(X, weights)(densities, anchors)
+    for ours, exact in zip(found, wanted, strict=True):
+        assert_allclose(ours, exact, 1e-9)
+    assert ("run_FullMoments" in card.counters.launches) == thin
+    assert "run_TriangularDensities" not in card.counters.launches
+
+
 def test_a_card_with_fast_float64_keeps_it(emulator):
     card, (X, densities, anchors, _) = emulator("sm_90"), problem(*SHAPES[0])
     card.backend.mixture.moments(card.backend.asarray(X), None)(densities, anchors)

@@ -136,7 +136,7 @@ def choices(capability):
         "ChainLeaves": [NORMS, [leaves.rpartition(",")[0] for leaves in LEAVES], ["Link"]],
         "TreeSearch for groups": [
             ["Grouped"],
-            LEAVES[1::2],
+            [*LEAVES[1::2], *COPIED_LEAVES],
             [*and_resumed(*REDUCERS[:3]), "LinkGroup"],
         ],
         "CurveKeys": [REALS, KEYED_WIDTHS],
@@ -148,7 +148,8 @@ def choices(capability):
         "TriangularDensities": [REALS, [2, 4]],
         **dict.fromkeys(["Encode", "ListedDistances"], (ROWS,)),
         "MeetCodes": [["CodeTiles", "CodeLinks"]],
-        **dict.fromkeys(["DiagonalDensities", "TwoFloatDensities"], (REALS,)),
+        **dict.fromkeys(["DiagonalDensities", "TwoFloatDensities", "TwoFloatTriangles"], (REALS,)),
+        "TwoFloatFullMoments": [SPANS],
         "FullMoments": [SPANS, [1, 2]],
         **dict.fromkeys(["SharedAnchorMoments", "DiagonalMoments", "TwoFloatMoments"], (SPANS,)),
         "Epoch": [COLUMNS, [EDGES_PER_EPOCH], [GROUP]],

@@ -145,7 +145,7 @@ ROWS = {
     "minibatch/embeddings": row(minibatch(1024, 4096), embeddings, 8192, 128, 10 * M),
     "minibatch/tfidf": row(minibatch(12, 1024), tfidf, 2048, 50_000, 100_000),
     "mixture/diag": row(partial(mixture, kind="diag"), embeddings, 512, 64, M),
-    "mixture/full": row(partial(mixture, kind="full", k=4), embeddings, 512, 64, M),
+    "mixture/full": row(partial(mixture, kind="full", k=4), embeddings, 2048, 64, M),
     "linkage/ward": row(ward, embeddings, 1024, 32, M),
     "linkage/average": row(linkage("average"), embeddings, 512, 32, 50_000),
     "linkage/complete": row(linkage("complete"), embeddings, 512, 32, 50_000),

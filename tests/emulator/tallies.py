@@ -13,7 +13,7 @@ STATEMENTS = {
     "void multiply(Sums& sums) {": _BY_BLOCK,
     "Slabs<Real>& slabs, Real (&sums)[kWarp]) {": _BY_BLOCK,
     "const Sieve<Real>& sieve, GroupTags& tags) const {": _BY_WARP,
-    "void sum_overlaps(int i, int left, int count, double* overlaps) const {": _BY_WARP,
+    "void sum_overlaps(int i, int left, int count, Real* overlaps) const {": _BY_WARP,
     "double exact_distance(Norm norm, const A* a, const B* b, int width) {": _BY_THREAD,
     "points.n, hits, tags,\n                [&](int c) {": _BY_THREAD,
     "Hits& hits) const {\n    const int lane = lane_number();": _BY_THREAD,

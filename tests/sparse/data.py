@@ -52,6 +52,8 @@ def hard(name):
         X /= np.maximum(np.linalg.norm(X, axis=1, keepdims=True), 1e-9)
     if name == "offset":  # the estimate has no correct digit
         X[:, 7] += 1e12
+    if name == "tiny":  # products underflow in float32
+        X *= 10.0 ** -(np.arange(len(X))[:, None] % 4 * 14)
     if name == "overflow":
         X[::2, 7] = 1e200
     return np.round(X) if name == "ties" else X

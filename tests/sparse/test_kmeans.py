@@ -10,7 +10,7 @@ from tests.sparse.data import hard, rows
 
 
 @pytest.mark.parametrize("k", [1, 16, 17, 37])
-@pytest.mark.parametrize("name", ["units", "offset", "ties", "overflow"])
+@pytest.mark.parametrize("name", ["units", "offset", "ties", "overflow", "tiny"])
 def test_many_centres_with_equal_ones_and_rows_on_them(both, name, k):
     X = hard(name)
     centers = X[np.arange(k) % 33] * np.where(np.arange(k) % 3, 1.0, 0.9)[:, None]

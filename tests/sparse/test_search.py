@@ -11,7 +11,8 @@ from tests.sparse.data import documents, graph, hard, rows, unit_rows
 
 
 @pytest.mark.parametrize(
-    ("name", "p"), [("units", 2), ("offset", 2), ("overflow", 2), ("ties", 2), ("units", 1)]
+    ("name", "p"),
+    [("units", 2), ("offset", 2), ("overflow", 2), ("ties", 2), ("units", 1), ("tiny", 2)],
 )
 def test_nearest(both, name, p):
     both.search.nearest(both.search.build_index(rows(hard(name)), p), None, 30)

@@ -18,13 +18,13 @@ def norm_struct(p: float) -> Struct:
     return pack("WholePower", p=int(p)) if norms.is_whole(p) else pack("RealPower", p=p)
 
 
-def search_norm(device: Device, p: norms.Norm, width: int) -> Struct:
+def search_norm(device: Device, p: norms.Norm, width: int, margins: Array | None = None) -> Struct:
     """Return a norm of either kind, for points padded with zeros to `width` columns."""
     if not isinstance(p, norms.Grouped):
         return norm_struct(p)
     rules = [(power, limit if ends else -1.0) for power, limit, ends in p.rules()]
     rules += [(2.0, -1.0)] * (width - len(rules))
-    return pack("Grouped", rules=device.xp.asarray(np.array(rules, np.float64)))
+    return pack("Grouped", rules=device.xp.asarray(np.array(rules, np.float64)), margins=margins)
 
 
 def rows_struct(X: Array) -> Struct:

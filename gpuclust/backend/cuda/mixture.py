@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.backend.cuda.device import Device
-from gpuclust.backend.cuda.mixture_in_floats import TwoFloatQuadratics
+from gpuclust.backend.cuda.mixture_in_floats import in_two_floats
 from gpuclust.backend.cuda.pacing import affordable
 from gpuclust.backend.cuda.structs import HostBuffer, Struct, pack
 from gpuclust.backend.interface import Array
@@ -71,27 +71,19 @@ class CudaMoments:
         self._prepare = partial(_Pass, device, X, weights)
         self._kept: _Pass | None = None
         self._n_rows, self._weighted = len(X), weights is not None
-        self._in_two_floats = not device.fast_float64
+        # Two floats serve for densities and moments (2), for densities alone (1), or not at all.
+        self._reach = 0 if device.fast_float64 else 2
 
     def __call__(self, members: Densities | Array, anchors: Anchors) -> Moments:
         if not isinstance(members, Densities):
             return self._run(members.shape[1], anchors.full, {"anchors": anchors.points}, members)
-        if isinstance(members, Quadratics) and (found := self._try_two_floats(members, anchors)):
-            return found
-        arrays = _arranged(members) | {"anchors": anchors.points}
-        return self._run(len(members.constants), anchors.full, arrays)
-
-    def _try_two_floats(self, densities: Quadratics, anchors: Anchors) -> Moments | None:
-        """Make the pass in two floats if that is faster, and has been accurate enough so far."""
-        if not self._in_two_floats or not np.array_equal(anchors.points, densities.origin):
-            return None
-        split = TwoFloatQuadratics(densities)
-        if not split.may_suffice():
-            return None
-        sums = self._run(len(densities.constants), False, split.arrays())
-        found = split.accepted(sums, self._n_rows, self._weighted)
-        self._in_two_floats = found is not None
-        return found
+        k = len(members.constants)
+        while self._reach and (split := in_two_floats(members, anchors, self._reach == 2)):
+            sums = self._run(k, anchors.full, split.arrays())
+            if found := split.accepted(sums, self._n_rows, self._weighted):
+                return found
+            self._reach -= 1  # later passes would most likely fall short too
+        return self._run(k, anchors.full, _arranged(members) | {"anchors": anchors.points})
 
     def _run(
         self, k: int, full: bool, arrays: dict[str, np.ndarray], given: Array | None = None
@@ -195,6 +187,9 @@ class _Evaluator(NamedTuple):
         if "frame" in arrays:
             kernel = densities("TwoFloatDensities", components=k)
             threads = -(-n // _SIDE) * -(-k // _SIDE) * _PRODUCT_THREADS
+        elif "triangles" in arrays:
+            kernel = densities("TwoFloatTriangles", components=k)
+            threads = -(-n // _SIDE) * k * _PRODUCT_THREADS
         elif "coefficients" in arrays:
             panels, groups = _quadratic_panels(k)
             kernel = densities("QuadraticDensities", panels=panels, kGroups=groups, **normal)
@@ -225,7 +220,10 @@ class _Records:
     ) -> None:
         k, d = layout.k, anchors.shape[-1]
         self._variant: dict[str, int] = {}
-        if layout.full:
+        if anchors.ndim == 3:  # a frame for each component
+            self._name, waves = "TwoFloatFullMoments", 4
+            threads = k * math.comb(-(-d // _SIDE) + 1, 2) * _PRODUCT_THREADS
+        elif layout.full:
             halves = self._variant["kHalves"] = 1 if d <= 16 else 2
             panels = -(-d // (16 * halves))
             # Components weigh unequal numbers of rows, and several waves even that out.

@@ -12,6 +12,9 @@ from gpuclust.backend.interface import Array
 PIECE_BYTES = 16 << 20
 """Crosses PCIe 5 in 0.3 ms, several times what a piece costs under the interpreter lock."""
 
+_LEAST_PIECE_BYTES, _FEWEST_PIECES = 4 << 20, 64
+"""With several pieces for each thread, some are staged while others cross the link."""
+
 # Enough to keep the link busy. More would only lengthen the queue in which small copies wait.
 _THREADS_IF_PINNED = 4
 
@@ -30,7 +33,8 @@ class CudaReader:
         self._device, self._X, self._dtype, self._bounds = device, X, np.dtype(dtype), bounds
         row_bytes = X.shape[1] * self._dtype.itemsize
         self._tallest = int(np.diff(bounds).max())
-        self._piece_rows = min(max(PIECE_BYTES // row_bytes, 1), self._tallest)
+        piece = max(self._tallest * row_bytes // _FEWEST_PIECES, _LEAST_PIECE_BYTES)
+        self._piece_rows = min(max(min(piece, PIECE_BYTES) // row_bytes, 1), self._tallest)
         self._n_kept = spare // (self._tallest * row_bytes)
         self._kept: dict[int, Array] = {}
         self._transfers: dict[int, _Transfer] = {}

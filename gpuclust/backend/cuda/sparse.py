@@ -103,6 +103,10 @@ class CudaSparseLoops:
         device, n, k = self._device, len(X), len(squares)
         found = Least(device.xp.empty(n, np.int32), *device.xp.empty((2, n), np.float64))
         members = {"points": _csr(X), "by_column": by_column, "squares": squares, **found._asdict()}
+        members |= {"rounded": None, "width": len(by_column)}
+        if not device.fast_float64:
+            members["rounded"] = device.xp.empty((len(by_column) + 1, k), np.float32)
+            members["rounded"][:-1], members["rounded"][-1] = by_column, squares
         for start, stop in paced(device, "assigning", n, 2**34 * n // ((X.size + n + 1) * k)):
             device.each(
                 "LeastExcess", (stop - start) * LANES, **members, k=k, start=start, stop=stop

@@ -33,6 +33,8 @@ def awkward(kind, rng):
         X[[7, 90], 1] = 1e30, -1e30
     elif kind == "whole range":
         X *= 10.0 ** rng.integers(-322, 200, X.shape)
+    elif kind == "subnormal":
+        X *= 10.0 ** rng.integers(-46, 37, X.shape)
     elif kind == "weights":
         weights = rng.random(150) * 10.0 ** rng.integers(-9, 9, 150) * (rng.random(150) > 0.1)
     elif kind == "limb edges":
@@ -46,6 +48,7 @@ def awkward(kind, rng):
         ("plain", np.float32),
         ("outlier", np.float32),
         ("whole range", np.float64),
+        ("subnormal", np.float32),
         ("weights", np.float32),
         ("limb edges", np.float64),
     ],

@@ -10,10 +10,11 @@ import numpy as np
 from gpuclust.backend.cuda.arguments import rows_struct
 from gpuclust.backend.cuda.device import Device
 from gpuclust.backend.cuda.search.frame import SAMPLE_ROWS
+from gpuclust.backend.cuda.search.margins import Margins, margins_for
 from gpuclust.backend.cuda.search.traversal import sample_rows
 from gpuclust.backend.cuda.structs import Struct, pack
 from gpuclust.backend.interface import Array
-from gpuclust.backend.norms import Norm
+from gpuclust.backend.norms import Grouped, Norm
 
 _COPIED_NORMS = (1, 2, math.inf)
 
@@ -29,6 +30,17 @@ def origin_for_copy(device: Device, X: Array, p: Norm, width: int) -> Array | No
     """Return the origin of a copy of these points, or None if they are searched as they are."""
     helps = X.dtype == np.float64 and not device.fast_float64 and p in _COPIED_NORMS
     return origin_of(device, X, width) if helps and X.nbytes <= device.scratch_bytes() else None
+
+
+def origin_and_margins(
+    device: Device, X: Array, p: Norm, width: int
+) -> tuple[Array | None, Margins | None]:
+    """Return `origin_for_copy` for a tree, which with margins takes a `Grouped` norm too."""
+    if not isinstance(p, Grouped):
+        return origin_for_copy(device, X, p, width), None
+    origin = origin_for_copy(device, X, 1, width)
+    margins = None if origin is None else margins_for(device, X, origin, p)
+    return (None, None) if margins is None else (origin, margins)
 
 
 def float32_copy(device: Device, values: Array, origin: Array, run_length: int = 1) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from gpuclust.backend.cuda.arguments import search_norm
 from gpuclust.backend.cuda.device import Device
 from gpuclust.backend.cuda.pacing import affordable_pairs, may_overrun, paced, resume_until_done
-from gpuclust.backend.cuda.search.float32 import float32_copy, origin_for_copy
+from gpuclust.backend.cuda.search.float32 import float32_copy, origin_and_margins
 from gpuclust.backend.cuda.search.traversal import Arranged
 from gpuclust.backend.cuda.structs import Struct, pack
 from gpuclust.backend.interface import Array
@@ -45,8 +45,12 @@ class Tree:
     def __init__(self, device: Device, X: Array, p: Norm) -> None:
         self.device = device
         self._width = next(width for width in WIDTHS if width >= X.shape[1])
-        self._norm = search_norm(device, p, self._width)
-        self._origin = origin_for_copy(device, X, p, self._width)
+        self._origin, margins = origin_and_margins(device, X, p, self._width)
+        self._norm = self._norm_for_others = search_norm(device, p, self._width)
+        if margins is not None:
+            self._norm, self._norm_for_others = (
+                search_norm(device, p, self._width, each) for each in margins
+            )
         dtype = X.dtype if self._origin is None else np.float32
         self._launch_pairs = affordable_pairs(device, p, self._width, dtype)
         self._exact_pairs = affordable_pairs(device, p, self._width)
@@ -160,7 +164,7 @@ class Tree:
     ) -> Struct:
         return pack(
             "TreeSearch",
-            norm=self._norm,
+            norm=self._norm if queries is self.points else self._norm_for_others,
             queries=queries.layout.leaves,
             points=self.points.layout.leaves,
             boxes=self._boxes,
