@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.counts.fits import FITS, count, kmeans, metered
+from gpuclust import DIANA
+from tests.counts.fits import FITS, count, fitting, kmeans, metered
+from tests.counts.rows import ROWS, at_full_size
 from tests.emulator import meter
 
 pytestmark = [pytest.mark.emulated, metered]
@@ -25,15 +27,43 @@ def test_float64_takes_under_a_quarter_of_the_projected_time(kernel, fit):
     assert meter.float64_share(work_of(kernel, fit)) < 0.25
 
 
-def test_a_search_of_float64_points_measures_few_pairs_beyond_its_results():
-    fit = FITS["knn/manhattan"]._replace(n=600, d=32)
-    # A row measures its first group whole, then about 10 ln(600 / 32) more. A coordinate takes 2.
-    assert work_of("DifferenceSearch", fit).float64 < 100 * fit.n * 2 * fit.d
+@pytest.mark.parametrize(
+    "name",
+    [
+        "dbscan/embeddings",
+        "dbscan/blobs-3",
+        "dbscan/blobs-2/float64",
+        "dbscan/tfidf/cosine",
+        "stdbscan",
+        "gdbscan",
+        "optics",
+        "kmeans/k64-given",
+        "kmeans/narrow",
+        "mixture/diag",
+        "mixture/full",
+        "knn/embeddings",
+        "knn/manhattan",
+        "pairs",
+    ],
+)
+def test_float64_takes_under_a_quarter_of_a_benchmark_row(name):
+    """The rows that are quick to count, one for each way of sparing float64."""
+    assert meter.float64_share(meter.total(at_full_size(ROWS[name]).values())) < 0.25
 
 
-def test_a_tree_of_float64_points_compares_in_float32():
-    work = work_of("TreeSearch", FITS["dbscan/float64"]._replace(n=4200))
+def test_sparse_rows_measure_one_centre_in_float64():
+    fit = FITS["kmeans/sparse"]._replace(call=kmeans(64, 2, given=False), n=300)
+    work = work_of("LeastExcess", fit)
     assert work.float64 < work.float32 / 10
+
+
+def test_few_points_check_a_plan_of_diana():
+    counters = count(FITS["diana"]._replace(call=fitting(DIANA, 2), n=1500), "sm_89", metered=True)
+    checks, moves = (
+        sum(work.float64 for name, work in counters.work if name == f"run_{kernel}Moves")
+        for kernel in ("Check", "Make")
+    )
+    assert checks < moves
 
 
 def test_a_card_with_fast_float64_makes_no_copy():
