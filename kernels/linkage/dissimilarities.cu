@@ -3,12 +3,16 @@
 #include "linkage/dissimilarities.cuh"
 
 // The matrix from `positions` to all points. A thread takes one point and kRows of the positions.
+//
+// `mirrored` is null, or the matrix of all points, of which `out` are consecutive rows. Points
+// before a thread's rows are then left out, since an earlier thread has written both entries.
 template <class Dissimilarities>
 struct DistanceRows {
   Dissimilarities points;
   const int* positions;
   int count;
   double* out;
+  double* mirrored;
 
   static constexpr int kThreads = 256;
   static constexpr int kRows = 32;
@@ -16,12 +20,14 @@ struct DistanceRows {
   __device__ void run() const {
     const int groups = (count - 1) / kRows + 1, first = blockIdx.x % groups * kRows;
     const long long i = (long long)(blockIdx.x / groups) * kThreads + threadIdx.x;
-    if (i >= points.n) return;
+    const int rows = count - first < kRows ? count - first : kRows, top = positions[first];
+    const bool mirrors = !kFastFloat64 && mirrored;
+    if (i >= points.n || (mirrors && i < top)) return;
     const auto store = [&](int s, double distance) {
       out[(long long)(first + s) * points.n + i] = distance;
+      if (mirrors && i >= top + rows) mirrored[i * points.n + top + s] = distance;
       return true;
     };
-    const int rows = count - first < kRows ? count - first : kRows;
     for_each_distance(points, i, rows, [&](int s) { return positions[first + s]; }, store);
   }
 };

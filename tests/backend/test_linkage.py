@@ -28,6 +28,7 @@ def points(request):
 def test_distance_rows(both, points):
     positions = np.arange(500, 1, -15, dtype=np.int32)
     both.linkage.distance_rows(points, positions, np.empty((34, 531)))
+    both.linkage.distance_matrix(points)
 
 
 @pytest.mark.parametrize("axis", [0, 1])

@@ -57,6 +57,11 @@ def test_sparse_rows_measure_one_centre_in_float64():
     assert work.float64 < work.float32 / 10
 
 
+def test_a_linkage_measures_each_pair_once():
+    fit = FITS["linkage/average"]
+    assert work_of("DistanceRows", fit).float64 < 0.6 * fit.n**2 * (3 * fit.d + 14)
+
+
 def test_few_points_check_a_plan_of_diana():
     counters = count(FITS["diana"]._replace(call=fitting(DIANA, 2), n=1500), "sm_89", metered=True)
     checks, moves = (

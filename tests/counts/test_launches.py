@@ -66,7 +66,7 @@ _COSTLY = {
     "SparseSearch": (Fit(all_pairs, sparse_copies, 2100, 9), 3e-5),
     "Distances": (Fit(gpuclust.pairwise_distances, groups, 400, 8), 1e-4),
     "SparseDistances": (Fit(gpuclust.pairwise_distances, sparse_copies, 260, 9), 1e-4),
-    "DistanceRows": (Fit(partial(gpuclust.linkage, method="average"), groups, 300, 8), 1e-4),
+    "DistanceRows": (Fit(partial(gpuclust.linkage, method="average"), groups, 450, 8), 1e-4),
 }
 
 

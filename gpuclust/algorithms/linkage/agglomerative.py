@@ -112,7 +112,7 @@ def _by_matrix(
     budget = backend.scratch_bytes()
     fitting = max(math.isqrt(budget // 8), 1)
     if len(rows) <= fitting:
-        pieces, matrix = [], _distance_matrix(backend, points.take(rows))
+        pieces, matrix = [], backend.linkage.distance_matrix(points.take(rows))
     elif method == Linkage.WEIGHTED:
         raise MemoryError(
             f"Weighted linkage of {len(rows):,} distinct rows needs a matrix of "
@@ -126,15 +126,6 @@ def _by_matrix(
         matrix = search.matrix(rows)
     stored = Dissimilarities(matrix, rows, points.p, Form.GIVEN)
     return [*pieces, _merge_all(backend, stored, method, sizes[rows], n)]
-
-
-def _distance_matrix(backend: Backend, points: Dissimilarities) -> Array:
-    xp, count = backend.xp, len(points.rows)
-    matrix, positions = xp.empty((count, count), np.float64), xp.arange(count, dtype=np.int32)
-    step = 1 + _SLICE_TERMS // (count * (len(points.values) + 8))
-    for start, stop in progress.slices("distances", count, step):
-        backend.linkage.distance_rows(points, positions[start:stop], matrix[start:stop])
-    return matrix
 
 
 def _merge_all(

@@ -61,12 +61,29 @@ def _clusters_of(device: Device, starts: Array, n: int) -> Array:
 
 def distance_rows(device: Device, points: Dissimilarities, positions: Array, out: Array) -> None:
     """See `LinkagePrimitives.distance_rows`."""
-    n, struct = len(points.rows), _points_struct(points)
-    for rows in in_launches(device, len(positions), _affordable(device, points) // n, _BLOCK_ROWS):
-        count = rows.stop - rows.start
-        part = {"positions": positions[rows], "count": count, "out": out[rows]}
-        blocks = -(-count // _BLOCK_ROWS) * -(-n // 256)
-        device.launch(pack("DistanceRows", points=struct, **part), blocks)
+    most = _affordable(device, points) // len(points.rows)
+    for rows in in_launches(device, len(positions), most, _BLOCK_ROWS):
+        _fill(device, points, positions[rows], out[rows], None)
+
+
+def distance_matrix(device: Device, points: Dissimilarities) -> Array:
+    """See `LinkagePrimitives.distance_matrix`."""
+    n = len(points.rows)
+    matrix, positions = device.xp.empty((n, n), np.float64), device.xp.arange(n, dtype=np.int32)
+    # Where float64 is fast, the scattered stores might cost more than the arithmetic they spare.
+    mirrored = None if device.fast_float64 or points.form == Form.GIVEN else matrix
+    for rows in in_launches(device, n, _affordable(device, points) // n, _BLOCK_ROWS):
+        _fill(device, points, positions[rows], matrix[rows], mirrored)
+        progress.report("distances", rows.stop, n)
+    return matrix
+
+
+def _fill(
+    device: Device, points: Dissimilarities, positions: Array, out: Array, mirrored: Array | None
+) -> None:
+    members = {"positions": positions, "count": len(out), "out": out, "mirrored": mirrored}
+    blocks = -(-len(out) // _BLOCK_ROWS) * -(-len(points.rows) // 256)
+    device.launch(pack("DistanceRows", points=_points_struct(points), **members), blocks)
 
 
 def reduce_segments(

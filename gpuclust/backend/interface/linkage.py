@@ -102,6 +102,9 @@ class LinkagePrimitives(Protocol):
     def distance_rows(self, points: Dissimilarities, positions: Array, out: Array) -> None:
         """Write the distances from the int32 `positions` to all points into the rows of `out`."""
 
+    def distance_matrix(self, points: Dissimilarities) -> Array:
+        """Return the `distance_rows` of all positions."""
+
     def reduce_segments(self, values: Array, starts: Array, axis: int, greatest: bool) -> Array:
         """Return the sums, in order, or the maxima of segments of a non-negative float64 matrix."""
 

@@ -35,6 +35,12 @@ def distance_rows(points: Dissimilarities, positions: np.ndarray, out: np.ndarra
     out[...] = _between(points, positions, np.arange(len(points.rows)))
 
 
+def distance_matrix(points: Dissimilarities) -> np.ndarray:
+    positions = np.arange(len(points.rows))
+    require_small(len(positions), len(positions))
+    return _between(points, positions, positions)
+
+
 def reduce_segments(
     values: np.ndarray, starts: np.ndarray, axis: int, greatest: bool
 ) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401
 from gpuclust.backend.cpu.linkage.dissimilarities import (
+    distance_matrix,
     distance_rows,
     reduce_segments,
     within_clusters,

@@ -112,9 +112,23 @@ def _from_reduced(reduced: float, p: float, form: int) -> float:
 
 def distance_rows(points: Dissimilarities, positions: np.ndarray, out: np.ndarray) -> None:
     """See `LinkagePrimitives.distance_rows`."""
+    _fill_in_slices(None, points, positions, out)
+
+
+def distance_matrix(points: Dissimilarities) -> np.ndarray:
+    """See `LinkagePrimitives.distance_matrix`."""
+    n = len(points.rows)
+    matrix = np.empty((n, n))
+    _fill_in_slices("distances", points, np.arange(n, dtype=np.int32), matrix)
+    return matrix
+
+
+def _fill_in_slices(
+    stage: str | None, points: Dissimilarities, positions: np.ndarray, out: np.ndarray
+) -> None:
     step = max(16, slice_size(len(out), len(points.rows) * cost_of_pair(points)))
     points = plain(points)
-    run_slices(None, len(out), step, lambda a, b: _fill(points, positions[a:b], out[a:b]))
+    run_slices(stage, len(out), step, lambda a, b: _fill(points, positions[a:b], out[a:b]))
 
 
 @compiled
