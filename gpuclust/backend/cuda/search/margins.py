@@ -37,7 +37,7 @@ def margins_for(device: Device, X: Array, origin: Array, norm: Grouped) -> Margi
     bits, fractions = report.get()
     extents = bits.view(np.float64)
     # Columns inside a group, and those that pad the points, have no limits.
-    own = np.tile(np.float32([2, -1, -1, -0.0]), (len(origin), 1))
+    own = np.tile(np.array([2, -1, -1, -0.0], np.float32), (len(origin), 1))
     others, first = own.copy(), 0
     for last, (p, limit, ends) in enumerate(norm.rules()):
         own[last, 0] = others[last, 0] = p
