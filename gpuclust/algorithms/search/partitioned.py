@@ -122,7 +122,7 @@ class _Search:
         backend, cells, points = self._backend, self.cells, self._points
         found, doubtful = self.measure(backend.xp.arange(len(points), dtype=np.int32))
         again = backend.to_host(backend.xp.flatnonzero(doubtful))
-        for group, rows in self._groups(again, backend.to_host(found.reduced[doubtful, -1])):
+        for group, rows in self._groups(again, backend.to_host(found.reduced[:, -1][doubtful])):
             positions = backend.asarray(group)
             queries = points.take(cells.order[positions], axis=0)
             among = points if rows is None else points.take(rows, axis=0)
