@@ -33,15 +33,17 @@ def rows(device: str) -> list[Row]:
         fastest = Contender(
             "flashlib", "flashlib", _flashlib, "torch", compiles=True, finish=_flashlib_relabel
         )
-    starts = [("given", [*seeding, fastest, torch]), ("seeded", seeding)]
-    if device == "cpu":  # SuperKMeans cannot be given a start
-        starts.append(("random", [ours, Contender("SuperKMeans", "superkmeans", _superkmeans)]))
-    return [
-        Row("kmeans", data, f"k{k}-{start}", partial(_pose, k=k, steps=steps, start=start), field)
-        for data, k, steps in inputs
-        for start, field in starts
-        if start != "random" or data.d >= 384
-    ]
+    made = []
+    for data, k, steps in inputs:
+        fields = {"given": [*seeding, fastest, torch], "seeded": seeding}
+        if device == "cpu" and k > 1000:  # scikit-learn takes minutes to draw so many seeds
+            fields["seeded"] = [ours]
+        if device == "cpu" and data.d >= 384:  # SuperKMeans cannot be given a start
+            fields["random"] = [ours, Contender("SuperKMeans", "superkmeans", _superkmeans)]
+        for start, field in fields.items():
+            pose = partial(_pose, k=k, steps=steps, start=start)
+            made.append(Row("kmeans", data, f"k{k}-{start}", pose, field))
+    return made
 
 
 def check(space: Workspace, X: Array, answer: Answer) -> Record:
@@ -65,7 +67,7 @@ def check(space: Workspace, X: Array, answer: Answer) -> Record:
 
 
 def _pose(space: Workspace, data: Dataset, k: int, steps: int, start: str) -> Problem:
-    X = load(space, data)
+    X, k = load(space, data), min(k, data.n // 8)  # which only binds on a shrunk input
     init: Array = "random" if start == "random" else "k-means++"
     if start == "given":
         # Equal centres would leave one empty, and each library refills it differently.
