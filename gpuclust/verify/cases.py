@@ -162,7 +162,7 @@ def minibatch(device: str) -> Results:
 def mixture(kind: str, width: int, k: int, apart: float, device: str, n: int = 611) -> Results:
     """Groups that are far `apart` take the kernels for differences, others those for products.
 
-    Without the outlier, which is row 305, a card with slow float64 multiplies in two floats.
+    Without the outlier, which is row 305, long passes take two floats where float64 is slow.
     """
     X = points(611, width, np.float64)[:n]
     X[::2] += apart
@@ -252,8 +252,12 @@ CASES: dict[str, dict[str, Case]] = {
     "mixture": {
         "full": Case(partial(mixture, "full", 19, 3, 0), 1e-6),
         "diag": Case(partial(mixture, "diag", 19, 35, 0), 1e-6),
-        "no-outlier": Case(partial(mixture, "diag", 35, 5, 0, n=301), 1e-6),
-        "full-no-outlier": Case(partial(mixture, "full", 7, 2, 0, n=301), 1e-6),
+        "no-outlier": Case(
+            partial(in_short_launches, partial(mixture, "diag", 35, 5, 0, n=301)), 1e-6
+        ),
+        "full-no-outlier": Case(
+            partial(in_short_launches, partial(mixture, "full", 7, 2, 0, n=301)), 1e-6
+        ),
         "far-apart": Case(partial(mixture, "diag", 5, 3, 1e6), 1e-6),
     },
     "linkage": {

@@ -14,7 +14,8 @@ struct Resumed : Inner {
   int* counts;       // tasks drawn, tasks finished, and the last launch whose time ran out
   int* held;         // for each thread: its team's unfinished task, or -1
   long long* saved;  // kSavedWords for each thread
-  long long cycles;  // that a launch may take
+  // What a launch may take.
+  unsigned long long cycles;
   int tasks;
   int launch;  // counts from 1
 };
@@ -44,7 +45,8 @@ template <int kTeam>
 struct PausingTask {
   int number;
   bool was_paused;
-  long long deadline;
+  long long began;
+  unsigned long long cycles;
   long long* words;
 
   // The whole team must call these two, and all its threads get the same answer.
@@ -52,7 +54,8 @@ struct PausingTask {
     if constexpr (kTeam == kWarp) return __any_sync(kAllLanes, vote);
     else return __syncthreads_or(vote);
   }
-  __device__ bool must_pause() const { return any(clock64() >= deadline); }
+  // Unsigned, in case the team was moved to a multiprocessor whose clock is behind.
+  __device__ bool must_pause() const { return any(clock64() - began >= cycles); }
 
   template <class... Parts>
   __device__ void save(const Parts&... parts) const {
@@ -97,7 +100,7 @@ __device__ __forceinline__ void work_on_tasks(const Search& search) {
     // A team that finds room on the card only once time is up must not start a launch's worth anew.
     // If it misses the news it merely does.
     if (PausingTask<kTeam>::any(__ldcg(shared.counts + 2) == shared.launch)) return;
-    PausingTask<kTeam> task{shared.held[thread_number()], false, clock64() + shared.cycles,
+    PausingTask<kTeam> task{shared.held[thread_number()], false, clock64(), shared.cycles,
                             shared.saved + kSavedWords * thread_number()};
     shared.held[thread_number()] = -1;
     do {

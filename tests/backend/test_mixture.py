@@ -1,5 +1,7 @@
 """Responsibilities and moments equal their definitions."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -30,6 +32,12 @@ SHAPES = [
 def several_tiles(monkeypatch):
     monkeypatch.setattr(cpu_mixtures, "_TILE_VALUES", 1)
     monkeypatch.setattr(cuda_mixtures, "_TILE_TERMS", 1)
+
+
+@pytest.fixture(autouse=True)
+def two_floats_for_few_rows():
+    with mock.patch.object(cuda_mixtures, "_SHORTEST_SPLIT_PASS", np.inf):
+        yield
 
 
 def problem(form, d, k, dtype, n=301):

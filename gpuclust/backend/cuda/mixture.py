@@ -25,6 +25,11 @@ _TILE_TERMS = 2**36
 
 _TERMS_OF_EXP = 16
 
+_SHORTEST_SPLIT_PASS = 100
+"""A pass of under a hundredth of a launch would not repay the host's work for two floats."""
+
+_LEAST_PANEL = 16
+
 _UNDERFLOW = -708.0
 """The logarithm of the least normal float64."""
 
@@ -70,7 +75,7 @@ class CudaMoments:
     def __init__(self, device: Device, X: Array, weights: Array | None) -> None:
         self._prepare = partial(_Pass, device, X, weights)
         self._kept: _Pass | None = None
-        self._n_rows, self._weighted = len(X), weights is not None
+        self._device, self._n_rows, self._weighted = device, len(X), weights is not None
         # Two floats serve for densities and moments (2), for densities alone (1), or not at all.
         self._reach = 0 if device.fast_float64 else 2
 
@@ -78,7 +83,12 @@ class CudaMoments:
         if not isinstance(members, Densities):
             return self._run(members.shape[1], anchors.full, {"anchors": anchors.points}, members)
         k = len(members.constants)
-        while self._reach and (split := in_two_floats(members, anchors, self._reach == 2)):
+        d = max(anchors.points.shape[-1], _LEAST_PANEL)
+        rows_per_launch = affordable(self._device, k * d * (d if anchors.full else 4))
+        pays = self._n_rows * _SHORTEST_SPLIT_PASS > rows_per_launch
+        while pays and self._reach:
+            if (split := in_two_floats(members, anchors, self._reach == 2)) is None:
+                break
             sums = self._run(k, anchors.full, split.arrays())
             if found := split.accepted(sums, self._n_rows, self._weighted):
                 return found
