@@ -20,8 +20,9 @@ from numba.core.runtime import rtsys
 from gpuclust import forks
 
 # Without the run-time library, passing an array costs no atomic reference count. The price is
-# that compiled code cannot allocate: its caller passes scratch space in.
-OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+# that compiled code cannot allocate: its caller passes scratch space in. A wrapper for C would
+# hold a second copy of every inlined function, which takes as long to compile as the first.
+OPTIONS: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
 
 _CACHE_FILE = re.compile(r".+_(?P<digest>[0-9a-f]{8})-\d+\.py.+\.nb[ic]")
 # Loops may take code and constants from these files of the package, and from their own folder.
