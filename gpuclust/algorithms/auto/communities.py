@@ -1,7 +1,7 @@
 """Clusters in many dimensions: the level of a Leiden ladder that is both linked and compact.
 
 Modularity alone has no preferred scale. The silhouette alone is flat over broad classes, and keeps
-rising through narrow ones. The level with the greatest sum is chosen.
+rising through narrow ones. Their sum has a broad peak, and the level in its middle is chosen.
 """
 
 import math
@@ -30,8 +30,8 @@ _JUDGING_RESOLUTION = 0.5
 _LEVEL_RATIO = 3
 _SAMPLED, _SCORED = 8000, 1500
 """The rows that locate the clusters, and those among them whose silhouettes are taken."""
-_TIE = 0.005
-"""Scores this close differ by sampling alone, and the finer level is taken."""
+_NOISE = 0.015
+"""By about this much a level's score varies with the seed and the sample."""
 _AGREEMENT = 0.6
 _BORDER_SHARE, _MOST_PIECES = 0.75, 3
 
@@ -68,8 +68,7 @@ def communities(
     sampled = rng.permutation(len(points))[:_SAMPLED]
     sample = points[backend.asarray(sampled)]
     ladder = _ladder(backend, graph, copies, sample, sampled, rng)
-    enough = max(level.score for level in ladder) - _TIE
-    best = chosen = next(level for level in ladder if level.score >= enough)
+    best = chosen = _middle_of_best(ladder)
     if count is not None:
         chosen = min(
             ladder, key=lambda level: (level.n_clusters < count, abs(level.n_clusters - count))
@@ -111,6 +110,18 @@ def _ladder(
         ladder.append(_Candidate(resolution, labels, level.n_communities, score))
         progress.report("scoring levels", len(ladder), len(found))
     return ladder
+
+
+def _middle_of_best(ladder: list[_Candidate]) -> _Candidate:
+    """Return the level nearest to the counts' geometric mean, weighted by the scores' softmax.
+
+    The highest score alone would jump between levels that are almost equally good.
+    """
+    if not (split := [level for level in ladder if level.n_clusters > 1]):
+        return ladder[0]
+    scores, logs = np.array([(level.score, math.log(level.n_clusters)) for level in split]).T
+    mean = np.average(logs, weights=np.exp((scores - scores.max()) / _NOISE))
+    return split[np.lexsort([-scores, abs(logs - mean)])[0]]
 
 
 def _locate(backend: Backend, points: Array, labels: np.ndarray) -> _Located:
