@@ -13,6 +13,7 @@ from gpuclust import progress
 from gpuclust.algorithms.auto.levels import AutoMetric, Levels, around
 from gpuclust.algorithms.community.graph import graph_of_neighbors, lowest_copies
 from gpuclust.algorithms.community.leiden import leiden
+from gpuclust.algorithms.community.votes import vote
 from gpuclust.algorithms.contingency import count_cells
 from gpuclust.algorithms.distances.groups import group_means
 from gpuclust.algorithms.search.graph import related
@@ -32,6 +33,8 @@ _SAMPLED, _SCORED = 8000, 1500
 """The rows that locate the clusters, and those among them whose silhouettes are taken."""
 _NOISE = 0.015
 """By about this much a level's score varies with the seed and the sample."""
+_MOST_STRAIGHTENED = 2048
+"""Of more clusters, the distances between all centres would take too much memory."""
 _AGREEMENT = 0.6
 _BORDER_SHARE, _MOST_PIECES = 0.75, 3
 
@@ -63,7 +66,8 @@ def communities(
 ) -> Levels:
     """Cluster points by their neighbours. With a `count`, choose the coarsest level that has it."""
     listed = Neighbors(*(backend.asarray(each[:, :LISTED]) for each in neighbors))
-    graph = graph_of_neighbors(backend, metric, related(backend, points, listed))
+    linked = related(backend, points, listed)
+    graph = graph_of_neighbors(backend, metric, linked)
     copies = lowest_copies(backend.xp, listed)
     sampled = rng.permutation(len(points))[:_SAMPLED]
     sample = points[backend.asarray(sampled)]
@@ -84,6 +88,7 @@ def communities(
         reason = "the neighbours form one community"
     elif reliable and may_be_cuts and not _thin_borders(backend, sample, best.labels[sampled]):
         reliable, reason = False, "their borders are as crowded as cuts through one cloud"
+    chosen = chosen._replace(labels=_straightened(backend, points, linked, chosen.labels))
     others = _finer_and_coarser(backend, graph, copies, chosen, rng)
     return Levels(*around(chosen.labels, others), "communities", reliable, reason)
 
@@ -122,6 +127,30 @@ def _middle_of_best(ladder: list[_Candidate]) -> _Candidate:
     scores, logs = np.array([(level.score, math.log(level.n_clusters)) for level in split]).T
     mean = np.average(logs, weights=np.exp((scores - scores.max()) / _NOISE))
     return split[np.lexsort([-scores, abs(logs - mean)])[0]]
+
+
+def _straightened(
+    backend: Backend, points: Array, neighbors: Neighbors, labels: np.ndarray
+) -> np.ndarray:
+    """Move a row to the other cluster that its neighbours vote for, if that has the advantage.
+
+    The advantage is that in the share of neighbours, plus the row's place on the line from its own
+    centre (-1) to the other (1). The graph alone decides a border row by a few edges.
+    """
+    xp, own, count = backend.xp, backend.asarray(labels, np.int32), int(labels.max()) + 1
+    if count > _MOST_STRAIGHTENED:
+        return labels
+    near = xp.where(neighbors.reduced < np.inf, own[neighbors.rows], own[:, None])
+    foreign = xp.where(near == own[:, None], np.inf, 1.0)
+    rival = vote(xp, Neighbors(neighbors.rows, foreign), own)
+    rival = xp.where(rival < 0, own, rival)
+    shares = [(near == each[:, None]).sum(axis=1) / near.shape[1] for each in (own, rival)]
+    with progress.reporting(None):
+        centers = group_means(backend, points, own, count)
+        squares = [backend.kmeans.own_distances(points, centers, each) for each in (own, rival)]
+        apart = backend.distances.reduced(centers, centers, 2.0)[own, rival]
+    moves = squares[0] - squares[1] > (shares[0] - shares[1]) * apart
+    return backend.to_host(xp.where(moves, rival, own))
 
 
 def _locate(backend: Backend, points: Array, labels: np.ndarray) -> _Located:
