@@ -25,6 +25,7 @@ struct Epoch : PlainKernel {
   int turns;
   float b;
   float repulsion;
+  float fading;
   int negatives;
   float momentum;
   float softening;
@@ -55,7 +56,8 @@ struct Epoch : PlainKernel {
       }
     }
     const float power = rough_power(square, b);
-    const float factor = (attracts ? power : 1) / (square * (1 + power));
+    const float divisor = square * (1 + power);
+    const float factor = attracts ? power / divisor : 1 / (divisor * (1 + fading * power));
 #pragma unroll
     for (int c = 0; c < kColumns; ++c) sums[c] += offsets[c] * factor;
   }

@@ -57,7 +57,7 @@ def descend(both, width, n, b=0.9):
     places[:, -1] = places[:, 0]
     edges = rng.integers(n, size=(3 * EDGES_PER_EPOCH, n), dtype=np.int32)
     rates = OnHost(np.linspace(0.1, 0.01, 5))
-    return both.layout.descend(places, edges, Forces(b, 0.7, 11, 0.6), rates, 2**32 - 5)
+    return both.layout.descend(places, edges, Forces(b, 0.7, 0.3, 11, 0.6), rates, 2**32 - 5)
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,8 @@ from gpuclust.backend.interface.layout import EDGES_PER_EPOCH, Forces
 # These were chosen with `benchmarks.umap_quality`.
 _FIRST_RATE, _MOMENTUM = 0.1, 0.8
 _REPULSION = 0.5
+_FADING_FROM_COLUMNS, _FADING, _FADING_REPULSION = 4, 0.5, 1.0
+"""With room to spare, far rows need not push. Left alone, they keep more of their distances."""
 
 
 class Descent(NamedTuple):
@@ -40,7 +42,9 @@ class Descent(NamedTuple):
         """Return the places after so many epochs, over which the rate falls evenly to 0."""
         rates = _FIRST_RATE * self.learning_rate * (np.arange(epochs, 0, -1) / max(epochs, 1))
         negatives = self.negative_sample_rate * EDGES_PER_EPOCH
-        forces = Forces(self.b, _REPULSION * self.repulsion_strength, negatives, _MOMENTUM)
+        fades = len(places) >= _FADING_FROM_COLUMNS
+        repulsion = self.repulsion_strength * (_FADING_REPULSION if fades else _REPULSION)
+        forces = Forces(self.b, repulsion, _FADING * fades, negatives, _MOMENTUM)
         return backend.layout.descend(places, edges, forces, rates, draw_seed(rng))
 
 

@@ -153,6 +153,7 @@ def _take_tasks(
     edges: np.ndarray,
     b: float,
     repulsion: float,
+    fading: float,
     negatives: int,
     momentum: float,
     rates: np.ndarray,
@@ -181,7 +182,8 @@ def _take_tasks(
                     old[c, n + lane] = old[c, lane]
         else:
             first, last = (part - 1) * _GROUPS_PER_TASK, part * _GROUPS_PER_TASK
-            forces, last = (b, repulsion, negatives, momentum), min(last, -(-n // GROUP))
+            forces = b, repulsion, fading, negatives, momentum
+            last = min(last, -(-n // GROUP))
             _move(
                 scratch, old, edges, forces, rates[epoch], epoch, seed, state[2], new, first, last
             )
@@ -204,7 +206,7 @@ def _move(
     scratch: np.ndarray,
     places: np.ndarray,
     edges: np.ndarray,
-    forces: tuple[float, float, int, float],
+    forces: tuple[float, float, float, int, float],
     rate: float,
     epoch: int,
     seed: int,
@@ -218,7 +220,7 @@ def _move(
     Each step has its own short loop over the pairs, so that the processor overlaps many of them.
     """
     n, turns, (width, stride) = edges.shape[1], len(edges) // EDGES_PER_EPOCH, places.shape
-    b, repulsion, negatives, momentum = forces
+    b, repulsion, fading, negatives, momentum = forces
     pairs, key, one = negatives + EDGES_PER_EPOCH, _scramble(epoch, seed), splat(1.0)
     for group in range(start, stop):
         own, lanes = group * GROUP, min(GROUP, n - group * GROUP)
@@ -243,7 +245,11 @@ def _move(
         for pair in range(pairs):
             square = load(scratch, pair * GROUP)
             power = rough_powers(square, splat(b))
-            factor = quotients(one if pair < negatives else power, square * (one + power))
+            divisor = square * (one + power)
+            if pair < negatives:
+                factor = quotients(one, divisor * (one + splat(fading) * power))
+            else:
+                factor = quotients(power, divisor)
             store(scratch, pair * GROUP, factor)
         for c in range(width):
             at = own + c * stride

@@ -34,11 +34,13 @@ class Forces(NamedTuple):
     """Rows at the squared distance s are alike by 1 / (1 + s^b).
 
     An edge pulls up the logarithm of that, and each of `negatives` random rows pushes down its
-    complement's, with the weight `repulsion`. A row keeps the share `momentum` of its velocity.
+    complement's, with the weight `repulsion` / (1 + `fading` s^b). A row keeps the share `momentum`
+    of its velocity.
     """
 
     b: float
     repulsion: float
+    fading: float
     negatives: int
     momentum: float
 

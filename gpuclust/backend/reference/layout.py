@@ -89,13 +89,15 @@ def rough_power(x: np.ndarray, b: float) -> np.ndarray:
     return ((t - bulge(t) + 127) * 2.0**23).astype(np.int32).view(np.float32)
 
 
-def _force(places: np.ndarray, others: np.ndarray, b: float, attracts: bool) -> np.ndarray:
+def _force(places: np.ndarray, others: np.ndarray, forces: Forces, attracts: bool) -> np.ndarray:
     offsets = places - places[:, others]
     square = np.asarray(SOFTENING, np.float32)
     for offset in offsets:
         square = square + offset * offset
-    power = rough_power(square, b)
-    return offsets * ((power if attracts else 1) / (square * (1 + power)))
+    power = rough_power(square, forces.b)
+    if attracts:
+        return offsets * (power / (square * (1 + power)))
+    return offsets * (1 / (square * (1 + power) * (1 + np.float32(forces.fading) * power)))
 
 
 def descend(
@@ -110,9 +112,9 @@ def descend(
         for _ in range(forces.negatives):
             state = state * np.uint32(747796405) + np.uint32(2891336453)
             first = state.astype(np.int64) * len(rows) >> 32
-            push += _force(places, (first + rows % GROUP) % len(rows), forces.b, False)
+            push += _force(places, (first + rows % GROUP) % len(rows), forces, False)
         for others in edges[epoch % turns :: turns]:
-            pull += _force(places, others, forces.b, True)
+            pull += _force(places, others, forces, True)
         force = np.float32(forces.repulsion) * push - pull
         velocity = np.float32(forces.momentum) * velocity + np.float32(rates[epoch]) * force
         places = places + velocity
