@@ -12,6 +12,7 @@ from gpuclust.algorithms.layout.start import usual_size
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.layout import Graph
 from gpuclust.backend.sparse.rows import folded
+from gpuclust.jit.threads import claim_cores
 
 _LEVELS = 2.0**15
 _SAMPLE_ROWS, _CENTER_ROWS, _FOLDED_COLUMNS, _POWER_STEPS = 2048, 65, 2048, 24
@@ -36,9 +37,10 @@ def principal_places(
     sample = whole(sample)
     sample -= np.rint(sample.mean(axis=0))
     axes = rng.random_sample((min(width, *sample.shape), sample.shape[1])) - 0.5
-    for _ in range(_POWER_STEPS):
-        scores = _orthonormal(np.rint(axes * _LEVELS) @ sample.T)
-        axes = _orthonormal(np.rint(scores * _LEVELS) @ sample)
+    with claim_cores():  # the products are too small for BLAS's threads, which would only spin
+        for _ in range(_POWER_STEPS):
+            scores = _orthonormal(np.rint(axes * _LEVELS) @ sample.T)
+            axes = _orthonormal(np.rint(scores * _LEVELS) @ sample)
     places, axes = np.zeros((width, len(rows))), np.rint(axes * _LEVELS)
     for start, stop in progress.slices("starting", len(rows), _SAMPLE_ROWS):
         block = folded(backend, points.take(rows[start:stop], axis=0), _FOLDED_COLUMNS)
