@@ -141,12 +141,16 @@ struct LeastExcess : PlainKernel {
     const bool clear = lane != winner || highest + (highest - lowest) < next;
     if (!__all_sync(kAllLanes, sound && clear && share < 0.01f)) return false;
     place = __shfl_sync(kAllLanes, place, winner);
+    // The bits of center_product(): the lanes multiply, and the first adds from left to right.
     double product = 0;
-    for (long long at = begin + lane; at < end; at += kWarp) {
-      const long long row = points.columns[at];
-      product = fma(points.values[at], by_column[row * k + place], product);
+    for (long long at = begin + lane; at - lane < end; at += kWarp) {
+      const double term =
+          at < end ? points.values[at] * by_column[(long long)points.columns[at] * k + place] : 0;
+      for (unsigned left = __ballot_sync(kAllLanes, !equal(term, 0.0)); left; left &= left - 1) {
+        const double next_term = __shfl_sync(kAllLanes, term, lowest_bit(left));
+        if (lane == 0) product += next_term;
+      }
     }
-    product = warp_sum(product);
     if (lane == 0) places[i] = place, first[i] = squares[place] - 2 * product, second[i] = next;
     return true;
   }

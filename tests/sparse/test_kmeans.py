@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from gpuclust.backend import summation
+from gpuclust.backend.cuda.sparse import CudaSparseLoops
 from gpuclust.backend.interface.distances import TOLERANCE
+from gpuclust.inputs.points import to_device
 from tests.backend.both import OnHost
 from tests.sparse.data import hard, rows
 
@@ -39,3 +41,16 @@ def test_sums_survive_an_outlier_that_leaves(both):
 def test_greedy_seeds(both, name, weights):
     uniforms = np.random.default_rng(0).random((9, 3))
     both.kmeans.greedy_seeds(rows(hard(name)), weights, 7, OnHost(uniforms))
+
+
+def test_the_least_excess_has_the_same_bits_where_float64_is_slow(emulator):
+    X, found = hard("plain"), []
+    by_column = np.random.default_rng(0).normal(size=(X.shape[1], 37))
+    for model in ("sm_89", "sm_90"):
+        backend = emulator(model).backend
+        given = map(backend.asarray, (by_column, np.square(by_column).sum(axis=0)))
+        least = CudaSparseLoops(backend.device).least_excess(to_device(backend, rows(X)), *given)
+        found.append([each.get() for each in least])
+    (*ours, bound), (*plain, second) = found
+    np.testing.assert_array_equal(ours, plain)
+    assert (bound < second).all()
