@@ -141,7 +141,7 @@ def main() -> None:
             }
             for library, each in layouts.items():
                 scores = np.array([judge.scores(*np.split(Y, [len(judge.X)])) for Y in each])
-                cells = map("  {:.4f}±{:.3f}".format, scores.mean(0), np.ptp(scores, axis=0) / 2)
+                cells = map(" {:.4f}±{:.4f}".format, scores.mean(0), np.ptp(scores, axis=0) / 2)
                 print(f"{name:<15}{width:>7} {library:<10}" + "".join(cells), flush=True)
 
 
