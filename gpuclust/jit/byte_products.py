@@ -32,6 +32,9 @@ PANEL = _LANES * _VECTORS
 NARROW_ROWS = 10 if _WIDE else TILE_ROWS
 """The rows of a tile of only `WIDTH` points, which wastes less on small groups."""
 
+# At import, since a loop from the disk cache brings its assembly into a new one that calls it.
+binding.initialize_native_asmparser()
+
 _I32 = ir.IntType(32)
 _SUMS = ir.VectorType(_I32, _LANES)
 
@@ -84,7 +87,6 @@ narrow_products = _products(NARROW_ROWS, WIDTH)
 
 def _add_products(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     # As assembly, since LLVM has changed the signatures of its intrinsics.
-    binding.initialize_native_asmparser()
     if _IN_PAIRS:
         kind, ones = ir.FunctionType(_SUMS, [_SUMS] * 4), _SUMS([0x10001] * _LANES)
         text = "vpmaddubsw $3, $2, %ymm15; vpmaddwd $4, %ymm15, %ymm15; vpaddd %ymm15, $0, $0"

@@ -46,3 +46,19 @@ def test_products_equal_numpys(features, printed):
     chosen = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
     output = subprocess.check_output([sys.executable, "-c", CHECK], env=os.environ | chosen)
     assert output.decode().strip() == printed
+
+
+CALLER = """
+import numpy as np
+from gpuclust.backend.cpu.search import code_lists
+lists = code_lists(np.full((16, 64), 128, np.uint8), None, 16)
+rows = np.arange(16, dtype=np.int32)
+"""
+
+
+def test_a_new_loop_can_call_products_from_the_disk_cache(tmp_path):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    meet = "lists.meet(rows, np.array([[0, 16, 0, 16]]))"
+    meet_linked = "links = np.tile(rows, (16, 1)); lists.meet_linked(links, links - 16, 4)"
+    for call in (meet, meet_linked):
+        subprocess.run([sys.executable, "-c", CALLER + call], env=environment, check=True)
