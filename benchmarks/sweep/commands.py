@@ -22,7 +22,7 @@ _COMMANDS = {
         "table.assign(cluster=joblib.load('model.pkl').predict(table)).to_csv('out.csv')",
     ),
     "evaluate": (
-        "evaluate in.csv --labels labels.npy --scores silhouette --no-baseline --sample-size 20000",
+        "evaluate in.csv --labels labels.npy --scores silhouette --no-baseline",
         "import numpy, sklearn.metrics\n"
         "sklearn.metrics.silhouette_score(table, numpy.load('labels.npy'), sample_size=20000)",
     ),
