@@ -1,5 +1,5 @@
 // The exact reduced Euclidean distances from some points to those on their lists.
-// One thread for each entry of a list.
+// One thread for each entry of a list. The entry -1 is infinitely far.
 #include "common/norms.cuh"
 
 template <class Points>
@@ -14,6 +14,9 @@ struct ListedDistances : PlainKernel {
   __device__ void run() const {
     const long long at = thread_number(), query = at / count;
     if (query >= n) return;
-    reduced[at] = exact_distance(Euclidean{}, points[rows[query]], points[listed[at]], points.width);
+    const int other = listed[at];
+    reduced[at] = other < 0
+                      ? infinity()
+                      : exact_distance(Euclidean{}, points[rows[query]], points[other], points.width);
   }
 };

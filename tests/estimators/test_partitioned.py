@@ -83,6 +83,31 @@ def test_every_device_searches_blurred_rows_again_alike(monkeypatch, device):
     assert_array_equal(partitioned_neighbors(X, 5, device=device)[1], nearest_neighbors(X, 5)[1])
 
 
+@pytest.mark.parametrize(("shape", "k"), [((3, 3), 2), ((150, 1), 15), ((90, 2), 9)])
+def test_a_list_that_runs_out_is_searched_again_far_enough(monkeypatch, device, shape, k):
+    monkeypatch.setattr("gpuclust.algorithms.search.partitioned._PAIRS_PER_CALL", 0)
+    monkeypatch.setattr("gpuclust.algorithms.search.partitioned._PAIRS_PER_INDEXED_ROW", 0)
+    monkeypatch.setattr("gpuclust.algorithms.search.partitioned._probes_needed", lambda *_: 1)
+    X = np.random.default_rng(0).normal(size=shape)
+    found, expected = (partitioned_neighbors(X, k, device=each) for each in (device, "reference"))
+    assert_array_equal(found[1], expected[1])
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_largest_float32_values_have_a_grid():
+    X = np.random.default_rng(0).normal(3e38, 1e36, (300, 20)).astype(np.float32)
+    indices = partitioned_neighbors(X, 7, device="cpu")[1]
+    assert recall_of(indices, nearest_neighbors(X, 7)[1]) > 0.95
+
+
+def test_long_lists_come_from_the_exact_search(monkeypatch):
+    monkeypatch.delattr("gpuclust.algorithms.search.partitioned._Search")
+    X = np.random.default_rng(0).normal(size=(400, 40))
+    _, indices, recall = partitioned_neighbors(X, 129, device="cpu")
+    assert recall == 1
+    assert_array_equal(indices, nearest_neighbors(X, 129)[1])
+
+
 def test_a_pile_of_copies_does_not_lower_the_recall_of_other_rows():
     X = np.random.default_rng(0).normal(size=(6000, 32))
     X[1500:] = X[-1] + 9

@@ -36,6 +36,8 @@ _LEAST_GAIN = 0.005
 _UNCLIPPED_SHARE = 0.99
 _LEAST_SQUARE = 4000
 """Rounding moves a shorter squared distance of codes by over 1%, and that reorders neighbours."""
+_LONG_LIST = 128
+"""Keeping a list sorted costs the square of its length, and an exact search costs a row n."""
 _GROUP = 4096
 _PAIRS_PER_CALL, _PAIRS_PER_INDEXED_ROW = 2_000_000, 1000
 """What an exact search costs beside its pairs."""
@@ -51,7 +53,7 @@ class NeighborGraph(NamedTuple):
 def partitioned_neighbors(backend: Backend, points: Array, k: int) -> NeighborGraph:
     """Search dense `points` under the Euclidean norm."""
     (n, width), rng = points.shape, np.random.RandomState(0)
-    if width > MOST_CODE_COLUMNS:
+    if width > MOST_CODE_COLUMNS or k > max(_LONG_LIST, (2 * n) ** 0.5):
         return NeighborGraph(_exact(backend, points, None, k), 1.0)
     drawn = rng.choice(n, min(n, _DECIDING_ROWS + _REPORTED_ROWS), replace=False)
     sample, split = backend.asarray(drawn, np.int32), max(len(drawn) * 2 // 3, 1)
@@ -107,15 +109,14 @@ class _Search:
         Those are too short, or end in a distance that rounding or clipping has changed much.
         """
         xp, cells = self._backend.xp, self.cells
-        listed = xp.hstack([positions[:, None], cells.listed(positions, self._count)])
-        rows = cells.order[positions]
-        found = self._backend.search.nearest_listed(
-            self._points, rows, cells.order[listed], self._k
-        )
+        rows, others = cells.order[positions], cells.listed(positions, self._count)
+        lacking = others == positions[:, None]
+        listed = xp.hstack([rows[:, None], xp.where(lacking, np.int32(-1), cells.order[others])])
+        found = self._backend.search.nearest_listed(self._points, rows, listed, self._k)
         square = cells.lists.keys[:, max(self._k - 2, 0)][positions] >> 32
         length = xp.sqrt(found.reduced[:, -1]) * self._scale
         changed = (square < _LEAST_SQUARE) | (length > 1.1 * xp.sqrt(square.astype(np.float64)))
-        return found, (listed[:, -1] == positions) | (changed & (length > 0))
+        return found, lacking[:, -1] | (changed & (length > 0))
 
     def finish(self) -> Neighbors:
         """Return every row's neighbours."""
@@ -179,7 +180,7 @@ def _share(backend: Backend, hits: Array) -> float:
 
 def _grid(sample: np.ndarray) -> tuple[np.ndarray, float]:
     """Return the origin and scale of the finest codes that clip few points."""
-    origin = np.median(sample, axis=0).astype(np.float64)
+    origin = np.median(sample.astype(np.float64), axis=0)
     reach = np.quantile(np.abs(sample - origin).max(axis=1), _UNCLIPPED_SHARE, method="lower")
     return origin, LARGEST_CODE / max(float(reach), 1e-150)
 

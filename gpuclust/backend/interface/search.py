@@ -93,7 +93,8 @@ class SearchPrimitives(Protocol):
     def nearest_listed(self, X: Array, rows: Array, listed: Array, k: int) -> Neighbors:
         """Return for the dense points `X[rows]` the k nearest of their `listed` ones, Euclidean.
 
-        Both are int32, and a list holds k or more distinct rows.
+        Both are int32. A list has k or more places, for distinct rows and then -1. A result that
+        runs out goes on with -1 at infinity.
         """
 
     def encode(self, X: Array, origin: Array, scale: float) -> Array:

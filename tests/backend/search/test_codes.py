@@ -28,6 +28,7 @@ def same_keys(lists):
 def test_nearest_of_the_listed_points(both, kind, dtype):
     X, rng = points(kind, 67, 37, dtype), np.random.default_rng(0)
     listed = rng.random((40, 67)).argsort(axis=1)[:, :19].astype(np.int32)
+    listed[:5, 9:], listed[5:9, 14:] = -1, -1
     both.search.nearest_listed(X, rng.integers(67, size=40, dtype=np.int32), listed, 11)
 
 

@@ -69,10 +69,12 @@ def nearest(index: Traversal, queries: np.ndarray | None, k: int) -> Neighbors:
 
 def nearest_listed(X: np.ndarray, rows: np.ndarray, listed: np.ndarray, k: int) -> Neighbors:
     """See `SearchPrimitives.nearest_listed`."""
-    index, counts = Product(X), np.full(len(rows), listed.shape[1], np.int32)
+    index, counts = Product(X), (listed >= 0).sum(axis=1, dtype=np.int32)
     heaps = empty_heaps(index, len(rows), k)
     index.search_listed(heaps, X, listed, counts, rows)
-    return _sorted(heaps)
+    found = _sorted(heaps)
+    found.rows[found.rows == ABSENT] = -1
+    return found
 
 
 def _sorted(heaps: Nearest) -> Neighbors:

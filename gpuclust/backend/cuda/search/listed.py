@@ -15,7 +15,8 @@ _TERMS_PER_LAUNCH = 1 << 31
 def nearest_listed(device: Device, X: Array, rows: Array, listed: Array, k: int) -> Neighbors:
     """See `SearchPrimitives.nearest_listed`."""
     xp, (n, count) = device.xp, listed.shape
-    listed, reduced = xp.sort(listed, axis=1), xp.empty((n, count), np.float64)
+    listed = xp.sort(listed.view(np.uint32), axis=1).view(np.int32)  # so that -1 loses every tie
+    reduced = xp.empty((n, count), np.float64)
     step = max(_TERMS_PER_LAUNCH // (count * X.shape[1]), 1)
     for start, stop in progress.slices("nearest neighbours", n, step):
         device.each(
