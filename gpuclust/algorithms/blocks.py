@@ -11,7 +11,7 @@ faster form for rows in memory, such as Lloyd's iteration, takes it when it is g
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -135,9 +135,10 @@ class LocalBlocks(Blocks):
     weights: Array | None
     """The float64 weights of all rows, on the device or the host. They may be replaced."""
 
-    @abstractmethod
     def host_weights(self) -> np.ndarray | None:
         """Return `weights` on the host."""
+        is_there = self.weights is None or isinstance(self.weights, np.ndarray)
+        return self.weights if is_there else self.backend.to_host(self.weights)
 
     @abstractmethod
     def points_at(self, rows: Array) -> Array:
@@ -150,27 +151,11 @@ class LocalBlocks(Blocks):
         The points may be freed to make room, so this must be the last use of the blocks.
         """
 
-    @abstractmethod
-    def _scan(self, function: Callable[..., T], arguments: Any, stage: str | None) -> Iterator[T]:
-        """Yield the results of `map` one by one."""
-
     def check(self) -> None:
         """Refuse bad rows now, and not when their block is first read."""
 
     def wait(self, handles: Sequence[Handle]) -> None:
         """A task runs when it is submitted."""
-
-    def map(self, function: Callable[..., T], *arguments: Any, stage: str | None = None) -> list[T]:
-        return list(self._scan(function, arguments, stage))
-
-    def total(
-        self,
-        add: Callable[[T, T], T],
-        function: Callable[..., T],
-        *arguments: Any,
-        stage: str | None = None,
-    ) -> T:
-        return reduce(add, self._scan(function, arguments, stage))
 
 
 class InMemory(LocalBlocks):
@@ -201,18 +186,12 @@ class InMemory(LocalBlocks):
     def for_caller(self, give: Callable[[Array], Array]) -> Array:
         return give(self.points).copy()
 
-    def host_weights(self) -> np.ndarray | None:
-        return None if self.weights is None else self.backend.to_host(self.weights)
-
     def points_at(self, rows: Array) -> Array:
         return dense(self.points[self.backend.asarray(rows)]).astype(np.float64)
 
     def select(self, mask: Array) -> tuple[Array, Array]:
         del self.points
         return self.backend.arrays.select_rows(self._given, mask)
-
-    def _scan(self, function: Callable[..., T], arguments: Any, stage: str | None) -> Iterator[T]:
-        yield function(self.backend, self.block, *arguments)
 
 
 def _fold(backend: Backend, add: Callable[[T, T], T], *values: T) -> T:

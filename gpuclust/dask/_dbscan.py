@@ -17,7 +17,6 @@ from gpuclust.dask._blocks import spread_out
 from gpuclust.execution import effort
 from gpuclust.execution.datasets import Dataset
 from gpuclust.inputs.arrays import read_matrix, to_host, working_dtype
-from gpuclust.inputs.weights import signed_weights
 
 
 class DBSCAN(OnDask, gpuclust.DBSCAN):
@@ -36,7 +35,7 @@ class DBSCAN(OnDask, gpuclust.DBSCAN):
         """Cluster a Dask array, as `gpuclust.DBSCAN.fit` does."""
         metric, limit, min_samples = self._read_parameters()
         X = self._read(X, fitting=True)
-        data = Dataset(X, metric.within(limit), sample_weight, signed_weights)
+        data = Dataset(X, metric.within(limit), sample_weight)
         with spread_out(data, self.device, effort.metric_search(metric, len(X), X)) as job:
             blocks = job.blocks
             handles = dbscan(blocks, metric.p, limit, min_samples)

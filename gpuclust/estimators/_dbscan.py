@@ -20,7 +20,6 @@ from gpuclust.inputs.parameters import (
     check_search_hints,
     stores_parameters,
 )
-from gpuclust.inputs.weights import signed_weights
 
 
 @stores_parameters
@@ -115,7 +114,7 @@ class DBSCAN(WeightedClusterer):
         """
         plain, limit, min_samples = self._read_parameters()
         metric, matrix = plain.within(limit), self._read(X, fitting=True)
-        data = Dataset(matrix, metric, sample_weight, signed_weights, selects=True)
+        data = Dataset(matrix, metric, sample_weight, selects=True)
         with self._open(
             effort.metric_search(metric, len(matrix), matrix), of_search(), data
         ) as job:

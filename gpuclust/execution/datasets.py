@@ -19,7 +19,7 @@ from gpuclust.execution.streaming import HostRows, StreamedBlocks
 from gpuclust.inputs.arrays import working_dtype
 from gpuclust.inputs.metrics import Metric
 from gpuclust.inputs.points import checked_points, points_and_spread, to_device
-from gpuclust.inputs.weights import Weigher
+from gpuclust.inputs.weights import Weigher, signed_weights
 
 T = TypeVar("T")
 
@@ -29,10 +29,6 @@ _FEWEST_ROWS = 16
 _ATTEMPTS = 4
 
 
-def _no_weights(backend: Backend, sample_weight: Any, points: Array) -> None:
-    return None
-
-
 @dataclass(eq=False)
 class Dataset:
     """A result of `read_matrix`, and how to make weighted points of it."""
@@ -40,7 +36,7 @@ class Dataset:
     matrix: Array
     metric: Metric
     sample_weight: Any = None
-    weigh: Weigher = _no_weights
+    weigh: Weigher = signed_weights
     _: KW_ONLY
     name: str = "X"
     variance: bool | None = None

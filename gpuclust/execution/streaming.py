@@ -1,6 +1,7 @@
 """`Blocks` of a host matrix, of which the device holds one at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -56,6 +57,18 @@ class StreamedBlocks(LocalBlocks):
         values = (self._read(h.number) if isinstance(h, _Unread) else h for h in handles)
         return [value.value if isinstance(value, Result) else value for value in values]
 
+    def map(self, function: Callable[..., T], *arguments: Any, stage: str | None = None) -> list[T]:
+        return list(self._scan(function, arguments, stage))
+
+    def total(
+        self,
+        add: Callable[[T, T], T],
+        function: Callable[..., T],
+        *arguments: Any,
+        stage: str | None = None,
+    ) -> T:
+        return reduce(add, self._scan(function, arguments, stage))
+
     def per_row(
         self, dtype: Any, function: Callable[..., Array], *arguments: Any, stage: str | None = None
     ) -> np.ndarray:
@@ -70,9 +83,6 @@ class StreamedBlocks(LocalBlocks):
     def for_caller(self, give: Callable[[Array], Array]) -> np.ndarray:
         matrix = self._rows.matrix
         return np.broadcast_to(matrix, matrix.shape)  # read-only, as a copy might not fit
-
-    def host_weights(self) -> np.ndarray | None:
-        return self.weights
 
     def points_at(self, rows: np.ndarray) -> Array:
         backend, (matrix, dtype, metric, *_) = self.backend, self._rows

@@ -17,7 +17,7 @@ import numpy as np
 
 from gpuclust import progress
 from gpuclust.algorithms.blocks import Block, Handle, InMemory, LocalBlocks
-from gpuclust.algorithms.kmeans.blockwise_lloyd import common_grid
+from gpuclust.algorithms.kmeans.lloyd import common_grid, extremes
 from gpuclust.algorithms.kmeans.merged_seeds import merged_seeds
 from gpuclust.backend import summation
 from gpuclust.backend.interface import Array, Backend
@@ -43,7 +43,7 @@ def batched_seeds(
     """Return `n_clusters` centres on the host. The first repeats if too few rows differ."""
     backend = blocks.backend
     with progress.reporting(None):
-        grid = common_grid(blocks)
+        grid = common_grid(blocks.map(extremes, True))  # which Lloyd's iteration has usually cached
     count, states = _candidates(blocks, _CANDIDATES_PER_CLUSTER * n_clusters, first, rng)
     with progress.reporting(None):
         parts = (

@@ -8,8 +8,8 @@ import numpy as np
 
 from gpuclust.algorithms.blocks import Block, Blocks, InMemory, LocalBlocks
 from gpuclust.algorithms.kmeans import scalable_seeding, seeding
-from gpuclust.algorithms.kmeans.blockwise_lloyd import BlockLloyd, Labels
-from gpuclust.algorithms.kmeans.lloyd import Lloyd, LloydLoop, Partition, inertia
+from gpuclust.algorithms.kmeans.blockwise_lloyd import BlockLloyd
+from gpuclust.algorithms.kmeans.lloyd import Lloyd, LloydLoop, Partition, inertia, labels_of
 from gpuclust.backend.interface import Array, Backend
 
 METHODS = ("k-means++", "sequential-k-means++", "random")
@@ -62,17 +62,11 @@ def fit_kmeans(
     return best._replace(labels=blocks.per_row(np.int32, labels_of, best.labels, stage="labelling"))
 
 
-def lloyd_for(blocks: Blocks, *, tol: float, **options: Any) -> LloydLoop:
+def lloyd_for(blocks: Blocks, **options: Any) -> LloydLoop:
     """Return the form of Lloyd's iteration that suits the blocks."""
     if not isinstance(blocks, InMemory):
-        return BlockLloyd(blocks, tol=tol, **options)
-    backend, spread = blocks.backend, blocks.block.spread(blocks.backend, tol > 0)
-    return Lloyd(backend, blocks.points, blocks.weights, spread, tol=tol, **options)
-
-
-def labels_of(backend: Backend, block: Block, labels: Array | Labels) -> Array:
-    """Return a block's part of the labels that a run of `lloyd_for` has found."""
-    return labels.of(backend, block) if isinstance(labels, Labels) else labels
+        return BlockLloyd(blocks, **options)
+    return Lloyd(blocks.backend, blocks.points, blocks.weights, blocks.cache, **options)
 
 
 def predict_kmeans(blocks: Blocks, centers: Array) -> Array:
@@ -91,5 +85,4 @@ def _nearest_center(backend: Backend, block: Block, centers: Array) -> Array:
 
 def _inertia(backend: Backend, block: Block, centers: Array) -> float:
     centers = backend.asarray(centers)
-    labels = _nearest_center(backend, block, centers)
-    return inertia(backend, block.points, block.weights, centers, labels)
+    return inertia(backend, block, centers, _nearest_center(backend, block, centers))

@@ -1,5 +1,7 @@
 """k-means by Lloyd's (1982) iteration, and its spherical form (Dhillon and Modha 2001)."""
 
+import math
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -7,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust import progress
+from gpuclust.algorithms.blocks import Block, Blocks, InMemory
 from gpuclust.backend import summation
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.arrays import Spread
@@ -15,6 +18,7 @@ from gpuclust.backend.sparse.rows import dense
 
 MAX_MAGNITUDE = 1e95
 """For coordinates and weights: a weighted squared distance must stay finite in long sums."""
+_NO_ROWS, _ONES = np.empty(0, np.int64), Spread(1.0, 1.0, 0.0)
 
 
 class Partition(NamedTuple):
@@ -30,11 +34,35 @@ class Partition(NamedTuple):
     n_used: int
 
 
-def inertia(
-    backend: Backend, X: Array, weights: Array | None, centers: Array, labels: Array
-) -> float:
+class Labels(NamedTuple):
+    """Each row's nearest among these host `centers`, except that `rows` are in `groups`."""
+
+    centers: np.ndarray
+    rows: np.ndarray = _NO_ROWS
+    groups: np.ndarray = _NO_ROWS
+
+
+def labels_of(backend: Backend, block: Block, labels: Array | Labels) -> Array:
+    """Return a block's labels. It remembers the `Labels` of the last two sets of centres."""
+    if not isinstance(labels, Labels):
+        return labels
+    recent = block.cache.get("labels", [])
+    found = next((old for c, old in recent if np.array_equal(c, labels.centers)), None)
+    if found is None:
+        search = block.kept("search", lambda: backend.kmeans.center_search(block.points))
+        found = search.assign(backend.asarray(labels.centers))
+        block.cache["labels"] = [*recent[-1:], (labels.centers, found)]
+    own = (block.start <= labels.rows) & (labels.rows < block.start + len(found))
+    if not own.any():
+        return found
+    return _relabeled(backend, found, labels.rows[own] - block.start, labels.groups[own])
+
+
+def inertia(backend: Backend, block: Block, centers: Array, labels: Array | Labels) -> float:
     """Return the weighted sum of squared distances from the points to their own centres."""
-    return backend.arrays.total(backend.kmeans.own_distances(X, centers, labels), weights)
+    own = labels_of(backend, block, labels)
+    reduced = backend.kmeans.own_distances(block.points, backend.asarray(centers), own)
+    return backend.arrays.total(reduced, block.weights)
 
 
 def rounded(centers: Array, dtype: Any) -> Array:
@@ -64,28 +92,58 @@ def checked_grid(of_points: Spread, dtype: np.dtype, of_weights: Spread | None) 
     return summation.grid_for(of_points, dtype, of_weights)
 
 
-class Scatter(NamedTuple):
+def common_grid(measures: Iterable[tuple[np.dtype, Spread, Spread | None]]) -> summation.Grid:
+    """Return the `checked_grid` for the `extremes` of all blocks."""
+    dtypes, of_points, of_weights = zip(*measures, strict=True)
+    weights = None if of_weights[0] is None else _widest(of_weights)
+    return checked_grid(_widest(of_points), dtypes[0], weights)
+
+
+def extremes(
+    backend: Backend, block: Block, variance: bool
+) -> tuple[np.dtype, Spread, Spread | None]:
+    """Return a block's dtype, and the spreads of its points and of its weights."""
+    spread = block.spread(backend, variance)
+    return block.points.dtype, spread, weight_spread(backend, block.weights)
+
+
+def _widest(spreads: tuple[Spread, ...]) -> Spread:
+    return Spread(min(s.smallest for s in spreads), max(s.largest for s in spreads), 0.0)
+
+
+class _Scatter(NamedTuple):
     """A number of rows, their mean on the host, and the mean variance of their columns."""
 
     n_rows: int
-    mean: np.ndarray
+    mean: np.ndarray | None
     variance: float
 
 
-def scatter_of_weighted(backend: Backend, X: Array, weights: Array, spread: Spread) -> Scatter:
-    """Measure the rows that have weight, each counted once, without copying them."""
-    xp, counted = backend.xp, (weights > 0).astype(np.float64)
+def _measure(backend: Backend, block: Block, variance: bool, alone: bool) -> tuple[Any, _Scatter]:
+    """Return the `extremes`, and measure the rows that have weight, each counted once."""
+    xp, (_, X, weights, _), found = backend.xp, block, extremes(backend, block, variance)
+    if not variance or weights is None or weights.all():
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = None if alone else backend.to_host(X.mean(axis=0, dtype=np.float64))
+        return found, _Scatter(len(X), mean, found[1].variance)
+    counted, grid = (weights > 0).astype(np.float64), checked_grid(found[1], X.dtype, _ONES)
     labels, count = xp.zeros(len(X), np.int32), int(backend.arrays.total(counted, None))
-    sums = backend.kmeans.group_sums(
-        X, counted, 1, checked_grid(spread, X.dtype, Spread(1.0, 1.0, 0.0))
-    )
+    sums = backend.kmeans.group_sums(X, counted, 1, grid)
     sums.regroup(labels)
     mean = sums.means(xp.zeros((1, X.shape[1]), np.float64), False).centers
-    squares = inertia(backend, X, counted, mean, labels)
-    return Scatter(count, backend.to_host(mean)[0], squares / max(count, 1) / X.shape[1])
+    squares = inertia(backend, block._replace(weights=counted), mean, labels)
+    return found, _Scatter(count, backend.to_host(mean)[0], squares / max(count, 1) / X.shape[1])
 
 
-class Farthest(NamedTuple):
+def _pooled_variance(scatters: tuple[_Scatter, ...]) -> float:
+    counts, means, within = zip(*(part for part in scatters if part.n_rows), strict=True)
+    if len(counts) == 1:
+        return within[0]
+    shares, offsets = np.array(counts) / sum(counts), np.stack(means) - means[0]
+    return float(shares @ (np.square(offsets - shares @ offsets).mean(axis=1) + within))
+
+
+class _Farthest(NamedTuple):
     """The rows farthest from their centres, on the host. `on_center`: even the first is at 0."""
 
     rows: np.ndarray
@@ -93,11 +151,15 @@ class Farthest(NamedTuple):
     on_center: bool
 
 
-def farthest_rows(
-    backend: Backend, X: Array, weights: Array | None, centers: Array, labels: Array, count: int
-) -> Farthest:
-    """Return up to `count` rows with weight, of which there must be one. Ties go to the lowest."""
-    xp, reduced = backend.xp, backend.kmeans.own_distances(X, centers, labels)
+def _farthest(
+    backend: Backend, block: Block, centers: Array, labels: Array | Labels, count: int
+) -> _Farthest | None:
+    """Return up to `count` rows with weight, if there is one. Ties go to the lowest."""
+    xp, (start, X, weights, _) = backend.xp, block
+    if weights is not None and not weights.any():
+        return None
+    centers, labels = backend.asarray(centers), labels_of(backend, block, labels)
+    reduced = backend.kmeans.own_distances(X, centers, labels)
     if weights is not None:
         reduced = xp.where(weights > 0, reduced, -1.0)
     least = max(float(xp.sort(reduced)[-min(count, len(X))]), 0.0)
@@ -107,31 +169,38 @@ def farthest_rows(
     first = int(rows[order[0]])
     point, center = dense(X[first : first + 1])[0], centers[int(labels[first])]
     on_center = np.allclose(backend.to_host(point), backend.to_host(center), 2.0**-48, atol=0)
-    return Farthest(rows[order], distances[order], on_center)
+    return _Farthest(start + rows[order], distances[order], on_center)
 
 
-def relabeled(backend: Backend, labels: Array, rows: np.ndarray, groups: np.ndarray) -> Array:
+def _relabeled(backend: Backend, labels: Array, rows: np.ndarray, groups: np.ndarray) -> Array:
     """Return a copy of `labels` in which the `rows` have these `groups`."""
     moved = labels.copy()
     moved[backend.asarray(rows)] = backend.asarray(groups, np.int32)
     return moved
 
 
-def label_weights(backend: Backend, labels: Array, weights: Array | None, count: int) -> np.ndarray:
+def label_weights(backend: Backend, block: Block, labels: Array | Labels, count: int) -> np.ndarray:
     """Return on the host the weight of the rows that have each of `count` labels."""
-    host = None if weights is None else backend.to_host(weights)
-    return np.bincount(backend.to_host(labels), host, count)
+    weights = None if block.weights is None else backend.to_host(block.weights)
+    return np.bincount(backend.to_host(labels_of(backend, block, labels)), weights, count)
 
 
-def renumbering(ours: np.ndarray, theirs: np.ndarray, n_groups: int) -> np.ndarray | None:
+def _renumbering(
+    backend: Backend, block: Block, ours: Array | Labels, theirs: Array | Labels, n_groups: int
+) -> np.ndarray | None:
     """Return their label for each of ours, or -1 if it is unused. None if one has several."""
     numbers = np.full(n_groups, -1, np.int32)
-    numbers[ours] = theirs
-    return numbers if np.array_equal(numbers[ours], theirs) else None
+    # Most runs differ within the first rows, and then the rest stays on the device.
+    for rows in (slice(4096), slice(None)):
+        own, other = (backend.to_host(labels_of(backend, block, x)[rows]) for x in (ours, theirs))
+        numbers[own] = other
+        if not np.array_equal(numbers[own], other):
+            return None
+    return numbers
 
 
 class LloydLoop(ABC):
-    """The iteration, over rows that a subclass holds. Only the subclass looks inside labels.
+    """The iteration, over any blocks. A subclass says how rows are assigned and summed.
 
     `tol` is relative to the mean variance of the columns, over the rows that have weight.
     `spherical` keeps centres at length 1. `log`, if given, receives a line for each iteration.
@@ -139,19 +208,18 @@ class LloydLoop(ABC):
 
     def __init__(
         self,
-        backend: Backend,
-        dtype: np.dtype,
-        of_points: Spread,
-        of_weights: Spread | None,
+        blocks: Blocks,
+        *,
         max_iter: int,
         tol: float,
-        spherical: bool,
-        log: Callable[[str], None] | None,
+        spherical: bool = False,
+        log: Callable[[str], None] | None = None,
     ) -> None:
-        self._backend = backend
+        self._blocks, self._backend = blocks, blocks.backend
         self._max_iter, self._spherical, self._log = max_iter, spherical, log
-        self._max_shift = tol * of_points.variance
-        self._grid = checked_grid(of_points, dtype, of_weights)
+        measures, scatters = zip(*blocks.map(_measure, tol > 0, len(blocks) == 1), strict=True)
+        self._grid = common_grid(measures)
+        self._max_shift = tol * _pooled_variance(scatters)
 
     def best(self, starts: Iterable[Array], dtype: Any = np.float64) -> Partition:
         """Return the run of least inertia. A run that only renumbers the best does not count."""
@@ -169,7 +237,7 @@ class LloydLoop(ABC):
         """
         if self._log:
             self._log("Initialization complete")
-        sums = self._sums(len(centers))
+        sums = self._sums(*centers.shape)
         with progress.reporting(None):
             labels = self._assign(centers)
         for iteration in range(self._max_iter):
@@ -205,10 +273,12 @@ class LloydLoop(ABC):
         self, sums: GroupSums, previous: Array, labels: Array, empty: np.ndarray
     ) -> tuple[Array, float]:
         """Return means, and their shift, after each empty cluster took one of the farthest rows."""
-        backend = self._backend
-        far = self._farthest(previous, labels, int(empty.sum()))
+        backend, count = self._backend, int(empty.sum())
+        found = [far for far in self._blocks.map(_farthest, previous, labels, count) if far]
+        rows, reduced = (np.concatenate([far[field] for far in found]) for field in (0, 1))
         # The mean of equal rows can miss them by rounding, and moving those would never end.
-        rows = far.rows[:0] if far.on_center else far.rows
+        on_center = max(found, key=lambda far: far.reduced[0]).on_center
+        rows = rows[np.lexsort((rows, -reduced))[: 0 if on_center else count]]
         sums.regroup(self._relabeled(labels, rows, np.flatnonzero(empty)[: len(rows)]))
         means = sums.means(previous, self._spherical)
         centers, weights = backend.to_host(means.centers), means.summary().weights
@@ -235,35 +305,34 @@ class LloydLoop(ABC):
         wait_for_summary = sums.means(centers, self._spherical).summary
         objective, n_used = self._inertia(centers, labels), len(centers)  # one wait serves both
         if not wait_for_summary().weights.all():
-            n_used = int(np.count_nonzero(self._sizes(labels, n_used)))
+            sizes = self._blocks.total(operator.add, label_weights, labels, n_used)
+            n_used = int(np.count_nonzero(sizes))
         return Partition(centers, labels, objective, n_iter, n_used)
+
+    def _inertia(self, centers: Array, labels: Array) -> float:
+        return math.fsum(self._blocks.map(inertia, centers, labels))
+
+    def _renumbers(self, run: Partition, other: Partition) -> bool:
+        found = self._blocks.map(_renumbering, run.labels, other.labels, len(run.centers))
+        if any(numbers is None for numbers in found):
+            return False
+        table = np.array(found)
+        return bool(((table < 0) | (table == table.max(axis=0))).all())
 
     @abstractmethod
     def _assign(self, centers: Array) -> Array: ...
 
     @abstractmethod
-    def _sums(self, n_groups: int) -> GroupSums: ...
-
-    @abstractmethod
-    def _inertia(self, centers: Array, labels: Array) -> float: ...
-
-    @abstractmethod
-    def _sizes(self, labels: Array, n_groups: int) -> np.ndarray: ...
-
-    @abstractmethod
-    def _farthest(self, centers: Array, labels: Array, count: int) -> Farthest: ...
+    def _sums(self, n_groups: int, n_features: int) -> GroupSums: ...
 
     @abstractmethod
     def _relabeled(self, labels: Array, rows: np.ndarray, groups: np.ndarray) -> Array: ...
-
-    @abstractmethod
-    def _renumbers(self, run: Partition, other: Partition) -> bool: ...
 
 
 class Lloyd(LloydLoop):
     """Points on one device, prepared for runs from any number of starts.
 
-    `spread` is that of `X`, if the caller has it.
+    `cache` is that of their `Block`, if the caller has one.
     """
 
     def __init__(
@@ -271,44 +340,23 @@ class Lloyd(LloydLoop):
         backend: Backend,
         X: Array,
         weights: Array | None,
-        spread: Spread | None = None,
+        cache: dict[Any, Any] | None = None,
         *,
         max_iter: int,
         tol: float,
         spherical: bool = False,
         log: Callable[[str], None] | None = None,
     ) -> None:
-        of_points = spread or backend.arrays.spread(X, variance=tol > 0)
-        of_weights = weight_spread(backend, weights)
-        if tol > 0 and weights is not None and not weights.all():
-            variance = scatter_of_weighted(backend, X, weights, of_points).variance
-            of_points = of_points._replace(variance=variance)
-        super().__init__(backend, X.dtype, of_points, of_weights, max_iter, tol, spherical, log)
-        self._X, self._weights = X, weights
-        self._search = backend.kmeans.center_search(X)
+        blocks = InMemory(backend, X, weights)
+        blocks.cache = {} if cache is None else cache
+        super().__init__(blocks, max_iter=max_iter, tol=tol, spherical=spherical, log=log)
+        self._X, self._weights, self._search = X, weights, backend.kmeans.center_search(X)
 
     def _assign(self, centers: Array) -> Array:
         return self._search.assign(centers)
 
-    def _sums(self, n_groups: int) -> GroupSums:
+    def _sums(self, n_groups: int, n_features: int) -> GroupSums:
         return self._backend.kmeans.group_sums(self._X, self._weights, n_groups, self._grid)
 
-    def _inertia(self, centers: Array, labels: Array) -> float:
-        return inertia(self._backend, self._X, self._weights, centers, labels)
-
-    def _sizes(self, labels: Array, n_groups: int) -> np.ndarray:
-        return label_weights(self._backend, labels, self._weights, n_groups)
-
-    def _farthest(self, centers: Array, labels: Array, count: int) -> Farthest:
-        return farthest_rows(self._backend, self._X, self._weights, centers, labels, count)
-
     def _relabeled(self, labels: Array, rows: np.ndarray, groups: np.ndarray) -> Array:
-        return relabeled(self._backend, labels, rows, groups)
-
-    def _renumbers(self, run: Partition, other: Partition) -> bool:
-        # Most runs differ within the first rows, and then the rest stays on the device.
-        for rows in (slice(4096), slice(None)):
-            ours, theirs = (self._backend.to_host(p.labels[rows]) for p in (run, other))
-            if renumbering(ours, theirs, len(run.centers)) is None:
-                return False
-        return True
+        return _relabeled(self._backend, labels, rows, groups)

@@ -118,4 +118,4 @@ def _draw(
 def _weights(backend: Backend, block: Block, candidates: np.ndarray) -> np.ndarray:
     labels = _nearest(backend, block, candidates)[0]
     del block.cache["candidates"]
-    return label_weights(backend, labels, block.weights, len(candidates))
+    return label_weights(backend, block, labels, len(candidates))

@@ -6,8 +6,8 @@ import numpy as np
 
 from gpuclust.algorithms.blocks import Block, Blocks, LocalBlocks
 from gpuclust.algorithms.kmeans import scalable_seeding
-from gpuclust.algorithms.kmeans.fitting import Init, labels_of, lloyd_for
-from gpuclust.algorithms.kmeans.lloyd import check_magnitude
+from gpuclust.algorithms.kmeans.fitting import Init, lloyd_for
+from gpuclust.algorithms.kmeans.lloyd import check_magnitude, labels_of
 from gpuclust.algorithms.mixture import em
 from gpuclust.algorithms.mixture.moments import MixtureRows, Responsibilities
 from gpuclust.backend.interface import Array, Backend

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_blobs
 
 from gpuclust.algorithms.kmeans import scalable_seeding
-from gpuclust.algorithms.kmeans.blockwise_lloyd import BlockLloyd, Labels
-from gpuclust.algorithms.kmeans.fitting import labels_of, total_inertia
-from gpuclust.algorithms.kmeans.lloyd import Lloyd, Partition
+from gpuclust.algorithms.kmeans.blockwise_lloyd import BlockLloyd
+from gpuclust.algorithms.kmeans.fitting import total_inertia
+from gpuclust.algorithms.kmeans.lloyd import Labels, Lloyd, Partition, labels_of
 from tests.algorithms.blocked_points import CPU, CUTS, MANY_CUTS, blobs
 from tests.algorithms.serial_blocks import SerialBlocks
 
