@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.backend.cpu.arrays import rows_per_slice
-from gpuclust.backend.cpu.search.traversal import ABSENT, DONE, Node, Screening, Traversal
+from gpuclust.backend.cpu.search.traversal import ABSENT, DONE, Node, Screening, Traversal, by_row
 from gpuclust.backend.cpu.search.tree import Tree
 from gpuclust.backend.interface.search import Neighbors
 from gpuclust.backend.interface.spanning_tree import OutgoingEdges, RoundPlan, TreeEdges
@@ -67,8 +67,7 @@ def outgoing_edges(
     """See `SpanningTreePrimitives.outgoing_edges`."""
     order, n = index.order, len(labels)
     labels, core = labels.take(order), np.zeros(n) if core is None else core.take(order)
-    positions = np.empty(n, np.int32)
-    positions[order] = np.arange(n, dtype=np.int32)
+    positions = by_row(index, np.arange(n, dtype=np.int32))
     queries = positions if rows is None else positions[rows]
     radii = np.full(n, DONE)
     radii[queries] = np.inf

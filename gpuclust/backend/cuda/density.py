@@ -26,9 +26,8 @@ _ORDERING_THREADS = 256
 
 def neighborhoods(device: Device, index: CudaIndex, limit: float) -> "SearchedNeighborhoods":
     """See `DensityPrimitives.neighborhoods`."""
-    if index.name in ("tree", "matrix"):
-        return SearchedNeighborhoods(index.traversal, limit)
-    return FusedNeighborhoods(index.traversal, limit, device.scratch_bytes())
+    kind = SearchedNeighborhoods if index.name in ("tree", "matrix") else FusedNeighborhoods
+    return kind(index.traversal, limit)
 
 
 def lowest_within(
@@ -154,16 +153,13 @@ class SearchedNeighborhoods:
 class FusedNeighborhoods(SearchedNeighborhoods):
     """Counts and links in one search where it can, since a search of tiles visits all pairs."""
 
-    def __init__(self, traversal: Traversal, limit: float, budget: int) -> None:
-        super().__init__(traversal, limit)
-        self._budget = budget
-        self._listed: tuple[Array, Struct, Array] | None = None
+    _listed: tuple[Array, Struct, Array] | None = None
 
     def core_points(self, weights: Array | None, enough: int) -> Array:
         xp, n = self._device.xp, self._n
         lightest = 1 if weights is None else int(weights.min())
         capacity = min(enough // lightest + 1, n) if lightest > 0 and 0 < enough < 2**62 else None
-        if capacity is None or 4 * n * capacity > self._budget:
+        if capacity is None or 4 * n * capacity > self._device.scratch_bytes():
             return super().core_points(weights, enough)
         sums = xp.ones(n, np.uint64) if weights is None else weights.astype(np.uint64)
         lists = {

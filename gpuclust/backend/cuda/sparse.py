@@ -18,7 +18,7 @@ from gpuclust.backend.cuda.pacing import (
     resume_until_done,
 )
 from gpuclust.backend.cuda.search.index import CudaIndex
-from gpuclust.backend.cuda.search.traversal import Arranged
+from gpuclust.backend.cuda.search.traversal import Arranged, Traversal
 from gpuclust.backend.cuda.structs import Struct, pack
 from gpuclust.backend.interface import Array
 from gpuclust.backend.interface.density import Ordering
@@ -125,8 +125,8 @@ class CudaSparseLoops:
         return _SparseGroupSums(self._device, X, weights, n_groups, grid)
 
 
-class SparseProduct:
-    """A `traversal.Traversal` through the inverted index."""
+class SparseProduct(Traversal):
+    """A search through the inverted index."""
 
     name = "inverted"
 
@@ -152,9 +152,6 @@ class SparseProduct:
         for start, stop in paced(device, stage, queries.n, first, 24 * device.multiprocessors):
             members = {"sides": queries.layout, "first": start, "stop": stop, "reducer": reducer}
             device.each("SparseSearch", (stop - start) * LANES, **members)
-
-    def search_pairs(self, stage: str, reducer: Struct) -> None:
-        self.search(stage, reducer, self.points)
 
 
 class _SparseGroupSums(CudaGroupSums):

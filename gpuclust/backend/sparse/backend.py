@@ -43,8 +43,10 @@ class _Family:
             operands = arguments[: self._operands]
             is_sparse = any(isinstance(each, SparseRows | search.Graph) for each in operands)
             # A custom distance reads the rows itself, in whichever form they come.
-            if is_sparse and not any(isinstance(each, Custom) for each in arguments):
+            if not is_sparse or any(isinstance(each, Custom) for each in arguments):
+                return getattr(self._dense, name)(*arguments, **options)
+            if hasattr(self._sparse, name):
                 return getattr(self._sparse, name)(self._device, *arguments, **options)
-            return getattr(self._dense, name)(*arguments, **options)
+            return getattr(self._device.loops, name)(*arguments, **options)  # a loop is all of it
 
         return primitive

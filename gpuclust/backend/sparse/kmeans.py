@@ -6,7 +6,6 @@ that form is small. In k-means++ seeding, a trial reads only the columns in whic
 """
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from gpuclust.backend import summation
 from gpuclust.backend.budget import require_room
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.distances import TOLERANCE
-from gpuclust.backend.interface.kmeans import GroupSums
 from gpuclust.backend.sparse.loops import (
     UNDERFLOW,
     Inverted,
@@ -139,14 +137,6 @@ class _Centers:
         centers = self._loops.transposed(postings)
         centers = centers.but(longest=int(self._xp.diff(centers.bounds).max()))
         return Inverted(centers, postings, self._loops.powers(centers, 2), 2)
-
-
-def group_sums(device: SparseDevice, *arguments: Any) -> GroupSums:
-    return device.loops.group_sums(*arguments)
-
-
-def running_means(device: SparseDevice, *batch: Any) -> tuple[Array, Array]:
-    return device.loops.running_means(*batch)
 
 
 def greedy_seeds(

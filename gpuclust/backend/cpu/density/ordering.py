@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust import progress
-from gpuclust.backend.cpu.distances.exact import LANES, add_term, block_distances, pair_cost
+from gpuclust.backend.cpu.distances.exact import LANES, block_distances, pair_cost
 from gpuclust.backend.cpu.search.boxes import Boxes, build_boxes
 from gpuclust.backend.cpu.search.traversal import ABSENT
-from gpuclust.backend.cpu.search.tree import ROOT
+from gpuclust.backend.cpu.search.tree import ROOT, box_reach
 from gpuclust.backend.interface.density import Ordering
 from gpuclust.backend.norms import Custom
 from gpuclust.jit.compiler import compiled, inlined, read_only
@@ -198,14 +198,10 @@ def _offer(
 @inlined
 def _least_offer(space: _Space, frontier: _Frontier, i: int, step: int, node: int) -> float:
     """Bound what the point at `i` offers a node. Infinity means that it can improve nothing."""
-    boxes, worst = space.boxes, (frontier.highest[node], frontier.highest_steps[node])
+    worst = frontier.highest[node], frontier.highest_steps[node]
     if (space.core[i], step) >= worst:
         return np.inf
-    gap = 0.0
-    for column in range(boxes.points.shape[1]):
-        x = boxes.points[i, column]
-        outside = max(boxes.lows[node, column] - x, x - boxes.highs[node, column], 0.0)
-        gap = add_term(gap, outside, space.p)
+    gap = box_reach(space.boxes, space.p, space.boxes.points, i, node)[0]
     return np.inf if gap > space.limit or (gap, step) >= worst else gap
 
 

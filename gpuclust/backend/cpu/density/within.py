@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuclust.backend.cpu.arrays import rows_per_slice
 from gpuclust.backend.cpu.density.reducers import CountAndLink, Link, Lowest, replay_listed
-from gpuclust.backend.cpu.search.counting import Weigh
+from gpuclust.backend.cpu.search.counting import start_weigh
 from gpuclust.backend.cpu.search.traversal import ABSENT, DONE, Reducer, Traversal, by_row
 from gpuclust.backend.host_memory import scratch_bytes
 from gpuclust.jit.threads import run_slices
@@ -38,7 +38,7 @@ class CpuNeighborhoods:
         if weights is not None:
             # A sum is final only when all negative weights together could not undo it.
             decisive = min(enough - int(weights[weights < 0].sum()), 2**62)
-        weighed = _start_weigh(traversal, n, self._limit, weights, decisive)
+        weighed = start_weigh(traversal, n, self._limit, weights, decisive)
         traversal.search("neighbours", weighed)
         return by_row(traversal, weighed.totals >= enough)
 
@@ -67,7 +67,7 @@ def weigh_within(
     index: Traversal, queries: np.ndarray, limit: float, weights: np.ndarray | None, cap: int
 ) -> np.ndarray:
     """See `DensityPrimitives.weigh_within`."""
-    reducer = _start_weigh(index, len(queries), float(limit), weights, int(cap))
+    reducer = start_weigh(index, len(queries), float(limit), weights, int(cap))
     index.search("neighbours", reducer, queries)
     return np.minimum(reducer.totals, cap)
 
@@ -87,16 +87,6 @@ def number_components(roots: np.ndarray) -> np.ndarray:
     numbers = np.full(len(roots) + 1, -1)  # the extra entry is where the root -1 lands
     numbers[own] = np.arange(len(own))
     return numbers[roots]
-
-
-def _start_weigh(
-    traversal: Traversal, n_queries: int, limit: float, weights: np.ndarray | None, decisive: int
-) -> Weigh:
-    weight_before = np.arange(len(traversal.order) + 1, dtype=np.int64)
-    if weights is not None:
-        np.cumsum(weights[traversal.order], out=weight_before[1:])
-    radii, totals = np.full(n_queries, limit), np.zeros(n_queries, np.int64)
-    return Weigh(radii, limit, weight_before, decisive, totals)
 
 
 def _start_lowest(

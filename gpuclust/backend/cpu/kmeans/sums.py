@@ -34,6 +34,11 @@ class CpuGroupSums:
     def regroup(self, labels: np.ndarray) -> None:
         former, labels = self._labels, read_only(labels)
         rows = (former != labels).nonzero()[0]
+        self._move(rows, former, labels)
+        self._labels = labels
+        self._changed += len(rows)
+
+    def _move(self, rows: np.ndarray, former: np.ndarray, labels: np.ndarray) -> None:
         n_groups, n_limbs, width = self.limbs.shape
         limbs_of_thread = {threading.get_ident(): self.limbs}
 
@@ -50,8 +55,6 @@ class CpuGroupSums:
         run_slices(None, len(rows), step, move)
         for limbs in list(limbs_of_thread.values())[1:]:
             self.limbs += limbs
-        self._labels = labels
-        self._changed += len(rows)
 
     def means(self, previous: np.ndarray, unit_length: bool) -> Means:
         centers = np.empty(previous.shape)

@@ -110,25 +110,21 @@ def _from_reduced(reduced: float, p: float, form: int) -> float:
     return reduced if p == 1 or p == math.inf else reduced ** (1 / p)
 
 
-def distance_rows(points: Dissimilarities, positions: np.ndarray, out: np.ndarray) -> None:
+def distance_rows(
+    points: Dissimilarities, positions: np.ndarray, out: np.ndarray, stage: str | None = None
+) -> None:
     """See `LinkagePrimitives.distance_rows`."""
-    _fill_in_slices(None, points, positions, out)
+    step = max(16, slice_size(len(out), len(points.rows) * cost_of_pair(points)))
+    points = plain(points)
+    run_slices(stage, len(out), step, lambda a, b: _fill(points, positions[a:b], out[a:b]))
 
 
 def distance_matrix(points: Dissimilarities) -> np.ndarray:
     """See `LinkagePrimitives.distance_matrix`."""
     n = len(points.rows)
     matrix = np.empty((n, n))
-    _fill_in_slices("distances", points, np.arange(n, dtype=np.int32), matrix)
+    distance_rows(points, np.arange(n, dtype=np.int32), matrix, "distances")
     return matrix
-
-
-def _fill_in_slices(
-    stage: str | None, points: Dissimilarities, positions: np.ndarray, out: np.ndarray
-) -> None:
-    step = max(16, slice_size(len(out), len(points.rows) * cost_of_pair(points)))
-    points = plain(points)
-    run_slices(stage, len(out), step, lambda a, b: _fill(points, positions[a:b], out[a:b]))
 
 
 @compiled

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpuclust.backend.cpu.arrays import sample_rows
 from gpuclust.backend.cpu.search.byte_product import ByteProduct
-from gpuclust.backend.cpu.search.counting import Weigh
+from gpuclust.backend.cpu.search.counting import start_weigh
 from gpuclust.backend.cpu.search.neighbors import empty_heaps
 from gpuclust.backend.cpu.search.product import Product
 from gpuclust.backend.cpu.search.quantization import MAX_COLUMNS
@@ -30,7 +30,7 @@ def build_index(X: np.ndarray, norm: Norm | Custom, traversal: str | None = None
     if isinstance(norm, Custom):
         return CustomTiles(X, norm)
     if traversal is None:
-        return _fastest_grouped(X, norm) if isinstance(norm, Grouped) else _fastest(X, norm)
+        return _fastest(X, norm)
     if traversal == "tree":
         return Tree(X, norm)
     if traversal == "difference":
@@ -45,36 +45,24 @@ def build_index(X: np.ndarray, norm: Norm | Custom, traversal: str | None = None
     )
 
 
-def matrix_index(D: np.ndarray) -> Traversal:
-    """See `SearchPrimitives.matrix_index`."""
-    return Matrix(D)
+matrix_index = Matrix
 
 
-def _fastest_grouped(X: np.ndarray, norm: Grouped) -> Traversal:
-    """Return a tree, unless a trial shows that it prunes little."""
-    tree, queries = Tree(X, norm), sample_rows(X, 32)
-    if X.shape[1] <= TREE_COLUMNS or len(X) < MIN_TRIAL_ROWS:
-        return tree
-    counts = np.zeros(len(queries), np.int64)
-    trial = Weigh(np.zeros(len(queries)), 0.0, np.arange(len(X) + 1, dtype=np.int64), 10, counts)
-    prunes = tree.answers_within(trial, queries, BREAK_EVEN["difference"])
-    return tree if prunes else Differences(X, norm)
-
-
-def _fastest(X: np.ndarray, p: float) -> Traversal:
-    n, columns = X.shape
-    if columns <= TREE_COLUMNS:
+def _fastest(X: np.ndarray, p: Norm) -> Traversal:
+    (n, columns), grouped = X.shape, isinstance(p, Grouped)
+    if columns <= TREE_COLUMNS or (grouped and n < MIN_TRIAL_ROWS):
         return Tree(X, p)
     tiles = fastest_tiles(X, p)
     if n < MIN_TRIAL_ROWS or (isinstance(tiles, Product) and columns > MAX_TRIAL_COLUMNS):
         return tiles
     # Wide data often has few dimensions of its own, which only a trial shows.
     tree, queries = Tree(X, p), sample_rows(X, 32)
-    trial = empty_heaps(tree, len(queries), k=10)
+    m = len(queries)
+    trial = start_weigh(tree, m, 0.0, None, 10) if grouped else empty_heaps(tree, m, k=10)
     return tree if tree.answers_within(trial, queries, BREAK_EVEN[tiles.name]) else tiles
 
 
-def fastest_tiles(X: np.ndarray, p: float) -> Tiles:
+def fastest_tiles(X: np.ndarray, p: Norm) -> Tiles:
     """Return tiles in the lowest precision that tells near points from the others."""
     (n, columns), products = X.shape, [Product] if p == 2 and len(X) >= MIN_PRODUCT_ROWS else []
     if byte_products.IS_FAST and n >= MIN_BYTE_ROWS and MIN_BYTE_COLUMNS <= columns <= MAX_COLUMNS:

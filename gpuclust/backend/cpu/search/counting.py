@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.backend.cpu.search.traversal import DONE, Node
+from gpuclust.backend.cpu.search.traversal import DONE, Node, Traversal
 from gpuclust.jit.compiler import inlined
 
 
@@ -27,6 +27,17 @@ class Weigh(NamedTuple):
 
     def settles_tile(self, queries: np.ndarray, points: np.ndarray) -> bool:
         return False
+
+
+def start_weigh(
+    traversal: Traversal, n_queries: int, limit: float, weights: np.ndarray | None, decisive: int
+) -> Weigh:
+    """Return the reducer for sums of `weights`, or else counts, within `limit`."""
+    weight_before = np.arange(len(traversal.order) + 1, dtype=np.int64)
+    if weights is not None:
+        np.cumsum(weights[traversal.order], out=weight_before[1:])
+    radii, totals = np.full(n_queries, limit), np.zeros(n_queries, np.int64)
+    return Weigh(radii, limit, weight_before, decisive, totals)
 
 
 @inlined

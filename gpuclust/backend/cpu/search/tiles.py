@@ -1,7 +1,6 @@
 """Traversals that look at all pairs, one cache-sized tile at a time."""
 
 import math
-from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -28,7 +27,7 @@ TileScan = Callable[[Reducer, np.ndarray, slice, bool], None]
 
 
 class Tiles(Traversal):
-    """Schedules tiles. Subclasses say how to scan one."""
+    """Schedules tiles. Subclasses say how to measure one, or else how to scan it."""
 
     mirrors = True
     unit = LANES
@@ -39,9 +38,18 @@ class Tiles(Traversal):
         affordable = math.isqrt(MAX_TILE_TERMS // cost_of_pair)
         self.max_side = tile_side(min(max_side or MAX_SIDE, affordable))
 
-    @abstractmethod
+    def _tile(self, queries: np.ndarray | None, rows: np.ndarray, columns: slice) -> np.ndarray:
+        """Return the reduced distances of some queries to a run of points."""
+        raise NotImplementedError
+
     def _scanner(self, queries: np.ndarray | None) -> TileScan:
         """Prepare a search for these queries."""
+
+        def scan(reducer: Reducer, rows: np.ndarray, columns: slice, mirror: bool) -> None:
+            tile = np.ascontiguousarray(self._tile(queries, rows, columns), np.float64)
+            scan_tile(tile, reducer, rows, columns.start, mirror)
+
+        return scan
 
     def node_minima(self, values: np.ndarray) -> np.ndarray:
         return values[:0].copy()
@@ -133,14 +141,9 @@ class Differences(Tiles):
         super().__init__(len(X), pair_cost(X.shape[1], p))
         self._X, self._p = X, p
 
-    def _scanner(self, queries: np.ndarray | None) -> TileScan:
-        Q = self._X if queries is None else queries
-
-        def scan(reducer: Reducer, rows: np.ndarray, columns: slice, mirror: bool) -> None:
-            tile = np.ascontiguousarray(distance_tile(Q[rows], self._X[columns], self._p))
-            scan_tile(tile, reducer, rows, columns.start, mirror)
-
-        return scan
+    def _tile(self, queries: np.ndarray | None, rows: np.ndarray, columns: slice) -> np.ndarray:
+        asking = self._X if queries is None else queries
+        return distance_tile(asking[rows], self._X[columns], self._p)
 
 
 class Matrix(Tiles):
@@ -153,17 +156,12 @@ class Matrix(Tiles):
         super().__init__(len(D), 1)
         self._D = D
 
-    def _scanner(self, queries: np.ndarray | None) -> TileScan:
-        D = self._D if queries is None else queries
-
-        def scan(reducer: Reducer, rows: np.ndarray, columns: slice, mirror: bool) -> None:
-            tile = np.ascontiguousarray(D[rows, columns], np.float64)
-            if queries is None:  # a point is its own neighbour, whatever the diagonal holds
-                (own,) = np.nonzero((columns.start <= rows) & (rows < columns.stop))
-                tile[own, rows[own] - columns.start] = 0
-            scan_tile(tile, reducer, rows, columns.start, mirror)
-
-        return scan
+    def _tile(self, queries: np.ndarray | None, rows: np.ndarray, columns: slice) -> np.ndarray:
+        tile = (self._D if queries is None else queries)[rows, columns]
+        if queries is None:  # a point is its own neighbour, whatever the diagonal holds
+            (own,) = np.nonzero((columns.start <= rows) & (rows < columns.stop))
+            tile[own, rows[own] - columns.start] = 0
+        return tile
 
 
 class CustomTiles(Tiles):
@@ -175,15 +173,10 @@ class CustomTiles(Tiles):
         super().__init__(len(X), min(custom.cost, MAX_TILE_TERMS))
         self._X, self._measure, self._own = X, custom.measure, CustomSource(X, custom)
 
-    def _scanner(self, queries: np.ndarray | None) -> TileScan:
-        def scan(reducer: Reducer, rows: np.ndarray, columns: slice, mirror: bool) -> None:
-            if queries is None:
-                tile = self._own.tile(rows, columns)
-            else:
-                tile = self._measure(queries[rows], self._X[columns])
-            scan_tile(tile, reducer, rows, columns.start, mirror)
-
-        return scan
+    def _tile(self, queries: np.ndarray | None, rows: np.ndarray, columns: slice) -> np.ndarray:
+        if queries is None:
+            return self._own.tile(rows, columns)
+        return self._measure(queries[rows], self._X[columns])
 
 
 @inlined

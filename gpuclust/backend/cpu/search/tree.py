@@ -106,7 +106,7 @@ def _walk(
 @inlined
 def _highest_within(boxes: Boxes, rules: Rules, node: int, limit: float) -> int:
     """Climb while the box stays so small that any two of its points are within `limit`."""
-    while node > ROOT and _reach(boxes, rules, boxes.lows, node // 2, node // 2)[1] <= limit:
+    while node > ROOT and box_reach(boxes, rules, boxes.lows, node // 2, node // 2)[1] <= limit:
         node //= 2
     return node
 
@@ -125,7 +125,7 @@ def descend(
 ) -> int:
     """Search one subtree, nearer children first, and return the number of nodes met."""
     stack[0] = subtree
-    bounds[0, 0], bounds[0, 1] = _reach(boxes, p, queries, i, subtree)
+    bounds[0, 0], bounds[0, 1] = box_reach(boxes, p, queries, i, subtree)
     top, met = 0, 0
     while top >= 0:
         node, nearest, farthest = stack[top], bounds[top, 0], bounds[top, 1]
@@ -144,8 +144,8 @@ def descend(
                 if reduced[lane] <= reducer.radii[i]:
                     reducer.visit(i, start + lane, reduced[lane])
             continue
-        left = _reach(boxes, p, queries, i, 2 * node)
-        right = _reach(boxes, p, queries, i, 2 * node + 1)
+        left = box_reach(boxes, p, queries, i, 2 * node)
+        right = box_reach(boxes, p, queries, i, 2 * node + 1)
         # On a tie the left child goes first, since it holds the lower rows of any duplicates.
         flip = np.int64(right[0] < left[0])
         left_slot, right_slot = top + 2 - flip, top + 1 + flip
@@ -157,7 +157,7 @@ def descend(
 
 
 @inlined
-def _reach(
+def box_reach(
     boxes: Boxes, rules: Rules, queries: np.ndarray, i: int, node: int
 ) -> tuple[float, float]:
     """Return the least and the greatest reduced distance from a query to a box."""

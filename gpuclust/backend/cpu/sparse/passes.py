@@ -173,15 +173,11 @@ class SparseGroupSums(CpuGroupSums):
         super().__init__(np.broadcast_to(0.0, X.shape), weights, n_groups, grid)
         self._rows, self._step = as_csr(X), _rows_per_slice(X, 4 * grid.limbs)
 
-    def regroup(self, labels: np.ndarray) -> None:
-        former, labels = self._labels, read_only(labels)
-        rows = np.flatnonzero(former != labels)
+    def _move(self, rows: np.ndarray, former: np.ndarray, labels: np.ndarray) -> None:
         # On one thread: limbs of its own would cost another more than its share of the moves.
         for start in range(0, len(rows), self._step):
             moves = rows[start : start + self._step], former, labels
             _move_rows(self._rows, self._weights, *moves, self._rounder, self.limbs)
-        self._labels = labels
-        self._changed += len(rows)
 
 
 group_sums = SparseGroupSums

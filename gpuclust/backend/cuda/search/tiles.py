@@ -9,7 +9,7 @@ from gpuclust.backend.cuda.arguments import rows_struct, search_norm
 from gpuclust.backend.cuda.device import Device
 from gpuclust.backend.cuda.pacing import affordable_pairs, may_overrun, paced, resume_until_done
 from gpuclust.backend.cuda.search.float32 import float32_copy, origin_for_copy
-from gpuclust.backend.cuda.search.traversal import Arranged, coprime_stride
+from gpuclust.backend.cuda.search.traversal import Arranged, Traversal, coprime_stride
 from gpuclust.backend.cuda.structs import Struct, pack
 from gpuclust.backend.interface import Array
 from gpuclust.backend.norms import Norm
@@ -143,7 +143,7 @@ class DifferenceTiles(Tiles):
         self.device.launch(kernel, blocks)
 
 
-class Matrix:
+class Matrix(Traversal):
     """`kernels/search/matrix_search.cu`. A pass over device memory is short: one launch."""
 
     name = "matrix"
@@ -163,6 +163,3 @@ class Matrix:
             include_diagonal=queries is self.points,
             reducer=reducer,
         )
-
-    def search_pairs(self, stage: str, reducer: Struct) -> None:
-        self.search(stage, reducer, self.points)

@@ -39,6 +39,7 @@ class Traversal(Protocol):
 
     def search_pairs(self, stage: str, reducer: Struct) -> None:
         """Run a symmetric reducer over the pairs of the points."""
+        self.search(stage, reducer, self.points)
 
 
 def sample_rows(X: Array, count: int) -> np.ndarray:
