@@ -55,10 +55,6 @@ class Block(NamedTuple):
         """Where its rows are among all."""
         return slice(self.start, self.start + len(self.points))
 
-    def rows(self) -> np.ndarray:
-        """Return the numbers of its rows."""
-        return np.arange(self.start, self.start + len(self.points), dtype=np.int32)
-
 
 class Blocks(ABC):
     """Block i holds the rows from `bounds[i]` to `bounds[i + 1]`, fewer than 2**31 in all.

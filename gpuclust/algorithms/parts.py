@@ -30,7 +30,8 @@ class Part(NamedTuple):
 
 def as_part(backend: Backend, block: Block, values: np.ndarray | None) -> Part:
     """Return a block's rows on the host."""
-    return Part(block.rows(), backend.to_host(block.points), values)
+    rows = np.arange(block.start, block.span.stop, dtype=np.int32)
+    return Part(rows, backend.to_host(block.points), values)
 
 
 class Parts:

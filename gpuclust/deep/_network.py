@@ -26,11 +26,6 @@ class Layers(NamedTuple):
     def parameters(self) -> list[Tensor]:
         return [*self.matrices, *self.biases]
 
-    @torch.no_grad()
-    def in_blocks(self, rows: Tensor) -> Tensor:
-        """Map any number of rows, with the hidden values of only one block in memory."""
-        return torch.cat([self(block) for block in rows.split(BLOCK_ROWS)])
-
 
 class Scaling(NamedTuple):
     """The float64 column means, and the one divisor that makes the mean square 1."""

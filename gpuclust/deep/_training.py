@@ -45,9 +45,10 @@ class Trainer:
             if self._log and step % max(steps // 10, 1) == 0:
                 self._log(f"Pre-training step {step}, mean squared error {loss.item():.5f}.")
 
+    @torch.no_grad()
     def embed(self, encoder: Layers) -> Tensor:
-        """Return the embedding of all rows."""
-        embedded = encoder.in_blocks(self._X)
+        """Return the embedding of all rows, with the hidden values of only one block in memory."""
+        embedded = torch.cat([encoder(block) for block in self._X.split(BLOCK_ROWS)])
         if not embedded.isfinite().all():
             raise ValueError("Training diverged: the embedding is not finite. Lower learning_rate.")
         return embedded

@@ -70,8 +70,9 @@ class _SheetTable(CsvTable):
         extended = self._extended(added, self._typed)
         durations = [i for i, held in enumerate(self._held) if held == {timedelta}]
         below_header = self._connection.table("result").fetchall()[self._header :]
-        result = zip(self._data, below_header, strict=True)
-        rows = [[*map(_or_none, row), *values] for row, (*values, wanted) in result if wanted]
+        cells = ([None if cell == "" else cell for cell in row] for row in self._data)
+        result = zip(cells, below_header, strict=True)
+        rows = [[*row, *values] for row, (*values, wanted) in result if wanted]
         if path.suffix.lower() == ".xlsx":
             writers.write_workbook(chain([extended.columns], rows), path)
         elif durations:
@@ -95,10 +96,6 @@ class _SheetTable(CsvTable):
             if held and held <= classes:
                 return f"TRY_CAST(c{i} AS {kind})"
         return super()._typed(i)
-
-
-def _or_none(cell: Any) -> Any:
-    return None if cell == "" else cell
 
 
 def _text(cell: Any, decimal: str) -> str:

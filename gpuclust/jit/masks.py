@@ -23,10 +23,10 @@ def at_most(values: np.ndarray, limit: float) -> int:
 
 
 @inlined
-def each_at_most(values: np.ndarray, limits: np.ndarray) -> int:
-    """Return the lanes whose value does not exceed their own limit."""
-    mask = 0
-    for lane in range(len(values)):
+def within_radii(values: np.ndarray, radii: np.ndarray, i: int, first: int, mirror: bool) -> int:
+    """Return the lanes within radius i or, with `mirror`, within their own from `first` on."""
+    mask, limits = at_most(values, radii[i]), radii[first:]
+    for lane in range(len(values) if mirror else 0):
         mask |= (values[lane] <= limits[lane]) << lane
     return mask
 

@@ -138,7 +138,8 @@ def _sample(backend: Backend, block: Block, share: float) -> tuple[np.ndarray, n
 
 
 def _box(backend: Backend, part: Part) -> np.ndarray:
-    return regions.box(part.points)
+    """Return the least and greatest coordinates, in float64."""
+    return np.array([part.points.min(axis=0), part.points.max(axis=0)], np.float64)
 
 
 def _near(backend: Backend, part: Part, own: np.ndarray, other: np.ndarray, rule: _Rule) -> Any:

@@ -51,11 +51,6 @@ def cut(rows: np.ndarray, points: np.ndarray, leaves: range) -> Cut:
     return Cut(axis, float(points[sides[1][0], axis]), int(rows[sides[1][0]]), low, high)
 
 
-def box(points: np.ndarray) -> np.ndarray:
-    """Return the least and greatest coordinates, in float64."""
-    return np.array([points.min(axis=0), points.max(axis=0)], np.float64)
-
-
 def reaches(
     low: np.ndarray, high: np.ndarray, other: np.ndarray, p: float, limit: float
 ) -> np.ndarray:

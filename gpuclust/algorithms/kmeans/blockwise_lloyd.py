@@ -24,9 +24,6 @@ class BlockLloyd(LloydLoop):
     def _sums(self, n_groups: int, n_features: int) -> GroupSums:
         return _BlockSums(self._blocks, n_groups, n_features, self._grid)
 
-    def _relabeled(self, labels: Labels, rows: np.ndarray, groups: np.ndarray) -> Labels:
-        return Labels(labels.centers, rows, groups)
-
 
 class _BlockSums:
     """`GroupSums` of all blocks. `means` adds up the blocks' exact sums in one pass.

@@ -174,6 +174,8 @@ def _farthest(
 
 def _relabeled(backend: Backend, labels: Array, rows: np.ndarray, groups: np.ndarray) -> Array:
     """Return a copy of `labels` in which the `rows` have these `groups`."""
+    if isinstance(labels, Labels):
+        return Labels(labels.centers, rows, groups)
     moved = labels.copy()
     moved[backend.asarray(rows)] = backend.asarray(groups, np.int32)
     return moved
@@ -279,7 +281,7 @@ class LloydLoop(ABC):
         # The mean of equal rows can miss them by rounding, and moving those would never end.
         on_center = max(found, key=lambda far: far.reduced[0]).on_center
         rows = rows[np.lexsort((rows, -reduced))[: 0 if on_center else count]]
-        sums.regroup(self._relabeled(labels, rows, np.flatnonzero(empty)[: len(rows)]))
+        sums.regroup(_relabeled(backend, labels, rows, np.flatnonzero(empty)[: len(rows)]))
         means = sums.means(previous, self._spherical)
         centers, weights = backend.to_host(means.centers), means.summary().weights
         centers[weights == 0] = centers[weights.argmax()]
@@ -325,9 +327,6 @@ class LloydLoop(ABC):
     @abstractmethod
     def _sums(self, n_groups: int, n_features: int) -> GroupSums: ...
 
-    @abstractmethod
-    def _relabeled(self, labels: Array, rows: np.ndarray, groups: np.ndarray) -> Array: ...
-
 
 class Lloyd(LloydLoop):
     """Points on one device, prepared for runs from any number of starts.
@@ -357,6 +356,3 @@ class Lloyd(LloydLoop):
 
     def _sums(self, n_groups: int, n_features: int) -> GroupSums:
         return self._backend.kmeans.group_sums(self._X, self._weights, n_groups, self._grid)
-
-    def _relabeled(self, labels: Array, rows: np.ndarray, groups: np.ndarray) -> Array:
-        return _relabeled(self._backend, labels, rows, groups)

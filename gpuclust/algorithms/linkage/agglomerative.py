@@ -11,12 +11,12 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.algorithms.linkage.reciprocal import (
     CentroidSearch,
-    Edges,
     MemberSearch,
     merge_reciprocal,
 )
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.linkage import Dissimilarities, Linkage, Merging, as_dissimilarities
+from gpuclust.backend.interface.spanning_tree import TreeEdges
 from gpuclust.backend.norms import Form
 from gpuclust.hierarchy.merging import linkage_matrix
 
@@ -41,7 +41,7 @@ def agglomerate(backend: Backend, points: Array, p: float, form: Form, method: L
     else:
         owners, sizes = _duplicates(backend, points)
         copies = xp.flatnonzero(owners != xp.arange(n, dtype=np.int32))
-        pieces = [Edges(owners[copies], copies.astype(np.int32), xp.zeros(len(copies)))]
+        pieces = [TreeEdges(owners[copies], copies.astype(np.int32), xp.zeros(len(copies)))]
         if method >= Linkage.WARD:
             pieces += _by_centroids(backend, points, sizes, method)
         else:
@@ -78,7 +78,9 @@ def _duplicates(backend: Backend, points: Array) -> tuple[Array, Array]:
     return owners, sizes
 
 
-def _by_centroids(backend: Backend, points: Array, sizes: Array, method: Linkage) -> list[Edges]:
+def _by_centroids(
+    backend: Backend, points: Array, sizes: Array, method: Linkage
+) -> list[TreeEdges]:
     xp, n = backend.xp, len(points)
     centroids = points.astype(np.float64)
     # A large offset would cost the centroids their digits. By Sterbenz's lemma this shift is exact.
@@ -93,7 +95,7 @@ def _by_centroids(backend: Backend, points: Array, sizes: Array, method: Linkage
         if count <= FEW_CLUSTERS:
             break
         pieces.append(search.merge_listed())
-        if len(pieces[-1].costs) < 8 * _THIN_ROUND * count:
+        if len(pieces[-1].first) < 8 * _THIN_ROUND * count:
             break
     # Starting afresh with half the clusters keeps the scans free of empty slots.
     while len(rows := xp.flatnonzero(sizes).astype(np.int32)) > 1:
@@ -106,7 +108,7 @@ def _by_centroids(backend: Backend, points: Array, sizes: Array, method: Linkage
 
 def _by_matrix(
     backend: Backend, points: Dissimilarities, owners: Array, sizes: Array, method: Linkage
-) -> list[Edges]:
+) -> list[TreeEdges]:
     xp, n = backend.xp, len(owners)
     rows = xp.flatnonzero(sizes).astype(np.int32)
     budget = backend.scratch_bytes()
@@ -130,7 +132,7 @@ def _by_matrix(
 
 def _merge_all(
     backend: Backend, points: Dissimilarities, method: Linkage, sizes: Array, n: int, keep: int = 1
-) -> Edges:
+) -> TreeEdges:
     """Run rounds until at most `keep` clusters are left. `points.rows` names the slots."""
     xp, count = backend.xp, len(sizes)
     wide = points.form != Form.GIVEN and len(points.values) >= _KEEP_FROM_COLUMNS
@@ -158,4 +160,4 @@ def _merge_all(
     merged = merged[: count - len(slots)]
     order = (merged[:, 2].astype(np.int64) * count + merged[:, 0]).argsort()
     edges = rows[merged[order, 0]], rows[merged[order, 1]], records[order, 0]
-    return Edges(*map(backend.asarray, edges))
+    return TreeEdges(*map(backend.asarray, edges))

@@ -5,26 +5,19 @@ the nearer of its parts was. So only clusters whose partner has merged need to s
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from gpuclust import progress
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.linkage import NOBODY, Dissimilarities, Partners
+from gpuclust.backend.interface.spanning_tree import TreeEdges
 from gpuclust.hierarchy.chains import merge_listed
 
 _LISTED = 12
 _FEWEST_IN_CLASS = 1024
 _BLOCK_PAIRS = 1 << 25
-
-
-class Edges(NamedTuple):
-    """Merges in order: an int32 row of either cluster, and the cost."""
-
-    first: Array
-    second: Array
-    costs: Array
 
 
 class Search(Protocol):
@@ -39,7 +32,7 @@ class Search(Protocol):
         """Merge these pairs, whose sizes are still the old ones."""
 
 
-def merge_reciprocal(backend: Backend, search: Search, keep: int, thin: float) -> list[Edges]:
+def merge_reciprocal(backend: Backend, search: Search, keep: int, thin: float) -> list[TreeEdges]:
     """Merge until at most `keep` clusters are left, or a round merges less than a `thin` share."""
     xp, sizes, pieces = backend.xp, search.sizes, []
     n = len(sizes)
@@ -57,7 +50,7 @@ def merge_reciprocal(backend: Backend, search: Search, keep: int, thin: float) -
         if len(ends) == 0:  # rounding has closed a circle of equally near partners
             ends = slots[costs[slots].argmin().reshape(1)]
             lower, higher = xp.minimum(ends, partners[ends]), xp.maximum(ends, partners[ends])
-        pieces.append(Edges(lower, higher, costs[ends]))
+        pieces.append(TreeEdges(lower, higher, costs[ends]))
         search.absorb(lower, higher)
         sizes[lower], sizes[higher] = sizes[lower] + sizes[higher], 0.0
         if len(ends) < thin * len(slots):
@@ -109,7 +102,7 @@ class CentroidSearch:
         gone = self._centroids.take(higher, axis=0)
         self._centroids[lower] = kept + share[:, None] * (gone - kept)
 
-    def merge_listed(self) -> Edges:
+    def merge_listed(self) -> TreeEdges:
         """List several partners of each cluster, then follow nearest-neighbour chains on the host.
 
         On a chain or a lattice few clusters are each other's nearest, but every merge frees the
@@ -121,7 +114,7 @@ class CentroidSearch:
         centroids, sizes = backend.to_host(self._centroids), backend.to_host(self.sizes)
         edges = merge_listed(centroids, sizes, backend.to_host(slots), listed)
         self._centroids[...], self.sizes[...] = backend.asarray(centroids), backend.asarray(sizes)
-        return Edges(*map(backend.asarray, edges))
+        return TreeEdges(*map(backend.asarray, edges))
 
 
 class MemberSearch:

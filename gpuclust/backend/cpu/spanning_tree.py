@@ -126,12 +126,8 @@ def _renew(
 
 @inlined
 def _improves(self: Outgoing, i: int, weight: float, reduced: float, row: int) -> bool:
-    edges = self.edges
-    if weight > self.radii[i]:
-        return False
-    if weight != edges.weights[i]:
-        return weight < edges.weights[i]
-    return reduced < edges.reduced[i] or (reduced == edges.reduced[i] and row < edges.rows[i])
+    known = self.edges.weights[i], self.edges.reduced[i], self.edges.rows[i]
+    return weight <= self.radii[i] and (weight, reduced, row) < known
 
 
 @inlined

@@ -46,7 +46,9 @@ class CudaSparseLoops:
         return self._block_pairs
 
     def powers(self, X: SparseRows, p: float) -> Array:
-        return _powers(self._device, X, p)
+        out = self._device.xp.empty(len(X), np.float64)
+        self._device.each("SparsePowers", len(X), norm=norm_struct(p), points=_csr(X), powers=out)
+        return out
 
     def unit_values(self, X: SparseRows) -> Array:
         units = self._device.xp.empty(X.size, np.float64)
@@ -167,25 +169,8 @@ def _csr(X: SparseRows) -> Struct:
     return pack("Csr", values=X.values, columns=X.columns, bounds=X.bounds, n=len(X))
 
 
-def _powers(device: Device, X: SparseRows, p: float) -> Array:
-    powers = device.xp.empty(len(X), np.float64)
-    device.each("SparsePowers", len(X), norm=norm_struct(p), points=_csr(X), powers=powers)
-    return powers
-
-
 def _sides(
     device: Device, inverted: Inverted, queries: SparseRows | None, searching: bool
 ) -> Struct:
-    asked = inverted.points if queries is None else queries
-    return pack(
-        "Sides",
-        norm=norm_struct(inverted.p),
-        queries=_csr(asked),
-        query_powers=inverted.powers if queries is None else _powers(device, queries, inverted.p),
-        points=_csr(inverted.points),
-        point_powers=inverted.powers,
-        postings=_csr(inverted.postings),
-        error=inverted.error(asked),
-        empty_distance=inverted.empty_distance(searching),
-        own=queries is None,
-    )
+    members = inverted.sides(queries, searching, CudaSparseLoops(device).powers, _csr)
+    return pack("Sides", norm=norm_struct(inverted.p), **members)

@@ -12,6 +12,7 @@ Angular rows
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from gpuclust.backend.budget import require_room
@@ -35,15 +36,26 @@ class Inverted(NamedTuple):
     powers: Array
     p: float
 
-    def error(self, queries: SparseRows) -> float:
-        """Return the estimate's relative error, which is infinite under Chebyshev's norm."""
-        if self.p == math.inf:
-            return math.inf
-        return rounding_error(self.points.longest + queries.longest)
-
-    def empty_distance(self, searching: bool) -> float:
-        """Return the reduced distance of a zero row if the points are angular, else 0."""
-        return (4.0 if searching else 2.0) if self.points.angular else 0.0
+    def sides(
+        self,
+        queries: SparseRows | None,
+        searching: bool,
+        powers: Callable[[SparseRows, float], Array],
+        as_csr: Callable[[SparseRows], Any],
+    ) -> dict[str, Any]:
+        """Return the members of a back end's `Sides`, by its own `powers` and in its own rows."""
+        asked = self.points if queries is None else queries
+        terms = math.inf if self.p == math.inf else self.points.longest + asked.longest
+        return {
+            "queries": as_csr(asked),
+            "query_powers": self.powers if queries is None else powers(queries, self.p),
+            "points": as_csr(self.points),
+            "point_powers": self.powers,
+            "postings": as_csr(self.postings),
+            "error": rounding_error(terms),  # infinite under Chebyshev's norm
+            "empty_distance": (4.0 if searching else 2.0) if self.points.angular else 0.0,
+            "own": queries is None,
+        }
 
 
 class Least(NamedTuple):
@@ -106,7 +118,7 @@ class SparseLoops(Protocol):
         """See `KMeansPrimitives.group_sums`."""
 
 
-def rounding_error(terms: int) -> float:
+def rounding_error(terms: float) -> float:
     """Bound the relative error of sums of this many terms, eight times over."""
     return (terms + 80) * 2.0**-50
 

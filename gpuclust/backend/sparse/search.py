@@ -18,7 +18,7 @@ class Graph:
 
     name = "graph"
 
-    def __init__(self, D: SparseRows) -> None:
+    def __init__(self, device: SparseDevice, D: SparseRows) -> None:
         self.edges = D.where(D.columns != D.owners())
 
     @cached_property
@@ -40,8 +40,7 @@ def build_index(
     return device.loops.index(device.inverted(X, norm))
 
 
-def matrix_index(device: SparseDevice, D: SparseRows) -> Graph:
-    return Graph(D)
+matrix_index = Graph
 
 
 def nearest(device: SparseDevice, index: Graph, queries: SparseRows | None, k: int) -> Neighbors:

@@ -13,7 +13,7 @@ from gpuclust.backend.cpu.search.traversal import DONE, Reducer, Traversal
 from gpuclust.backend.host_memory import tile_side
 from gpuclust.backend.norms import Custom, Norm
 from gpuclust.jit.compiler import compiled, inlined
-from gpuclust.jit.masks import MASK_LANES, at_most, each_at_most, pop_lane
+from gpuclust.jit.masks import MASK_LANES, pop_lane, within_radii
 from gpuclust.jit.threads import claim_cores, run_resumable, run_slices
 
 MAX_SIDE = 512
@@ -197,9 +197,7 @@ def scan_tile(
         i = rows[row]
         for start in range(0, tile.shape[1], MASK_LANES):
             chunk, first = tile[row, start : start + MASK_LANES], left + start
-            hits = at_most(chunk, reducer.radii[i])
-            if mirror:
-                hits |= each_at_most(chunk, reducer.radii[first:])
+            hits = within_radii(chunk, reducer.radii, i, first, mirror)
             while hits:
                 lane, hits = pop_lane(hits)
                 offer(reducer, i, first + lane, chunk[lane], mirror)

@@ -20,7 +20,7 @@ from gpuclust.backend.interface.density import Ordering
 from gpuclust.backend.sparse.loops import NEAR, UNDERFLOW, Inverted
 from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.jit.compiler import compiled, inlined, read_only
-from gpuclust.jit.masks import MASK_LANES, at_most, each_at_most, pop_lane
+from gpuclust.jit.masks import MASK_LANES, pop_lane, within_radii
 from gpuclust.jit.threads import run_slices, slice_size
 
 CHUNK = 4096
@@ -43,22 +43,12 @@ class Sides(NamedTuple):
     p: float
     error: float
     empty_distance: float
+    """The reduced distance of a zero row if the points are angular, else 0."""
     own: bool
 
 
 def _sides(inverted: Inverted, queries: SparseRows | None, searching: bool) -> Sides:
-    asked = inverted.points if queries is None else queries
-    return Sides(
-        as_csr(asked),
-        read_only(inverted.powers if queries is None else powers(queries, inverted.p)),
-        as_csr(inverted.points),
-        read_only(inverted.powers),
-        as_csr(inverted.postings),
-        float(inverted.p),
-        inverted.error(asked),
-        inverted.empty_distance(searching),
-        queries is None,
-    )
+    return Sides(p=float(inverted.p), **inverted.sides(queries, searching, powers, as_csr))
 
 
 def _cost_of_pair(inverted: Inverted) -> int:
@@ -248,9 +238,7 @@ def _scan(
         _estimate(sides, i, left, overlaps, lows)
         for start in range(0, len(lows), MASK_LANES):
             chunk, first = lows[start : start + MASK_LANES], left + start
-            hits = at_most(chunk, reducer.radii[i])
-            if mirror:
-                hits |= each_at_most(chunk, reducer.radii[first:])
+            hits = within_radii(chunk, reducer.radii, i, first, mirror)
             while hits:
                 lane, hits = pop_lane(hits)
                 j, overlap = first + lane, overlaps[start + lane]

@@ -132,7 +132,7 @@ class ProductTiles(Tiles):
     def arrange(self, queries: Array) -> Arranged:
         return Arranged(len(queries), None, Rounded(self.device, self._frame, queries))
 
-    def launch(self, reducer: Struct, queries: Arranged, schedule: Struct, blocks: int) -> None:
+    def launch(self, queries: Arranged, schedule: Struct, reducer: Struct, blocks: int) -> None:
         moving = {"points": self.points.layout.rows, "schedule": schedule, "reducer": reducer}
         if self._last and self._last[0] is queries and self._last[1] == reducer.type:
             kernel = self._last[2].but(**moving)

@@ -1,7 +1,7 @@
 """The traversals that visit every pair: the schedule of tiles, differences, and a given matrix."""
 
 from abc import ABC, abstractmethod
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -52,24 +52,17 @@ class Tiles(ABC):
     wave: int
 
     @abstractmethod
-    def launch(self, reducer: Struct, queries: Arranged, schedule: Struct, blocks: int) -> None:
+    def launch(self, queries: Arranged, schedule: Struct, reducer: Struct, blocks: int) -> None:
         """Start the tile kernel."""
 
     def search(self, stage: str, reducer: Struct, queries: Arranged, tagged: bool = False) -> None:
         first, tiles = self.launch_pairs // (TILE * self.points.n), tile_count(queries.n)
         pairs = queries.n * self.points.n
         if 2 * first < self.wave or may_overrun(self.device, pairs, self.exact_pairs):
-            return self._resume(stage, reducer, queries, full_schedule(0, self.points.n), tiles)
+            launch = partial(self.launch, queries, full_schedule(0, self.points.n))
+            return resume_until_done(self.device, stage, reducer, tiles, self.wave, launch)
         for start, stop in paced(self.device, stage, tiles, first, self.wave, most=2 * first):
-            self.launch(reducer, queries, full_schedule(start, self.points.n), stop - start)
-
-    def _resume(
-        self, stage: str | None, reducer: Struct, queries: Arranged, schedule: Struct, tasks: int
-    ) -> None:
-        def launch(resumed: Struct, blocks: int) -> None:
-            self.launch(resumed, queries, schedule, blocks)
-
-        resume_until_done(self.device, stage, reducer, tasks, self.wave, launch)
+            self.launch(queries, full_schedule(start, self.points.n), reducer, stop - start)
 
     def search_pairs(self, stage: str, reducer: Struct) -> None:
         tiles = tile_count(self.points.n)
@@ -101,9 +94,10 @@ class Tiles(ABC):
             chunk=chunk,
         )
         tasks = tiles * -(-(stop - start) // chunk)
+        launch = partial(self.launch, self.points, schedule)
         if may_overrun(self.device, tiles * (stop - start) * TILE**2, self.exact_pairs):
-            return self._resume(None, reducer, self.points, schedule, tasks)
-        self.launch(reducer, self.points, schedule, tasks)
+            return resume_until_done(self.device, None, reducer, tasks, self.wave, launch)
+        launch(reducer, tasks)
 
 
 class DifferenceTiles(Tiles):
@@ -131,7 +125,7 @@ class DifferenceTiles(Tiles):
             rows = pack("Float32Copy", base=copy, exact=rows, exact_boxes=None)
         return Arranged(len(queries), None, rows)
 
-    def launch(self, reducer: Struct, queries: Arranged, schedule: Struct, blocks: int) -> None:
+    def launch(self, queries: Arranged, schedule: Struct, reducer: Struct, blocks: int) -> None:
         kernel = pack(
             "DifferenceSearch",
             norm=self._norm,
