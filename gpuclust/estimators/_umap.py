@@ -266,6 +266,7 @@ class UMAP(Transformer, Estimator):
             check_real("learning_rate", self.learning_rate, zero=True),
             check_real("repulsion_strength", self.repulsion_strength, zero=True),
             check_integer("negative_sample_rate", self.negative_sample_rate, 0),
+            clumps=min_dist == 0,
         )
 
     def _blend(self) -> tuple[float, float]:

@@ -30,6 +30,8 @@ class Descent(NamedTuple):
     learning_rate: float = 1.0
     repulsion_strength: float = 1.0
     negative_sample_rate: int = 5
+    clumps: bool = False
+    """Whether `min_dist` is 0, as for a density method, whose gaps far repulsion widens."""
 
     @property
     def unit(self) -> float:
@@ -42,7 +44,7 @@ class Descent(NamedTuple):
         """Return the places after so many epochs, over which the rate falls evenly to 0."""
         rates = _FIRST_RATE * self.learning_rate * (np.arange(epochs, 0, -1) / max(epochs, 1))
         negatives = self.negative_sample_rate * EDGES_PER_EPOCH
-        fades = len(places) >= _FADING_FROM_COLUMNS
+        fades = len(places) >= _FADING_FROM_COLUMNS and not self.clumps
         repulsion = self.repulsion_strength * (_FADING_REPULSION if fades else _REPULSION)
         forces = Forces(self.b, repulsion, _FADING * fades, negatives, _MOMENTUM)
         return backend.layout.descend(places, edges, forces, rates, draw_seed(rng))
