@@ -4,6 +4,7 @@
 // rounded in a unit of their own. Products of the rounded points are exact, each point keeps a
 // bound on how far rounding moved it, and the triangle inequality does the rest.
 #pragma once
+#include "common/bytes.cuh"
 #include "common/norms.cuh"
 #include "search/product_bound.cuh"
 
@@ -30,10 +31,6 @@ struct Quantized {
   // A reduced distance as a length in these units. Residuals have room for its underflow.
   __device__ float reach(double reduced) const { return sqrtf((float)(reduced * (scale * scale))); }
 };
-
-__device__ __forceinline__ int add_product(int sum, int4 a, int4 b) {
-  return __dp4a(a.w, b.w, __dp4a(a.z, b.z, __dp4a(a.y, b.y, __dp4a(a.x, b.x, sum))));
-}
 
 // False only if the points with this product are farther apart than `reach`. The two factors near 1
 // cover the roundings here, in the scales and in the exact distance.

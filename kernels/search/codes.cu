@@ -1,5 +1,6 @@
 // Points as bytes on one grid, and sorted lists of the nearest ones by whole-number distances.
 // In MeetCodes a block takes one group through tiles of 64 x 64 pairs, and a thread has 4 x 4.
+#include "common/bytes.cuh"
 #include "common/norms.cuh"
 
 // One thread for each byte.
@@ -75,10 +76,6 @@ struct MeetCodes {
     int members[kSide];
     int squares[kSide];
   };
-
-  static __device__ int add_product(int sum, int4 a, int4 b) {
-    return __dp4a(a.w, b.w, __dp4a(a.z, b.z, __dp4a(a.y, b.y, __dp4a(a.x, b.x, sum))));
-  }
 
   // Four threads copy a member's bytes from `column` on, and each sums the squares of its part.
   __device__ void stage(const unsigned char* from, int member, int column, Side& side,
