@@ -32,7 +32,7 @@ _LEVEL_RATIO = 3
 _SAMPLED, _SCORED = 8000, 1500
 """The rows that locate the clusters, and those among them whose silhouettes are taken."""
 _NOISE = 0.015
-"""By about this much a level's score varies with the seed and the sample."""
+"""Scores this close count as almost equal. Chosen on the tuning half of `auto_quality`."""
 _MOST_STRAIGHTENED = 2048
 """Of more clusters, the distances between all centres would take too much memory."""
 _AGREEMENT = 0.6
