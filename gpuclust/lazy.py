@@ -1,11 +1,15 @@
 """Defers a module's imports until their names are used, since some libraries load slowly."""
 
 import ast
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 _expected = ContextVar[tuple[str, ...]]("gpuclust_expected", default=())
 
@@ -44,3 +48,46 @@ def importing_meanwhile() -> Iterator[None]:
         for module in _expected.get():
             pool.submit(import_module, module)
         yield
+
+
+def postpone_import(submodule: str, importer: str) -> None:
+    """Make `import submodule` in the module `importer` load nothing, once that is imported.
+
+    The submodule's package must load it on first use, as SciPy does. Only a command may call this,
+    since it changes the whole process.
+    """
+
+    class Loader(SourceFileLoader):
+        def exec_module(self, module: ModuleType) -> None:
+            with _placeholder_for(submodule):
+                super().exec_module(module)
+
+    class Finder:
+        def find_spec(self, name: str, path: Sequence[str] | None, *_: Any) -> ModuleSpec | None:
+            spec = PathFinder.find_spec(name, path) if name == importer else None
+            if spec and isinstance(spec.loader, SourceFileLoader):
+                spec.loader = Loader(name, spec.loader.path)
+            return spec
+
+    sys.meta_path.insert(0, Finder())
+
+
+@contextmanager
+def _placeholder_for(name: str) -> Iterator[None]:
+    """Let a module seem loaded within the block. Reading any of its names loads it after all."""
+    placeholder = ModuleType(name)
+
+    def withdraw() -> None:
+        if sys.modules.get(name) is placeholder:
+            del sys.modules[name]
+
+    def attribute(wanted: str) -> object:
+        withdraw()
+        return getattr(import_module(name), wanted)
+
+    vars(placeholder)["__getattr__"] = attribute
+    sys.modules.setdefault(name, placeholder)
+    try:
+        yield
+    finally:
+        withdraw()

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from gpuclust import __version__
+from gpuclust import __version__, lazy
 from gpuclust.backend.budget import memory_budget
 from gpuclust.cli import cluster, dedup, demo, evaluate, info, lib, predict, study, tune, verify
 from gpuclust.cli import map as map_command
@@ -63,6 +63,10 @@ def console() -> NoReturn:
         ends = number.name in ("SIGINT", "SIGTERM", "SIGHUP")
         if ends and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _interrupt)
+    # These two save a third of a short run. Loading libraries sets off full collections, which
+    # find nothing, and scikit-learn's base classes import statistics that they do not use.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    lazy.postpone_import("scipy.stats", importer="sklearn.utils.fixes")
     status = main()
     gc.freeze()  # or collecting the libraries' objects at exit takes a fifth of a short run
     sys.exit(status)

@@ -3,11 +3,12 @@
 import os
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gpuclust.backend.cuda import compiler, nvml
-from gpuclust.backend.cuda.backend import CudaBackend
-from gpuclust.backend.cuda.device import Device
+
+if TYPE_CHECKING:
+    from gpuclust.backend.cuda.backend import CudaBackend
 
 MIN_CAPABILITY = 75
 _MIN_DRIVER = {12: 525, 13: 580}
@@ -38,7 +39,7 @@ def import_cupy_sparse() -> Any:
     return import_module("cupyx.scipy.sparse")
 
 
-def open_backend(ordinal: int | None = None) -> CudaBackend:
+def open_backend(ordinal: int | None = None) -> "CudaBackend":
     """Return the one back end of this GPU, by default CuPy's current one."""
     try:
         cupy = import_cupy()
@@ -57,7 +58,11 @@ def is_started() -> bool:
 
 
 @cache
-def _backend(cupy: Any, ordinal: int) -> CudaBackend:
+def _backend(cupy: Any, ordinal: int) -> "CudaBackend":
+    # Imported here, so that work on the CPU does not wait for them.
+    from gpuclust.backend.cuda.backend import CudaBackend
+    from gpuclust.backend.cuda.device import Device
+
     count = cupy.cuda.runtime.getDeviceCount()
     if ordinal >= count:
         raise GpuUnavailableError(
