@@ -47,6 +47,21 @@ def built(
     return stacked(shape, dtype, map(filled, spans(blank)))
 
 
+def edited(
+    X: np.ndarray, dtype: Any, edit: Callable[[np.ndarray], object], overwrite: bool
+) -> np.ndarray:
+    """Return `X` as `dtype`, after `edit` has changed each block. `overwrite` may spare a copy."""
+    if overwrite and X.dtype == dtype and X.flags.writeable:
+        in_parallel(X, lambda span: edit(X[span]))
+        return X
+
+    def fill(span: slice, block: np.ndarray) -> None:
+        block[:] = X[span]
+        edit(block)
+
+    return built(X.shape, dtype, fill)
+
+
 def in_parallel(X: np.ndarray, work: Callable[[slice], object]) -> None:
     """Call `work` with the rows of each block, in any order and on any thread."""
     step = _block_rows(X.shape)

@@ -212,7 +212,7 @@ class CsvTable(CellTable):
         return "narrow"
 
     def _texts(self, i: int) -> Any:
-        return self._of_rows(self._cells[i]).fill_null("")
+        return self._of_rows(self._cells[i])
 
     def _may_hold(self, i: int, characters: str, or_above: str | None = None) -> bool:
         for chunk in self._cells[i][int(self._header) :].chunks:

@@ -9,7 +9,6 @@ import numpy as np
 from gpuclust.files import blocks
 from gpuclust.files.columns import listing
 from gpuclust.files.kinds import FLAGS, MOST_CATEGORIES, category_key
-from gpuclust.files.scaling import scaled
 from gpuclust.files.table import Variable
 from gpuclust.jit.threads import run_all
 
@@ -44,15 +43,12 @@ class Numbers(NamedTuple):
         found = median, np.fmin.reduce(least), np.fmax.reduce(most)
         return cls(*(tuple(np.nan_to_num(each).tolist()) for each in found))
 
-    def imputed(self, X: np.ndarray) -> np.ndarray:
-        """Return a copy with the medians in place of NaN."""
+    def imputed(self, X: np.ndarray, overwrite: bool) -> np.ndarray:
+        """Return the rows with the medians in place of NaN."""
         median = np.array(self.median, X.dtype)
-
-        def fill(span: slice, block: np.ndarray) -> None:
-            block[:] = X[span]
-            np.copyto(block, median, where=np.isnan(block))
-
-        return blocks.built(X.shape, X.dtype, fill)
+        return blocks.edited(
+            X, X.dtype, lambda block: np.copyto(block, median, where=np.isnan(block)), overwrite
+        )
 
     def far_outside(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return masks of the rows and of the columns with a value far outside the fitted range.
@@ -73,8 +69,11 @@ class Numbers(NamedTuple):
 
 
 def _known_median(column: np.ndarray) -> float:
-    known = column[~np.isnan(column)]
-    return float(np.median(known, overwrite_input=True)) if len(known) else 0.0
+    """`np.median` selects several ranks at once, which takes ten times as long as one."""
+    if not len(known := column[~np.isnan(column)]):
+        return 0.0
+    known.partition(half := len(known) // 2)
+    return float(known[half] if len(known) % 2 else np.mean([known[:half].max(), known[half]]))
 
 
 class Categories(NamedTuple):
@@ -158,7 +157,8 @@ def with_categories(
         if median is not None:
             np.copyto(numbers, np.array(median, X.dtype), where=np.isnan(numbers))
         if scale is not None:
-            numbers = scaled(numbers, *scale)
+            numbers = numbers - scale[0]
+            numbers /= scale[1]
         categories = (rows.T.take(_positions(rows, codes[span]), axis=1) for rows, codes in lookups)
         block[:] = np.concatenate([numbers.T, *categories]).T
 
@@ -174,12 +174,8 @@ def _positions(rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
 def logarithms(X: np.ndarray, columns: np.ndarray, overwrite: bool) -> np.ndarray:
     """Return float64 rows with log(1 + x) in the masked `columns`, mirrored for negative x."""
 
-    def fill(span: slice, block: np.ndarray) -> None:
-        block[:] = X[span]
+    def edit(block: np.ndarray) -> None:
         values = block[:, columns]
         block[:, columns] = np.copysign(np.log1p(abs(values)), values)
 
-    if not (overwrite and X.dtype == np.float64 and X.flags.writeable):
-        return blocks.built(X.shape, np.float64, fill)
-    blocks.in_parallel(X, lambda span: fill(span, X[span]))
-    return X
+    return blocks.edited(X, np.float64, edit, overwrite)

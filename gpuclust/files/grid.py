@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -115,12 +116,16 @@ class Grid(Table):
         """Return an Arrow array of a column's texts, with "" if empty, and which each row has."""
         import pyarrow
 
-        parts = run_all([chunk.dictionary_encode for chunk in self._texts(i).chunks])
+        def encoded(chunk: Any) -> Any:
+            return chunk.fill_null("").dictionary_encode()
+
+        parts = run_all([partial(encoded, chunk) for chunk in self._texts(i).chunks])
         parts = pyarrow.chunked_array(parts).unify_dictionaries().chunks
         return parts[0].dictionary, np.concatenate([part.indices for part in parts])
 
     def _texts(self, i: int) -> Any:
-        return self._column(f"coalesce({self._text(i)}, '')")
+        """Return a chunked Arrow array of a column's texts, in which an empty one may be null."""
+        return self._column(self._text(i))
 
     def _may_hold(self, i: int, characters: str, or_above: str | None = None) -> bool:
         """Return False if a quick look finds none of some ASCII characters in a column's data.

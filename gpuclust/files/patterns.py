@@ -26,7 +26,7 @@ _ZERO, _NINE = b"09"
 
 
 def read(texts: Any, in_full: Callable[[Any], np.ndarray]) -> np.ndarray:
-    """Return `in_full(texts)`, the floats in a chunked Arrow array of strings without nulls.
+    """Return `in_full(texts)`, the floats in a chunked Arrow array of strings. A null counts as "".
 
     Its rules may ask whether a cell's first digit is 0, but nothing else about the digits.
     """
@@ -36,7 +36,7 @@ def read(texts: Any, in_full: Callable[[Any], np.ndarray]) -> np.ndarray:
     pairs = zip(texts.chunks, parts, strict=True)
     run_all([partial(_read_chunk, chunk, patterns, part) for chunk, part in pairs if len(part)])
     if (unmatched := np.isinf(values)).any():
-        values[unmatched] = in_full(texts.filter(unmatched))
+        values[unmatched] = in_full(texts.filter(unmatched).fill_null(""))
     return values
 
 
@@ -52,7 +52,7 @@ class _Patterns(NamedTuple):
 def _patterns(texts: Any, in_full: Callable[[Any], np.ndarray]) -> _Patterns:
     """Return the commonest patterns in a sample. Each is named by its greatest cell."""
     rows = np.random.default_rng(0).integers(len(texts), size=_SAMPLED_CELLS)
-    counts = Counter(_greatest(texts[row].as_py()) for row in rows.tolist())
+    counts = Counter(_greatest(texts[row].as_py() or "") for row in rows.tolist())
     names = [name for name, _ in counts.most_common(_MOST_PATTERNS)]
     values = in_full(pyarrow.array(names)).tolist()
     divisors = {
@@ -87,7 +87,7 @@ def _bytes(texts: list[bytes]) -> np.ndarray:
 
 
 def _read_chunk(chunk: Any, patterns: _Patterns, values: np.ndarray) -> None:
-    starts, data = as_bytes(chunk)
+    starts, data = as_bytes(chunk.fill_null(""))
     _match(read_only(data), starts.astype(np.int64), *patterns, values)
 
 

@@ -324,9 +324,8 @@ class Preparation:
         if skips and complete is not None:
             read = read._replace(X=gaps.only(complete, X), skips=True)
         if self.log:
-            is_copy = not any(read.X is each.values for each in numbers)
             columns = np.isin(read.owners(), self.log)
-            read = read._replace(X=encoding.logarithms(read.X, columns, overwrite=is_copy))
+            read = read._replace(X=encoding.logarithms(read.X, columns, read.is_copy))
         return read
 
     def _times(self, table: Table, column: str, allow_gaps: bool) -> Variable:
@@ -406,8 +405,8 @@ class Preparation:
             X = np.radians(X, dtype=np.float64)
             X = in_space(X) if self.cartesian else X
         else:
-            X = imputer.imputed(X) if imputer else X
-            X = scaled(X, *scale) if scale else X
+            X = imputer.imputed(X, read.is_copy) if imputer else X
+            X = scaled(X, *scale, overwrite=read.is_copy or X is not read.X) if scale else X
         if self.time is not None and read.time is not None:
             X, used = np.column_stack([X, read.kept(read.time).astype(float)]), [*used, self.time]
         complete = read.complete if read.skips else None
@@ -442,6 +441,11 @@ class _Read(NamedTuple):
     time: np.ndarray | None = None
     complete: np.ndarray | None = None
     skips: bool = False
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether `X` may be overwritten. A lone matrix is the table's, and maybe the caller's."""
+        return not any(self.X is each.values for each in self.numbers)
 
     @property
     def imputes(self) -> bool:

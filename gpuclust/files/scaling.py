@@ -98,19 +98,24 @@ def fit_scaling(
     return Scaling(scale, shift, divisor, scale)
 
 
-def scaled(X: Any, shift: np.ndarray, divisor: np.ndarray) -> Any:
-    """Return a scaled copy of a NumPy or CSR matrix, in float64."""
+def scaled(X: Any, shift: np.ndarray, divisor: np.ndarray, overwrite: bool = False) -> Any:
+    """Return a NumPy or CSR matrix scaled, in float64. `overwrite` may spare a copy."""
     if X.shape[1] != len(divisor):
         raise InputError(f"The rows have {X.shape[1]} coordinates; the fitted had {len(divisor)}.")
     if isinstance(X, np.ndarray):
-        if (size := 8 * X.size) > (free := host_memory.free_bytes()):  # a mapped file may exceed it
+        in_place = overwrite and X.dtype == np.float64 and X.flags.writeable
+        size, free = 8 * X.size, host_memory.free_bytes()
+        if size > free and not in_place:  # as a mapped file may be
             raise MemoryError(
                 f"Scaling the columns takes {budget.in_words(size)}, but {budget.in_words(free)} "
                 "are free. Scale the file beforehand, or pass --scale none."
             )
-        X = X - shift
-        X /= divisor
-        return X
+
+        def edit(block: np.ndarray) -> None:
+            block -= shift
+            block /= divisor
+
+        return blocks.edited(X, np.float64, edit, in_place)
     if shift.any():
         raise InputError("Rows that were fitted dense and shifted cannot be given sparse.")
     X = X.astype(np.float64)

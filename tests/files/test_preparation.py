@@ -1,4 +1,5 @@
 import numpy as np
+import pyarrow
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -39,6 +40,20 @@ def test_new_rows_are_prepared_as_the_fitted_ones(read, scale, scaler):
     assert_allclose(prepared.X, scaler().fit_transform(X))
     later = prepared.preparation.apply(read("C;other;B;A", "3;0;70;2.5"))
     assert_array_equal(later.X, prepared.X[[1]])
+
+
+@pytest.mark.parametrize("n", [40, 41])
+@pytest.mark.parametrize("missing", [None, "impute"])
+@pytest.mark.parametrize("as_lists", [False, True])
+def test_imputing_and_scaling_leave_the_columns_in_their_own_units(n, missing, as_lists):
+    X = np.random.default_rng(0).normal(50, 9, (n, 2))
+    X[:4, 0] = np.nan if missing else 1.5
+    columns = {"v": X.tolist()} if as_lists else {"a": X[:, 0].copy(), "b": X[:, 1].copy()}
+    table = read_table(pyarrow.table(columns))
+    prepared = Preparation(scale="standard", missing=missing).fit(table)
+    filled = np.where(np.isnan(X), np.nanmedian(X, axis=0), X)
+    assert_allclose(prepared.X, preprocessing.StandardScaler().fit(X).transform(filled))
+    assert_array_equal(np.column_stack([each.values for each in prepared.variables]), X)
 
 
 def test_scaling_keeps_a_matrix_sparse(tmp_path):
