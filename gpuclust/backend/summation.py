@@ -21,7 +21,7 @@ import numpy as np
 
 from gpuclust.backend.interface import Array
 from gpuclust.backend.interface.arrays import Spread
-from gpuclust.backend.interface.kmeans import Grid, GroupSummary, GroupSums
+from gpuclust.backend.interface.kmeans import Grid, GroupSummary, GroupSums, RunningMeans
 
 LIMB_BITS = 32
 LANES = 32
@@ -76,14 +76,14 @@ def running_means(
     counts: np.ndarray,
     grid: Grid,
     overwrite: bool = False,
-) -> tuple[Array, np.ndarray]:
+) -> RunningMeans:
     """Compute `KMeansPrimitives.running_means` with a back end's `group_sums`."""
     sums = group_sums(X, weights, len(previous), grid)
     sums.regroup(labels)
     means, summary = sums.means(previous, False)
     added = summary().weights
     rates = xp.asarray(learning_rates(counts, added))[:, None]
-    return previous * (1 - rates) + means * rates, added
+    return RunningMeans(previous * (1 - rates) + means * rates, added)
 
 
 def learning_rates(counts: np.ndarray, added: np.ndarray) -> np.ndarray:

@@ -146,6 +146,17 @@ def test_mini_batches(device):
         assert ours.inertia_ == pytest.approx(dense.inertia_, rel=1e-7)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("ratio", [0, 0.9])
+def test_each_mini_batch_is_measured_against_the_latest_centres(metric, ratio):
+    settings = {"batch_size": 20, "max_iter": 6, "reassignment_ratio": ratio, "metric": metric}
+    model = gpuclust.MiniBatchKMeans(
+        4, **settings, compute_labels=False, random_state=0, device="cpu"
+    )
+    dense = model.fit(X.toarray()).inertia_
+    assert model.fit(X).inertia_ == pytest.approx(dense, rel=1e-7)
+
+
 def test_documents_in_time(device):
     Z, times = documents(empty=EMPTY), np.arange(70) // 10
     far = sklearn.metrics.pairwise_distances(Z, metric="cosine") > 0.4

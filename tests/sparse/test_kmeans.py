@@ -22,6 +22,10 @@ def float32_for_few_rows(monkeypatch):
     monkeypatch.setattr(cpu_centers, "MIN_ENTRIES_PER_COLUMN", 0)
 
 
+def _means(means, *arguments):
+    return means.centers, means.added, arguments
+
+
 @pytest.mark.parametrize("k", [1, 16, 17, 37])
 @pytest.mark.parametrize("name", ["units", "offset", "ties", "overflow", "tiny"])
 def test_many_centres_with_equal_ones_and_rows_on_them(both, name, k):
@@ -59,7 +63,7 @@ def test_sums_survive_an_outlier_that_leaves(both):
         sums.regroup(moved)
         sums.means(previous, False, view=lambda means, *_: (means.centers, means.summary()))
     counts = OnHost(np.array([0, 7.0, 2, 1]))
-    both.kmeans.running_means(rows(X), weights, labels, previous, counts, grid)
+    both.kmeans.running_means(rows(X), weights, labels, previous, counts, grid, view=_means)
 
 
 @pytest.mark.parametrize("count", [2, 3, 20])
@@ -80,7 +84,9 @@ def test_sums_of_long_rows_in_one_large_group(both, monkeypatch, count):
     X = rng.normal(size=(12, 2501)) * (rng.random((12, 2501)) < np.linspace(0, 1.1, 12)[:, None])
     labels, previous = np.int32([0, 3] + [1] * 10), rng.normal(size=(4, 2501))
     grid = summation.grid_for(both.reference.arrays.spread(X, False), X.dtype, None)
-    both.kmeans.running_means(rows(X), None, labels, previous, OnHost(np.arange(4.0)), grid)
+    both.kmeans.running_means(
+        rows(X), None, labels, previous, OnHost(np.arange(4.0)), grid, view=_means
+    )
     sums = both.kmeans.group_sums(rows(X), None, 4, grid)
     sums.regroup(labels)
     sums.means(previous, False, view=lambda means, *_: means.centers)
@@ -124,3 +130,32 @@ def test_the_least_excess_has_the_same_bits_where_float64_is_slow(emulator):
     (*ours, bound), (*plain, second) = found
     np.testing.assert_array_equal(ours, plain)
     assert (bound < second).all()
+
+
+def _stepped_on_the_cpu(X, labels, previous, counts):
+    backend = SparseBackend(CpuBackend(), cpu_sparse)
+    grid = summation.grid_for(backend.arrays.spread(X, False), X.dtype, None)
+    return backend.kmeans.running_means(rows(X), None, labels, previous, counts, grid)
+
+
+@pytest.mark.parametrize("k", [1, 5, 70])
+def test_a_step_finds_the_same_squared_lengths_on_any_number_of_threads(monkeypatch, k):
+    monkeypatch.setattr(threads, "SLICE_TERMS", 1 << 10)
+    monkeypatch.setattr(cpu_sparse.passes, "_WORTH_MOVING_CENTERS", 0)
+    rng = np.random.default_rng(0)
+    X = rng.random((200, 301)) * (rng.random((200, 301)) < 0.2)
+    batch = X, rng.integers(k, size=200, dtype=np.int32), rng.random((k, 301)), np.arange(k) * 9.0
+    found = []
+    for count in (1, 2, 20):
+        monkeypatch.setattr(threads, "thread_count", lambda count=count: count)
+        centers, _, squares = _stepped_on_the_cpu(*batch)
+        np.testing.assert_allclose(squares, np.square(centers).sum(axis=1), rtol=1e-14)
+        found.append(squares.tolist())
+    assert found[0] == found[1] == found[2]
+
+
+def test_a_step_that_cancels_a_centre_gives_no_squared_lengths():
+    X = np.array([[-1e9, 0.1]])
+    means = _stepped_on_the_cpu(X, np.zeros(1, np.int32), np.array([[1e9, 0.1]]), np.ones(1))
+    assert means.centers.tolist() == [[0, 0.1]]
+    assert means.squares is None

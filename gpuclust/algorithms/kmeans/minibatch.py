@@ -28,6 +28,8 @@ class State(NamedTuple):
     """The rows seen since the last reassignment."""
     search: CenterSearch | None = None
     """The last batch's search, whose preparation the next batch can reuse."""
+    squares: Array = None
+    """See `RunningMeans.squares`."""
 
 
 class Stepper(NamedTuple):
@@ -55,42 +57,41 @@ class Stepper(NamedTuple):
             state.search.for_others(batch) if state.search else backend.kmeans.center_search(batch)
         )
         with progress.reporting(None):
-            labels, before = assess(backend, batch, weights, state.centers, search)
+            labels, reduced = search.assign_and_measure(state.centers, state.squares)
+        before = backend.arrays.total(reduced, weights)
         overwrite &= not self.spherical
-        centers, added = backend.kmeans.running_means(
+        centers, added, squares = backend.kmeans.running_means(
             batch, weights, labels, state.centers, state.counts, self.grid, overwrite
         )
         counts = state.counts + added
         waited = state.waited + len(batch)
         if waited >= _ROWS_PER_CENTER_BETWEEN_REASSIGNMENTS * k or not state.counts.all():
-            self._reassign(centers, counts, batch)
+            squares = None if self._reassign(centers, counts, batch) else squares
             waited = 0
         if self.spherical:  # a mean of zero has no direction, and its centre stays
             units = backend.arrays.unit_rows(centers)
             centers = backend.xp.where(backend.xp.isnan(units), state.centers, units)
-        return State(centers, counts, waited, search), before
+            squares = None
+        return State(centers, counts, waited, search, squares), before
 
-    def _reassign(self, centers: Array, counts: np.ndarray, batch: Array) -> None:
+    def _reassign(self, centers: Array, counts: np.ndarray, batch: Array) -> bool:
+        """Restart the starved centres in place, and tell whether there were any."""
         starved = counts < min(self.ratio, 1) * counts.max()
         if not starved.any():
-            return
+            return False
         starved[np.argsort(counts, kind="stable")[len(batch) // 2 :]] = False
         if starved.any():
             rows = self.backend.asarray(self.rng.choice(len(batch), starved.sum(), replace=False))
             centers[self.backend.asarray(np.flatnonzero(starved))] = dense(batch[rows])
             counts[starved] = counts[~starved].min()  # at 0 they would restart again at once
+        return bool(starved.any())
 
 
 def assess(
-    backend: Backend,
-    X: Array,
-    weights: Array | None,
-    centers: Array,
-    search: CenterSearch | None = None,
+    backend: Backend, X: Array, weights: Array | None, centers: Array
 ) -> tuple[Array, float]:
     """Return each point's nearest centre, and the inertia."""
-    search = search or backend.kmeans.center_search(X)
-    labels, reduced = search.assign_and_measure(centers)
+    labels, reduced = backend.kmeans.center_search(X).assign_and_measure(centers)
     return labels, backend.arrays.total(reduced, weights)
 
 

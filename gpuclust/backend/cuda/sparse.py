@@ -26,7 +26,7 @@ from gpuclust.backend.cuda.search.traversal import Arranged, Traversal
 from gpuclust.backend.cuda.structs import Struct, pack
 from gpuclust.backend.interface import Array
 from gpuclust.backend.interface.density import Ordering
-from gpuclust.backend.interface.kmeans import Grid, GroupSums
+from gpuclust.backend.interface.kmeans import Grid, GroupSums, RunningMeans
 from gpuclust.backend.interface.search import Index
 from gpuclust.backend.sparse.kmeans import SparseCenterSearch
 from gpuclust.backend.sparse.loops import Inverted, Least
@@ -142,7 +142,7 @@ class CudaSparseLoops:
     def take_rows(self, X: SparseRows, rows: Array) -> SparseRows:
         return X[rows]
 
-    def running_means(self, *batch: Any) -> tuple[Array, Array]:
+    def running_means(self, *batch: Any) -> RunningMeans:
         return summation.running_means(self._device.xp, self.group_sums, *batch)
 
     def group_sums(

@@ -12,8 +12,11 @@ class CenterSearch(Protocol):
     def assign(self, centers: Array) -> Array:
         """Return a new int32 array of each point's nearest centre. `centers` are float64."""
 
-    def assign_and_measure(self, centers: Array) -> tuple[Array, Array]:
-        """Return the labels of `assign`, and the points' `own_distances` to those centres."""
+    def assign_and_measure(self, centers: Array, squares: Array = None) -> tuple[Array, Array]:
+        """Return the labels of `assign`, and the points' `own_distances` to those centres.
+
+        The centres' `RunningMeans.squares` may spare a pass over them.
+        """
 
     def for_others(self, X: Array) -> "CenterSearch":
         """Prepare other points of the same kind, without sampling them again."""
@@ -42,6 +45,15 @@ class Means(NamedTuple):
 
     centers: Array
     summary: Callable[[], GroupSummary]
+
+
+class RunningMeans(NamedTuple):
+    """Centres in any memory layout, and on the host the weight that each has gained."""
+
+    centers: Array
+    added: Array
+    squares: Array = None
+    """The centres' squared lengths, if a back end needs them and found them on the way."""
 
 
 class GroupSums(Protocol):
@@ -82,11 +94,10 @@ class KMeansPrimitives(Protocol):
         counts: Array,
         grid: Grid,
         overwrite: bool = False,
-    ) -> tuple[Array, Array]:
+    ) -> RunningMeans:
         """Add a batch to centres that have seen the weights `counts`, a host array.
 
-        Return the new centres, as `summation.running_means` defines them and in any memory
-        layout, and on the host the weight that each gained. With `overwrite` they may take the
+        `summation.running_means` defines the new centres. With `overwrite` they may take the
         memory of `previous`.
         """
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpuclust.backend import summation
 from gpuclust.backend.interface import Array
-from gpuclust.backend.interface.kmeans import Grid, Means
+from gpuclust.backend.interface.kmeans import Grid, Means, RunningMeans
 from gpuclust.backend.reference.arrays import as_float64, lane_sum, require_small
 from gpuclust.backend.reference.distances import reduced
 from gpuclust.backend.summation import LIMB_BITS
@@ -17,7 +17,9 @@ class CenterSearch:
     def assign(self, centers: np.ndarray) -> np.ndarray:
         return reduced(self._X, centers, 2).argmin(axis=1).astype(np.int32)
 
-    def assign_and_measure(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def assign_and_measure(
+        self, centers: np.ndarray, squares: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         labels = self.assign(centers)
         return labels, own_distances(self._X, centers, labels)
 
@@ -81,7 +83,7 @@ def running_means(
     counts: np.ndarray,
     grid: Grid,
     overwrite: bool = False,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> RunningMeans:
     return summation.running_means(np, GroupSums, X, weights, labels, previous, counts, grid)
 
 

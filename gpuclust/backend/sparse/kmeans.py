@@ -58,8 +58,8 @@ class SparseCenterSearch:
     def assign(self, centers: Array) -> Array:
         return self._search(Centers(self._loops, self._X, centers), measured=False)[0]
 
-    def assign_and_measure(self, centers: Array) -> tuple[Array, Array]:
-        labels, reduced, slack = self._search(Centers(self._loops, self._X, centers))
+    def assign_and_measure(self, centers: Array, squares: Array = None) -> tuple[Array, Array]:
+        labels, reduced, slack = self._search(Centers(self._loops, self._X, centers, squares))
         loose = self._X.xp.flatnonzero(~(slack < TOLERANCE * reduced))
         if 0 < len(loose) <= 2 * len(centers):  # dense, they cost less than inverting the centres
             offsets = dense(self._X[loose]) - centers[labels[loose]]
@@ -120,10 +120,12 @@ def center_distances(
 class Centers:
     """Dense centres, arranged for products with sparse rows."""
 
-    def __init__(self, loops: SparseLoops, X: SparseRows, centers: Array) -> None:
+    def __init__(
+        self, loops: SparseLoops, X: SparseRows, centers: Array, squares: Array = None
+    ) -> None:
         self._loops, self._xp = loops, X.xp
         self.by_column = X.xp.ascontiguousarray(centers.T, np.float64)
-        self.squares = loops.center_squares(self.by_column)
+        self.squares = loops.center_squares(self.by_column) if squares is None else squares
         self._error = rounding_error(X.width)
         self.rows_at_once = max(loops.block_pairs() // len(centers), 1)
 

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, Protocol
 from gpuclust.backend.budget import require_room
 from gpuclust.backend.interface import Array, Backend
 from gpuclust.backend.interface.density import Ordering
-from gpuclust.backend.interface.kmeans import CenterSearch, Grid, GroupSums
+from gpuclust.backend.interface.kmeans import CenterSearch, Grid, GroupSums, RunningMeans
 from gpuclust.backend.interface.search import Index
 from gpuclust.backend.sparse.rows import SparseRows, compressed
 
@@ -120,7 +120,7 @@ class SparseLoops(Protocol):
     def center_squares(self, by_column: Array) -> Array:
         """Return the squared norms of the centres in such a matrix, summed in any order."""
 
-    def running_means(self, *batch: Any) -> tuple[Array, Array]:
+    def running_means(self, *batch: Any) -> RunningMeans:
         """See `KMeansPrimitives.running_means`, whose arguments these are."""
 
     def group_sums(

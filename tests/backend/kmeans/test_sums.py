@@ -165,10 +165,10 @@ def test_running_means(both, kind, copies):
     X = np.tile(X, copies)
     labels, counts = rng.integers(0, 3, 150, np.int32), OnHost(np.array([0, 7, 1e9, 3, 0]))
     grid = grid_of(both, X, weights)
-    centers, _ = both.kmeans.running_means(X, weights, labels, previous, counts, grid)
+    centers = both.kmeans.running_means(X, weights, labels, previous, counts, grid).centers
     assert_array_equal(centers[3:], previous[3:])
     backend = both.backend
     batch = [each if each is None else backend.asarray(each) for each in (X, weights, labels)]
     spare, seen = backend.asarray(previous.copy()), np.array([0, 7, 1e9, 3, 0])
-    again, _ = backend.kmeans.running_means(*batch, spare, seen, grid, True)
+    again = backend.kmeans.running_means(*batch, spare, seen, grid, True).centers
     assert_array_equal(backend.to_host(again), centers)

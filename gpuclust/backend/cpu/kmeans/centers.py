@@ -78,7 +78,9 @@ class CpuCenterSearch:
     def assign(self, centers: np.ndarray) -> np.ndarray:
         return self._search(centers, None)
 
-    def assign_and_measure(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def assign_and_measure(
+        self, centers: np.ndarray, squares: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         reduced = np.empty(len(self._X))
         return self._search(centers, reduced), reduced
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuclust.backend import summation
 from gpuclust.backend.cpu.arrays import lane_sum, optional, weight_of
-from gpuclust.backend.interface.kmeans import Grid, Means
+from gpuclust.backend.interface.kmeans import Grid, Means, RunningMeans
 from gpuclust.backend.summation import LANES, LIMB_BITS
 from gpuclust.jit.compiler import compiled, inlined, read_only
 from gpuclust.jit.teams import Team
@@ -93,7 +93,7 @@ def running_means(
     counts: np.ndarray,
     grid: Grid,
     overwrite: bool = False,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> RunningMeans:
     """See `KMeansPrimitives.running_means`. One group at a time, whose limbs stay in the cache."""
     (k, d), added = previous.shape, np.zeros(len(previous))
     centers = np.array(previous, order="C", copy=None if overwrite else True)
@@ -105,7 +105,7 @@ def running_means(
     limbs = aligned_empty(team.size * (grid.limbs + 1), width, np.int64)
     scratch = limbs.reshape(team.size, -1, width), np.empty((team.size, width))
     team.run(None, _update_means, *batch, seen, units, scratch, centers, added)
-    return centers, added
+    return RunningMeans(centers, added)
 
 
 def by_group(labels: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:

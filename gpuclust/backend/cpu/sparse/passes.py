@@ -266,23 +266,35 @@ def _rank(
         found.first[row], found.second[row], found.places[row] = two_least(lowest, second, nearest)
 
 
-def center_squares(by_column: np.ndarray) -> np.ndarray:
-    """See `SparseLoops.center_squares`. The order does not depend on the number of threads."""
-    (width, k), values = by_column.shape, read_only(by_column.ravel())
-    step = slice_size(width, k)
-    lanes = np.zeros((-(-width // step), columns_abreast(k) * k))
-    team_at_centers(len(lanes), step * k).run(None, _add_squares, values, step * k, lanes)
-    return lanes.reshape(-1, k).sum(axis=0)
+def center_squares(by_column: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
+    """See `SparseLoops.center_squares`. The order does not depend on the number of threads.
 
-
-def columns_abreast(n_centers: int) -> int:
-    """Return how many columns a loop takes at once, so that a few centres still fill vectors."""
-    return 1 + 256 // n_centers
+    The same pass first multiplies the centres by their `factors`, in place.
+    """
+    (width, k), values = by_column.shape, by_column.ravel()
+    # Several columns abreast, so that a few centres fill whole vectors.
+    step, abreast = slice_size(width, k), max(64 // k * 8, 1)
+    step += -step % abreast
+    lanes = np.zeros((-(-width // step), abreast * k))
+    team = team_at_centers(len(lanes), step * k)
+    if factors is None:
+        team.run(None, _add_squares, read_only(values), None, step * k, lanes)
+    else:
+        team.run(
+            None, _add_squares, values, factors[None].repeat(abreast, 0).ravel(), step * k, lanes
+        )
+    return lanes.sum(axis=0).reshape(-1, k).sum(axis=0)
 
 
 @compiled
 def _add_squares(
-    values: np.ndarray, size: int, lanes: np.ndarray, _: int, start: int, stop: int
+    values: np.ndarray,
+    factors: np.ndarray | None,
+    size: int,
+    lanes: np.ndarray,
+    _: int,
+    start: int,
+    stop: int,
 ) -> None:
     """Sum parts of `size` values, each into lanes of its own."""
     for part in range(start, stop):
@@ -290,4 +302,7 @@ def _add_squares(
         for first in range(0, len(own), len(sums)):
             chunk = own[first : first + len(sums)]
             for at in range(len(chunk)):
-                sums[at] += chunk[at] * chunk[at]
+                value = chunk[at]
+                if factors is not None:
+                    chunk[at] = value = value * factors[at]
+                sums[at] += value * value

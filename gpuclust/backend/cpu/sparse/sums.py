@@ -10,17 +10,17 @@ from gpuclust.backend.cpu.kmeans.sums import CpuGroupSums, by_group, read_limbs
 from gpuclust.backend.cpu.sparse.passes import (
     Csr,
     as_csr,
-    columns_abreast,
+    center_squares,
     entries,
     prefetch_entries,
     team_at_centers,
 )
-from gpuclust.backend.interface.kmeans import Grid
+from gpuclust.backend.interface.kmeans import Grid, RunningMeans
 from gpuclust.backend.sparse.rows import SparseRows
 from gpuclust.backend.summation import LIMB_BITS
 from gpuclust.jit.compiler import compiled, inlined
 from gpuclust.jit.teams import Team
-from gpuclust.jit.vectors import prefetch
+from gpuclust.jit.vectors import aligned_empty, prefetch
 
 _AT_ONCE = 512
 """Terms or sums that go through several passes together, in the first cache."""
@@ -144,17 +144,22 @@ def running_means(
     counts: np.ndarray,
     grid: Grid,
     overwrite: bool = False,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> RunningMeans:
     """See `KMeansPrimitives.running_means`. Centres are stored by column, for the next search."""
-    k, by_column = len(counts), np.array(previous.T, order="C", copy=None if overwrite else True)
+    k, by_column = len(counts), previous.T
+    if not (overwrite and by_column.flags.c_contiguous):
+        by_column = aligned_empty(X.width, k, np.float64)
+        by_column[:] = previous.T
     added = _group_weights(weights, labels, k, grid)
     rates = summation.learning_rates(counts, added)
     shifts = _shifts(X, weights, labels, grid, added, rates)
-    factors = (1 - rates)[None].repeat(columns_abreast(k), axis=0).ravel()
-    team_at_centers(X.width, k).run(None, _scale_centers, factors, k, by_column.ravel())
-    pieces = len(shifts.starts)
-    team_at_centers(pieces, 8 * X.size // pieces).run(None, _shift_centers, shifts, by_column)
-    return by_column.T, added
+    scaled, pieces = center_squares(by_column, 1 - rates), len(shifts.starts)
+    growth = np.zeros((pieces, 1 << _MOST_PART_BITS))
+    team = team_at_centers(pieces, 8 * X.size // pieces)
+    team.run(None, _shift_centers, shifts, by_column, growth)
+    squares = scaled + growth.reshape(-1, k, growth.shape[1]).sum(axis=0).sum(axis=1)
+    # With so little cancellation, the error is at most four times that of a plain sum.
+    return RunningMeans(by_column.T, added, squares if (scaled <= 1.5 * squares).all() else None)
 
 
 def _shifts(
@@ -208,24 +213,22 @@ def _group_weights(
 
 
 @compiled
-def _scale_centers(
-    factors: np.ndarray, k: int, centers: np.ndarray, _: int, start: int, stop: int
+def _shift_centers(
+    shifts: _Shifts, by_column: np.ndarray, growth: np.ndarray, _: int, start: int, stop: int
 ) -> None:
-    values = centers[start * k : stop * k]
-    for first in range(0, len(values), len(factors)):
-        chunk = values[first : first + len(factors)]
-        for at in range(len(chunk)):
-            chunk[at] *= factors[at]
+    """Add the shifts, and sum by how much the squares grow, by the last bits of their columns.
 
-
-@compiled
-def _shift_centers(shifts: _Shifts, by_column: np.ndarray, _: int, start: int, stop: int) -> None:
+    Each such sum has the same terms in the same order, however many parts there are.
+    """
     for piece in range(start, stop):
         first, last = shifts.starts[piece] + 1, shifts.stops[piece]
-        group = piece % by_column.shape[1]
+        group, sums = np.uint64(piece % by_column.shape[1]), growth[piece]
         values, columns = shifts.values[first:last], shifts.columns[first:last]
         for at in range(len(values)):
-            by_column[columns[at], np.uint64(group)] += values[at]
+            column = columns[at]
+            before = by_column[column, group]
+            by_column[column, group] = after = before + values[at]
+            sums[column & np.uint32((1 << _MOST_PART_BITS) - 1)] += after * after - before * before
 
 
 @compiled
@@ -314,8 +317,8 @@ def _add_terms(
 
 @inlined
 def _clear(limbs: np.ndarray, start: int, stop: int) -> int:
-    for limb in limbs:
-        part = limb[start:stop]
+    for limb in range(len(limbs)):  # Numba would not know that an iterated row is contiguous
+        part = limbs[limb][start:stop]
         for place in range(len(part)):
             part[place] = 0
     return stop

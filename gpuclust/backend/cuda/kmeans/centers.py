@@ -48,7 +48,7 @@ class NarrowCenterSearch:
             device.launch(kernel, -(-(stop - start) // _NARROW_ROWS))
         return labels
 
-    def assign_and_measure(self, centers: Array) -> tuple[Array, Array]:
+    def assign_and_measure(self, centers: Array, squares: Array = None) -> tuple[Array, Array]:
         labels = self.assign(centers)
         return labels, own_distances(self._device, self._X, centers, labels)
 
@@ -74,7 +74,7 @@ class CudaCenterSearch:
         tiles.search("assigning", pack("NearestLabel", labels=labels), self._queries)
         return labels
 
-    def assign_and_measure(self, centers: Array) -> tuple[Array, Array]:
+    def assign_and_measure(self, centers: Array, squares: Array = None) -> tuple[Array, Array]:
         labels = self.assign(centers)
         return labels, own_distances(self._device, self._X, centers, labels)
 

@@ -11,7 +11,7 @@ from gpuclust.backend.cuda.device import Device
 from gpuclust.backend.cuda.pacing import affordable, in_launches
 from gpuclust.backend.cuda.structs import HostBuffer, Struct, pack
 from gpuclust.backend.interface import Array
-from gpuclust.backend.interface.kmeans import Grid, GroupSummary, Means
+from gpuclust.backend.interface.kmeans import Grid, GroupSummary, Means, RunningMeans
 
 MIN_SPAN = 64
 MAX_SPAN = 8192
@@ -109,6 +109,6 @@ class CudaGroupSums:
 group_sums = CudaGroupSums
 
 
-def running_means(device: Device, *batch: Any) -> tuple[Array, np.ndarray]:
+def running_means(device: Device, *batch: Any) -> RunningMeans:
     """See `KMeansPrimitives.running_means`."""
     return summation.running_means(device.xp, partial(CudaGroupSums, device), *batch)
