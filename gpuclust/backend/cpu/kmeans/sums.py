@@ -146,9 +146,7 @@ def _update_means(
     for group in range(start, stop):
         if starts[group] == starts[group + 1]:
             continue
-        for limb in limbs:
-            for column in range(len(limb)):
-                limb[column] = 0
+        clear_limbs(limbs, 0, limbs.shape[1])
         for at in range(starts[group], starts[group + 1]):
             prefetch_row(X, order[min(at + 1, len(order) - 1)])
             _add_row(limbs, X[order[at]], weight_of(weights, order[at]), rounder)
@@ -232,6 +230,16 @@ def _means(
             center[column] = sums[column] / divisor if divisor != 0 else previous[group, column]
             sums[column] = center[column] - previous[group, column]
         shifts[group] = _sum_of_squares(sums[:-1], lanes)
+
+
+@inlined
+def clear_limbs(limbs: np.ndarray, start: int, stop: int) -> int:
+    """Set some columns of one group's limbs to zero, and return `stop`."""
+    for limb in range(len(limbs)):  # Numba would not know that an iterated row is contiguous
+        part = limbs[limb][start:stop]
+        for column in range(len(part)):
+            part[column] = 0
+    return stop
 
 
 @inlined

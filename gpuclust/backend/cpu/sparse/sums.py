@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuclust.backend import summation
 from gpuclust.backend.cpu.arrays import optional, weight_of
-from gpuclust.backend.cpu.kmeans.sums import CpuGroupSums, by_group, read_limbs
+from gpuclust.backend.cpu.kmeans.sums import CpuGroupSums, by_group, clear_limbs, read_limbs
 from gpuclust.backend.cpu.sparse.passes import (
     Csr,
     as_csr,
@@ -246,7 +246,7 @@ def _find_shifts(
     places, limbs, digits = sums.places[member], sums.limbs[member], terms.digits[member]
     for column in range(0 if sums.clean[member] else len(places)):
         places[column] = 0
-    sums.clean[member] = max(sums.clean[member], _clear(limbs, 0, 1))
+    sums.clean[member] = max(sums.clean[member], clear_limbs(limbs, 0, 1))
     for piece in range(start, stop):
         room, group = shifts.starts[piece], piece % len(rates)
         weight, rate = added[group], rates[group]
@@ -257,7 +257,7 @@ def _find_shifts(
             found = shifts.values[room + first : room + last]
             columns = shifts.columns[room + first :]
             read_limbs(limbs, first, batch.unit, digits, found)
-            _clear(limbs, first, last)
+            clear_limbs(limbs, first, last)
             for at in range(len(found)):
                 found[at] = (found[at] / weight if weight != 0 else 0.0) * rate
             for at in range(len(found)):
@@ -290,7 +290,7 @@ def _sum_piece(
                 known = places[column >> bits]
                 own[at] = places[column >> bits] = known | used & np.uint32(-np.int32(known == 0))
                 used = np.uint32(used + (known == 0))
-            clean = max(clean, _clear(limbs, clean, int(np.int64(used))))
+            clean = max(clean, clear_limbs(limbs, clean, int(np.int64(used))))
             _add_terms(limbs, own, waiting[:count], batch.rounder, digits)
             count = np.uint32(0)
     sums.clean[member] = clean
@@ -313,12 +313,3 @@ def _add_terms(
             for at in range(len(rests)):
                 sums[own[at]] += digits[at]
             rounder *= 2.0**-LIMB_BITS
-
-
-@inlined
-def _clear(limbs: np.ndarray, start: int, stop: int) -> int:
-    for limb in range(len(limbs)):  # Numba would not know that an iterated row is contiguous
-        part = limbs[limb][start:stop]
-        for place in range(len(part)):
-            part[place] = 0
-    return stop
