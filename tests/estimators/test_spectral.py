@@ -107,6 +107,16 @@ def test_a_kernel_that_is_far_too_narrow_ends_with_a_warning():
     assert set(labels) == {0, 1, 2}
 
 
+@pytest.mark.parametrize("assign_labels", ["kmeans", "discretize", "cluster_qr"])
+@pytest.mark.parametrize("gap", [22, 27])
+def test_a_far_pair_with_hardly_any_weight_is_a_cluster(assign_labels, gap):
+    """Its weight, 1e-210 or 1e-317, puts it very far out in the embedding."""
+    X = np.append(np.linspace(0, 1, 20), [100, 100 + gap])[:, None]
+    model = SpectralClustering(2, assign_labels=assign_labels, random_state=0, device="cpu")
+    labels = model.fit_predict(X)
+    assert (labels == labels[-1]).tolist() == [False] * 20 + [True] * 2
+
+
 def test_a_kernel_that_does_not_fit_is_refused(monkeypatch):
     monkeypatch.setattr(host_memory, "free_bytes", lambda: 10**6)
     with pytest.raises(MemoryError, match="affinity='nearest_neighbors'"):

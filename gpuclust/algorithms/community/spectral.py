@@ -5,6 +5,7 @@ Yu and Shi (2003). Multiclass spectral clustering.
 Damle, Minden and Ying (2019). Simple, direct and efficient multi-way spectral clustering.
 """
 
+import math
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -36,6 +37,9 @@ _FEWEST_RESTARTS = 3
 _RESTARTS_WITH_FACTORS = 50
 _ROUGH_TOLERANCE = 0.1
 _ROTATIONS = 30
+_MOST_LENGTH_RATIO = 1e8
+_MOST_EXPONENT = 300
+"""Of two, in coordinates whose squares k-means can still sum."""
 _SEED = {"rng": 0} if "rng" in signature(eigsh).parameters else {}
 """Newer SciPy draws the vector with which ARPACK goes on after a breakdown."""
 
@@ -65,7 +69,10 @@ def spectral_embedding(
     start = rng.uniform(-1, 1, n)
     if width > n_connected:
         vectors = np.hstack([vectors, _next_vectors(walk, vectors, width, tol, start)])
-    return Embedding(vectors / np.where(roots > 0, roots, 1)[:, None], int(n_connected))
+    rows = vectors / np.where(roots > 0, roots, 1)[:, None]
+    # A vertex with hardly any weight lies up to 1e162 out. A power of two changes no label.
+    excess = math.frexp(abs(rows).max())[1] - _MOST_EXPONENT
+    return Embedding(np.ldexp(rows, -max(excess, 0)), int(n_connected))
 
 
 def _normalized(weights: Matrix) -> tuple[Matrix, np.ndarray]:
@@ -213,6 +220,10 @@ def _dot(values: np.ndarray, rows: np.ndarray, x: np.ndarray) -> float:
 
 def labels_by_pivots(rows: np.ndarray) -> np.ndarray:
     """Turn the axes towards the rows that a pivoted QR picks, and give each row its longest."""
+    # Rounding errors of a far longer row would be picked in place of the other directions.
+    if (lengths := np.linalg.norm(rows, axis=1, keepdims=True)).any():
+        longest = _MOST_LENGTH_RATIO * np.median(lengths[lengths > 0])
+        rows = rows / np.maximum(lengths / longest, 1)
     pivots = linalg.qr(rows.T, mode="r", pivoting=True)[1][: rows.shape[1]]
     return np.abs(rows @ linalg.polar(rows[pivots].T)[0]).argmax(axis=1)
 
