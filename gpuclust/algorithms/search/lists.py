@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from gpuclust.algorithms.blocks import Block, LocalBlocks
 from gpuclust.algorithms.search.nearest import SearchMetric
@@ -79,12 +80,12 @@ class _WithinLimits(PairSearch):
 def _mirrored(half: PairList, n: int) -> PairList:
     """Return ascending pairs with i < j together with their mirrors and the diagonal, ascending."""
     own = np.arange(n)
-    whole = PairList(
-        np.concatenate([half.j, own, half.i]),
-        np.concatenate([half.i, own, half.j]),
-        np.concatenate([half.distance, np.zeros(n), half.distance]),
-    )
-    return _chosen(whole, whole.i.argsort(kind="stable"))
+    distances = np.concatenate([half.distance, np.zeros(n), half.distance])
+    ends = (half.j, own, half.i), (half.i, own, half.j)
+    places = tuple(np.concatenate(each, dtype=np.int32) for each in ends)
+    # This is a counting sort by row, which leaves the columns ascending and keeps the zeros.
+    whole = csr_array((distances, places), (n, n))
+    return PairList(own.repeat(np.diff(whole.indptr)), whole.indices.astype(np.int64), whole.data)
 
 
 def _chosen(pairs: PairList, which: np.ndarray) -> PairList:
