@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from gpuclust.models import save as save
     from gpuclust.profiles import describe as describe
 
-__version__ = "0.5.0"
+__version__ = "0.5.1"
 
 # Each is imported on first use: scikit-learn and Numba take a second to load.
 _MODULES = lazy.deferred_imports(__file__)
