@@ -47,11 +47,16 @@ def built(
     return stacked(shape, dtype, map(filled, spans(blank)))
 
 
+def can_edit(X: np.ndarray, dtype: Any) -> bool:
+    """Tell whether `edited` needs no copy, if it may overwrite."""
+    return X.dtype == dtype and X.flags.writeable
+
+
 def edited(
     X: np.ndarray, dtype: Any, edit: Callable[[np.ndarray], object], overwrite: bool
 ) -> np.ndarray:
     """Return `X` as `dtype`, after `edit` has changed each block. `overwrite` may spare a copy."""
-    if overwrite and X.dtype == dtype and X.flags.writeable:
+    if overwrite and can_edit(X, dtype):
         in_parallel(X, lambda span: edit(X[span]))
         return X
 

@@ -9,6 +9,7 @@ import numpy as np
 from gpuclust.files import blocks
 from gpuclust.files.columns import listing
 from gpuclust.files.kinds import FLAGS, MOST_CATEGORIES, category_key
+from gpuclust.files.scaling import scale_block
 from gpuclust.files.table import Variable
 from gpuclust.jit.threads import run_all
 
@@ -157,8 +158,8 @@ def with_categories(
         if median is not None:
             np.copyto(numbers, np.array(median, X.dtype), where=np.isnan(numbers))
         if scale is not None:
-            numbers = numbers - scale[0]
-            numbers /= scale[1]
+            numbers = numbers.astype(np.float64, copy=False)
+            scale_block(numbers, *scale)
         categories = (rows.T.take(_positions(rows, codes[span]), axis=1) for rows, codes in lookups)
         block[:] = np.concatenate([numbers.T, *categories]).T
 

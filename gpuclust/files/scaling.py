@@ -103,24 +103,26 @@ def scaled(X: Any, shift: np.ndarray, divisor: np.ndarray, overwrite: bool = Fal
     if X.shape[1] != len(divisor):
         raise InputError(f"The rows have {X.shape[1]} coordinates; the fitted had {len(divisor)}.")
     if isinstance(X, np.ndarray):
-        in_place = overwrite and X.dtype == np.float64 and X.flags.writeable
+        in_place = overwrite and blocks.can_edit(X, np.float64)
         size, free = 8 * X.size, host_memory.free_bytes()
         if size > free and not in_place:  # as a mapped file may be
             raise MemoryError(
                 f"Scaling the columns takes {budget.in_words(size)}, but {budget.in_words(free)} "
                 "are free. Scale the file beforehand, or pass --scale none."
             )
-
-        def edit(block: np.ndarray) -> None:
-            block -= shift
-            block /= divisor
-
+        edit = partial(scale_block, shift=shift, divisor=divisor)
         return blocks.edited(X, np.float64, edit, in_place)
     if shift.any():
         raise InputError("Rows that were fitted dense and shifted cannot be given sparse.")
     X = X.astype(np.float64)
     X.data /= divisor[X.indices]
     return X
+
+
+def scale_block(block: np.ndarray, shift: np.ndarray, divisor: np.ndarray) -> None:
+    """Scale float64 rows in place."""
+    block -= shift
+    block /= divisor
 
 
 def _automatic(X: Any, names: Sequence[str], moments: Moments) -> Scaling:
