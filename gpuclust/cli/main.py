@@ -63,8 +63,8 @@ def console() -> NoReturn:
         ends = number.name in ("SIGINT", "SIGTERM", "SIGHUP")
         if ends and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _interrupt)
-    # These two save a third of a short run. Loading libraries sets off full collections, which
-    # find nothing, and scikit-learn's base classes import statistics that they do not use.
+    # These two save a third of a short run. Loading libraries sets off slow full collections,
+    # and scikit-learn's base classes import statistics that they do not use.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     lazy.postpone_import("scipy.stats", importer="sklearn.utils.fixes")
     status = main()
